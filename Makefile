@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-all lint bench
+
+demo: .venv/.base
+	$(BIN)/tabscope audit examples/penguins.csv --target species --html report.html --json audit.json
+
+test: .venv/.dev
+	$(BIN)/pytest -m "not slow"
+
+test-all: .venv/.dev
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(INSTALL) transformers
+	$(BIN)/python benchmarks/run.py
+
+.venv/.base: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,48 @@
+"""Know whether to trust a tabular foundation model on your table, before the labels arrive."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tabscope.core.errors import InputError
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from tabscope import synthetic, topology
+    from tabscope.api import Audit, Monitor, audit
+    from tabscope.models.estimators import Classifier, Regressor
+    from tabscope.tables import read_table
+
+__all__ = [
+    "Audit",
+    "Classifier",
+    "InputError",
+    "Monitor",
+    "Regressor",
+    "audit",
+    "read_table",
+    "synthetic",
+    "topology",
+]
+
+# Loaded on first use, so that importing tabscope loads neither torch nor numba.
+_HOMES = {
+    "Audit": "api",
+    "Monitor": "api",
+    "audit": "api",
+    "Classifier": "models.estimators",
+    "Regressor": "models.estimators",
+    "read_table": "tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"tabscope.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"tabscope.{name}")
+    raise AttributeError(f"module 'tabscope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Errors, result types, progress and storage: what every other package shares."""

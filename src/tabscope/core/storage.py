@@ -1,0 +1,76 @@
+"""Atomic writes and versioned JSON."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tabscope.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any long work, outputs that cannot be written or would destroy an input."""
+    taken = {path.resolve(): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file to write.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        if role := taken.get(path.resolve()):
+            raise InputError(f"{path} is also {role} of this command. Choose another name.")
+        taken[path.resolve()] = "another output"
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file in full beside its destination, and only then move them into place."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+                path.write_bytes(content)
+                continue
+            final = path.resolve()
+            staged[final] = final.with_name(f".{final.name}.{secrets.token_hex(4)}.tmp")
+            with staged[final].open("xb") as stream:
+                if final.exists():
+                    staged[final].chmod(final.stat().st_mode)
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+        for path, temporary in staged.items():
+            temporary.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        for temporary in staged.values():
+            temporary.unlink(missing_ok=True)
+
+
+def json_bytes(data: Mapping[str, Any], indent: int | None = 1) -> bytes:
+    """Encode as strict JSON: a NaN here is our own fault, and raises."""
+    return (json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """Read a JSON object whose ``format`` is one that this release knows."""
+    try:
+        data = json.loads(path.read_bytes())
+        version = int(data["format"])
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by tabscope.") from error
+    check_format(path, version, newest)
+    return dict(data)
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if version > newest:
+        raise InputError(
+            f"{path} has format {version}, and this release reads up to {newest}. Upgrade tabscope."
+        )
