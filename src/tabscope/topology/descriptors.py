@@ -1,0 +1,48 @@
+"""Numbers that summarise a barcode. The definitions are in docs/topology.md."""
+
+import numpy as np
+
+from tabscope.topology.barcode import Barcode
+
+
+def heat_map(barcode: Barcode, dim: int) -> np.ndarray:
+    """Bars counted by birth layer (rows) and by persistence, from 0 (columns)."""
+    chosen, layers = barcode.dim == dim, barcode.layers
+    cell = barcode.birth_layer[chosen] * (layers + 1) + barcode.persistence[chosen]
+    return np.bincount(cell, minlength=layers * (layers + 1)).reshape(layers, layers + 1)
+
+
+def betti_curve(barcode: Barcode, dim: int) -> np.ndarray:
+    """The number of bars alive at each layer."""
+    chosen, size = barcode.dim == dim, barcode.layers + 1
+    born = np.bincount(barcode.birth_layer[chosen], minlength=size)
+    gone = np.bincount(barcode.death[chosen] // 2 + 1, minlength=size)
+    return np.cumsum(born - gone)[:-1]
+
+
+def birth_histogram(barcode: Barcode, dim: int, alpha: float = 1.0) -> np.ndarray:
+    """The share of ``persistence ** alpha`` born at each layer, over bars that cover a layer."""
+    weights = heat_map(barcode, dim)[:, 1:] @ np.arange(1.0, barcode.layers + 1) ** alpha
+    return weights / (weights.sum() or 1.0)
+
+
+def describe(barcode: Barcode, alpha: float = 1.0) -> dict[str, float]:
+    """Every descriptor of every dimension. A mean or a share of nothing is 0."""
+    values: dict[str, float] = {}
+    third = np.arange(barcode.layers) * 3 // barcode.layers
+    for dim in range(barcode.max_dim + 1):
+        persistence = barcode.persistence[barcode.dim == dim]
+        total, durable = int(persistence.sum()), int(persistence[persistence >= 2].sum())
+        shares = np.bincount(third, betti_curve(barcode, dim), minlength=3) / max(total, 1)
+        named = {
+            "count": len(persistence),
+            "area" if dim else "total": total,
+            "mean": total / max(len(persistence), 1),
+            "max": int(persistence.max(initial=0)),
+            "durable": durable,
+            "durable_fraction": durable / max(total, 1),
+            **dict(zip(("early", "middle", "late"), shares.tolist(), strict=True)),
+            "peak_layer": int(birth_histogram(barcode, dim, alpha).argmax()),
+        }
+        values |= {f"h{dim}_{name}": value for name, value in named.items()}
+    return values
