@@ -1,0 +1,92 @@
+"""Preparation: decided on the context, imposed on the query."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.core.results import ColumnRecord, Flag
+from tabscope.tables import columns
+from tabscope.tables.columns import Column
+from tabscope.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A table as numbers, with a flag for each column in which written cells became gaps."""
+
+    x: np.ndarray  # (rows, features) float64, NaN for gaps
+    flags: list[Flag]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The decisions on every column of a context."""
+
+    columns: list[Column]
+
+    @classmethod
+    def fit(cls, table: Table, left_out: Mapping[str, str] | None = None) -> "Preparation":
+        """Decide on each column. Those in ``left_out`` are unused, for the reason given."""
+        left_out = left_out or {}
+        decided = [
+            replace(columns.described(table, name), used=False, note=left_out[name])
+            if name in left_out
+            else columns.decide(table, name)
+            for name in table.frame.columns
+        ]
+        if not any(column.used for column in decided):
+            why = "; ".join(f"{column.name!r} is {column.note}" for column in decided[:6])
+            raise InputError(
+                f"{table.name} has no column to predict from: {why or 'none is left'}."
+            )
+        return cls(decided)
+
+    @property
+    def used(self) -> list[Column]:
+        """The columns that reach the model."""
+        return [column for column in self.columns if column.used]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each feature, the index in ``used`` of the column that it came from."""
+        widths = [1 + len(column.date_parts) for column in self.used]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """One name per feature. A date gives several."""
+        return [
+            name
+            for column in self.used
+            for name in (column.name, *(f"{column.name} ({part})" for part in column.date_parts))
+        ]
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """For each feature, whether its numbers are codes of categories."""
+        return np.array([column.kind == "category" for column in self.used])[self.owners]
+
+    def records(self) -> list[ColumnRecord]:
+        """What was done to each column, as plain data."""
+        return [
+            ColumnRecord(name=c.name, kind=c.kind, used=c.used, note=c.note) for c in self.columns
+        ]
+
+    def encode(self, table: Table) -> Encoded:
+        """Turn a table into numbers, matching its columns by name."""
+        if missing := [column.name for column in self.used if table.find(column.name) is None]:
+            raise InputError(
+                f"{table.name} lacks the context's {quoted(missing)}. Add what is missing, "
+                "or leave it out of both with --ignore."
+            )
+        parts, flags = [], []
+        for column in self.used:
+            features, lost = column.encode(table, table.require(column.name, "a feature"))
+            parts.append(features)
+            if lost.any():
+                code = "unseen_category" if column.kind == "category" else "unparsed"
+                rows = table.frame.index[lost].tolist()
+                flags.append(Flag(code=code, columns=[column.name], rows=rows))
+        return Encoded(np.hstack(parts), flags)

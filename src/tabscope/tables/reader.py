@@ -1,0 +1,161 @@
+"""One way in for every table: files of each format, standard input, frames and arrays."""
+
+import gzip
+import io
+import os
+import sys
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.core.storage import PathLike
+from tabscope.tables import columns, delimited
+from tabscope.tables.table import ReadOptions, Table, check_size
+
+TableLike = PathLike | pd.DataFrame | np.ndarray | Table
+
+MAX_BYTES = 2**30
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".parquet", ".arff", ".jsonl", ".ndjson", *_SHEETS)
+
+
+def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
+    """Read a file into a frame whose columns hold numbers, dates or text, with gaps missing.
+
+    ``options`` are ``decimal``, ``dates``, ``header`` and ``sheet``.
+    """
+    table = load(path, "the table", ReadOptions(**options))
+    return pd.DataFrame({name: columns.typed(table, name) for name in table.frame.columns})
+
+
+def load(source: TableLike, role: str, options: ReadOptions | None = None) -> Table:
+    """Take in a table of any kind. Messages call a file by its path and a frame by its ``role``."""
+    options = options or ReadOptions()
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        table = _from_file(Path(source), options)
+    else:
+        table = _from_object(source, role, options)
+    if table.frame.empty:
+        raise InputError(f"{table.name} has no rows of data.")
+    return table
+
+
+def table_files(paths: list[Path]) -> list[Path]:
+    """The files given, with each folder replaced by the tables anywhere under it."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+        elif found := sorted(file for file in path.rglob("[!.~]*") if _suffix(file) in _SUFFIXES):
+            files += found
+        else:
+            raise InputError(f"{path} holds no tables: files ending in {quoted(_SUFFIXES)}.")
+    return files
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _from_object(source: Any, name: str, options: ReadOptions) -> Table:
+    if isinstance(source, np.ndarray) and source.ndim == 2:
+        source = pd.DataFrame(source).infer_objects()
+    elif hasattr(source, "to_pandas"):
+        source = source.to_pandas()
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
+        )
+    if list(source.columns) == list(range(source.shape[1])):
+        source = source.add_prefix("column")
+    names = [str(column) for column in source.columns]
+    return Table(source.set_axis(names, axis=1).reset_index(drop=True), name, options)
+
+
+def _from_file(path: Path, options: ReadOptions) -> Table:
+    name = "standard input" if str(path) == "-" else str(path)
+    try:
+        data = _contents(path, name)
+        if data.startswith(b"PAR1") or _suffix(path) == ".parquet":
+            file = parquet.ParquetFile(pa.BufferReader(data))
+            check_size(name, file.metadata.num_rows, file.metadata.num_columns)
+            frame = file.read().to_pandas()
+            named_index = [level for level in frame.index.names if level is not None]
+            return _from_object(frame.reset_index(named_index), name, options)
+        if _suffix(path) in _SHEETS:
+            return _from_workbook(data, name, options)
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
+        if decoded is None or "\0" in str(decoded):
+            raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
+        return _from_text(str(decoded), _suffix(path), name, options)
+    except FileNotFoundError as error:
+        raise InputError(f"{name} does not exist. Check the path.") from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
+
+
+def _check_bytes(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} is over the limit of 1 GiB, unpacked. Use a sample of it.")
+
+
+def _contents(path: Path, name: str) -> bytes:
+    if str(path) == "-":
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        _check_bytes(name, path.stat().st_size)
+        with path.open("rb") as stream:
+            data = stream.read(path.stat().st_size or MAX_BYTES + 1)  # a pipe has no size
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    _check_bytes(name, len(data))
+    return data
+
+
+def _from_text(text: str, suffix: str, name: str, options: ReadOptions) -> Table:
+    if suffix not in (".arff", ".jsonl", ".ndjson"):
+        return delimited.from_text(text, name, options)
+    import json
+
+    import arff
+
+    try:
+        if suffix == ".arff":
+            content = arff.loads(text)
+            frame = pd.DataFrame(content["data"], columns=[a for a, _ in content["attributes"]])
+        else:
+            frame = pd.DataFrame([json.loads(line) for line in text.split("\n") if line.strip()])
+    except (arff.ArffException, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {name} as {suffix[1:].upper()}: {error}") from error
+    return _from_object(frame, name, options)
+
+
+def _from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
+    from python_calamine import CalamineError
+
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        _check_bytes(name, sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+    try:
+        sheets = pd.read_excel(
+            io.BytesIO(data), None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise InputError(f"Cannot read {name} as a workbook: {error}") from error
+    candidates = [sheet for sheet, grid in sheets.items() if min(grid.shape) > 1]
+    sheet = options.sheet or (candidates[0] if len(candidates) == 1 else None)
+    if sheet not in sheets:
+        raise InputError(f"{name} has the sheets {quoted(sheets)}. Choose one with --sheet.")
+    grid = sheets[sheet].astype("string[pyarrow]").fillna("")
+    return delimited.from_grid(grid, name, replace(options, sheet=sheet), None)

@@ -1,0 +1,148 @@
+"""A table as it was given, before any column is interpreted."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.tables import cells
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Answers to what a file can leave open. Each is needed only when a message asks for it."""
+
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    header: bool | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("decimal", (".", ",")), ("dates", ("day-first", "month-first"))):
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} must be one of {quoted(choices)}.")
+
+
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Refuse a table past the stated limits."""
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{name} is too large: the limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns "
+            f"and {MAX_CELLS:,} cells. Use a sample of it."
+        )
+
+
+def _loose(name: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame indexed by row position, with the name that messages call it by."""
+
+    frame: pd.DataFrame
+    name: str
+    options: ReadOptions = ReadOptions()
+    notes: tuple[str, ...] = ()  # on how it was read; each completes "The table ..."
+    separator: str | None = None
+
+    def __post_init__(self) -> None:
+        check_size(self.name, *self.frame.shape)
+        if repeated := [name for name, count in Counter(self.frame.columns).items() if count > 1]:
+            raise InputError(
+                f"{self.name} has more than one column named {quoted(repeated)}. Rename them, "
+                "or pass --no-header if the first row is data."
+            )
+
+    def find(self, name: object) -> str | None:
+        """The column of this name, or else the only one that differs in case or spacing alone."""
+        if str(name) in self.frame.columns:
+            return str(name)
+        matches = self._by_loose_name.get(_loose(name), [])
+        return matches[0] if len(matches) == 1 else None
+
+    def require(self, name: object, role: str) -> str:
+        """Like ``find``, but a missing column is an error."""
+        if (found := self.find(name)) is not None:
+            return found
+        close = difflib.get_close_matches(str(name), list(self.frame.columns), n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {quoted(self.frame.columns)}."
+        raise InputError(f"{self.name} has no column {str(name)!r} ({role}). {hint}")
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these positions, which keep their numbers."""
+        return replace(self, frame=self.frame.iloc[rows])
+
+    def without(self, columns: Iterable[str]) -> "Table":
+        """The table less these columns."""
+        return replace(self, frame=self.frame.drop(columns=list(columns)))
+
+    def numbers(self, column: str) -> np.ndarray:
+        """The column as floats, NaN where a cell is a gap or no number."""
+        readings = cells.number_readings(self.frame[column])
+        if len(readings) == 1:
+            return next(iter(readings.values()))
+        if mark := self.options.decimal or self._decimal_mark:
+            return readings[mark]
+        raise self._ambiguous(column, readings, "use either decimal mark", "--decimal . or ,")
+
+    def dates(self, column: str, order: str | None = None) -> tuple[np.ndarray, str | None]:
+        """The column in seconds since 1970, and the order of day and month that it was read in.
+
+        ``order`` settles a column that can be read both ways.
+        """
+        readings = cells.date_readings(self.frame[column])
+        if len(readings) > 1:
+            order = self.options.dates or order or self._date_order
+            if order is None:
+                option = "--dates day-first or month-first"
+                raise self._ambiguous(column, readings, "have the day or the month first", option)
+            return readings[order], order
+        order, seconds = readings.popitem()
+        return seconds, order or None
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.frame.columns:
+            names.setdefault(_loose(column), []).append(column)
+        return names
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """The mark of the columns that leave no doubt. Only semicolons suggest a comma."""
+        marks: set[str] = set()
+        for column in self.frame.columns:
+            readings = cells.number_readings(self.frame[column])
+            if len(readings) == 1 and cells.parses(self.frame[column], *readings.values()):
+                marks |= readings.keys() - {""}
+        if len(marks) == 1:
+            return marks.pop()
+        return None if self.separator == ";" else "."
+
+    @cached_property
+    def _date_order(self) -> str | None:
+        readings = (cells.date_readings(self.frame[column]) for column in self.frame.columns)
+        orders = {order for found in readings if len(found) == 1 for order in found} - {""}
+        return orders.pop() if len(orders) == 1 else None
+
+    def _ambiguous(
+        self, column: str, readings: dict[str, np.ndarray], doubt: str, option: str
+    ) -> InputError:
+        first, second = readings.values()
+        row = np.flatnonzero(~np.isclose(first, second, rtol=0, atol=0, equal_nan=True))[0]
+        return InputError(
+            f"In {self.name}, column {column!r}, {self.frame[column].iloc[row]!r} could {doubt}. "
+            f"Say which with {option}."
+        )
