@@ -1,0 +1,1 @@
+"""One small adapter per outside library. Each wraps the library's own estimator."""

@@ -1,0 +1,73 @@
+"""TabDPT."""
+
+import copy
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from tabdpt import TabDPTClassifier, TabDPTRegressor
+from torch import nn
+
+from tabscope.models.adapters.base import LibraryModel, Recorder, watching
+from tabscope.models.prediction import LEVELS, Prediction
+from tabscope.models.protocol import Context
+
+_REGRESSOR_MEMBERS = 8  # what TabDPTRegressor.predict averages unless told otherwise
+
+
+class Adapter(LibraryModel):
+    """A classifier is one pass, as its ``predict_proba`` is. So is a regressor by name."""
+
+    name = "tabdpt"
+
+    def by_name(self, classify: bool) -> Any:
+        return (TabDPTClassifier if classify else TabDPTRegressor)(
+            model_weight_path=self.path and str(self.path),
+            use_flash=False,
+            compile=False,
+            verbose=False,
+        )
+
+    def detached(self, estimator: Any) -> Any:
+        twin = copy.deepcopy(estimator)
+        twin.compile = twin.verbose = False  # a compiled network would skip the hooks
+        return twin
+
+    def table(self, x: np.ndarray, categorical: np.ndarray) -> Any:
+        return x.copy()
+
+    def fitted(self, template: Any, context: Context) -> Any:
+        estimator = copy.deepcopy(template, {id(template.model): template.model})
+        estimator.fit(context.x.copy(), context.y)
+        return estimator
+
+    def predict(self, estimator: Any, table: Any, classify: bool, seed: int) -> Prediction:
+        if classify:  # one batch, so that the blocks see every query row in their first call
+            return Prediction(estimator.predict_proba(table, batch_size=len(table)).astype(float))
+        members = self.members(estimator)
+        settings = {"batch_size": len(table), "seed": seed if members > 1 else None}
+        output = estimator.predict(table, members, output_type="full", **settings)
+        weights = output["logits"].double().softmax(-1).cpu().numpy()
+        borders = output["borders"].double().cpu().numpy().ravel()
+        below = np.pad(weights.cumsum(1), ((0, 0), (1, 0)))
+        quantiles = np.array([np.interp(LEVELS, row, borders) for row in below])
+        if members > 1:  # it averages its members' means, but for a distribution their logits
+            return Prediction(
+                quantiles, estimator.predict(table, members, **settings).astype(float)
+            )
+        return Prediction(quantiles, weights @ (borders[1:] + borders[:-1]) / 2)
+
+    def watch(self, estimator: Any, recorder: Recorder) -> AbstractContextManager[None]:
+        recorder.thinking_rows = estimator.model.n_thinking_rows
+        # A layer returns only its update.
+        blocks = estimator.model.transformer_encoder
+        return watching(blocks, lambda inputs, update: (inputs[0] + update)[:, 0], recorder)
+
+    def network(self, estimator: Any) -> nn.Module:
+        return estimator.model  # type: ignore[no-any-return]
+
+    def members(self, estimator: Any) -> int:
+        return _REGRESSOR_MEMBERS if self.own and estimator.mode == "reg" else 1
+
+    def licence(self, estimator: Any) -> str:
+        return "Apache-2.0 by an earlier model card; check the card of the version that you use"

@@ -1,0 +1,1 @@
+"""tabscope's own networks and their stored weights."""

@@ -1,0 +1,136 @@
+"""The cell encoding: each number becomes a few channels, by statistics of the context alone.
+
+Shapes: B tasks, N context rows, R any rows, F columns, K channels.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+WAVES = 6
+SHAPES = WAVES + 2  # the rank, the waves and the gap mark, orthonormal within a column
+CHANNELS = SHAPES + 3  # and the value, the decorrelated value and the decorrelated rank
+FACTS = CHANNELS + 6
+MAX_COLUMNS = 128
+
+_RIDGE = 0.05  # keeps a rare level from being blown up to unit variance
+_SOFT_CLIP = 5.0
+
+
+@dataclass(frozen=True)
+class _Marginals:
+    """The distribution of each column in the context."""
+
+    ordered: Tensor  # (B, F, N) ascending, gaps last
+    level: Tensor  # (B, F, N) how many distinct values lie below each
+    levels: Tensor  # (B, F, 1)
+    count: Tensor  # (B, F, 1) cells that are not gaps
+    mean: Tensor
+    spread: Tensor
+
+    @classmethod
+    def of(cls, x: Tensor) -> "_Marginals":
+        present = ~x.isnan()
+        ordered = x.nan_to_num(math.inf).contiguous().sort(-1).values
+        level = (ordered.diff(prepend=ordered[..., :1]) > 0).cumsum(-1)
+        count = present.sum(-1, keepdim=True).clamp(min=1)
+        # Moments without the outer percent, so that one wild cell does not flatten its column.
+        low, high = (ordered.gather(-1, i) for i in (count // 100, count - 1 - count // 100))
+        tame = torch.where(low < high, x.clamp(low, high), x)
+        mean = tame.nanmean(-1, keepdim=True).nan_to_num()
+        spread = (tame - mean).square().nanmean(-1, keepdim=True).sqrt().nan_to_num()
+        return cls(ordered, level, level.gather(-1, count - 1) + 1, count, mean, spread)
+
+    def expand(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Raw shapes (B, F, SHAPES, R) and clipped standard scores (B, F, R) of x (B, F, R)."""
+        gap = x.isnan()
+        known = ~gap & (self.levels > 1)
+        x = x.nan_to_num().contiguous()
+        below = torch.searchsorted(self.ordered, x)
+        through = torch.searchsorted(self.ordered, x, right=True)
+        rank = ((below + through) / self.count - 1) * math.sqrt(3)
+        # Waves run over distinct values: for a column of few levels they span its one-hot code.
+        level = self.level.gather(-1, below.minimum(self.count - 1))
+        level = level + self.level.gather(-1, (through - 1).clamp(min=0))
+        phase = (level + 1) * (math.pi / 2) / self.levels
+        orders = torch.arange(2, WAVES + 2, device=x.device)[:, None]
+        waves = (phase[:, :, None] * orders).cos_() * (math.sqrt(2) * known[:, :, None])
+        shapes = torch.cat([(rank * known)[:, :, None], waves, 2.0 * gap[:, :, None]], dim=2)
+        score = ((x - self.mean) / self.spread.clamp(min=1e-12) * known).clamp(-1e6, 1e6)
+        return shapes, score * (1 + (score / _SOFT_CLIP).square()).rsqrt()
+
+
+def _decorrelate(x: Tensor) -> Tensor:
+    """The symmetric whitening matrix (B, F, F) of x (B, F, N), shrunk more when rows are few."""
+    _, columns, rows = x.shape
+    values, vectors = torch.linalg.eigh((x @ x.mT / rows).double())
+    used = (x != 0).any(-1).sum(-1, keepdim=True)
+    return (vectors * (values + 0.01 + 0.5 * used / rows).rsqrt()[:, None] @ vectors.mT).float()
+
+
+def _relevance(shapes: Tensor, target: Tensor) -> Tensor:
+    """Variance of the target (B, N, C) that each column explains alone, beyond chance: (B, F)."""
+    rows = target.shape[1]
+    target = target - target.mean(1, keepdim=True)
+    explained = (shapes.flatten(1, 2) @ target / rows).square().sum(-1).view(shapes.shape[:3])
+    chance = shapes.square().mean(-1) * target.square().mean(1).sum(-1)[:, None, None] / rows
+    weight = torch.tensor([1.0, *[0.5] * (SHAPES - 1)], device=shapes.device)
+    return (explained - chance) @ weight
+
+
+class CellEncoder:
+    """Fitted on the context, then applied to any rows.
+
+    Columns are put in order of their association with the target, so the network does not
+    depend on the order in which they came. Only the first ``MAX_COLUMNS`` are kept.
+    """
+
+    def __init__(self, x: Tensor, categorical: Tensor, target: Tensor) -> None:
+        """Fit on x (B, N, F) with NaN for gaps, categorical (B, F) and target (B, N, C)."""
+        rows = x.shape[1]
+        self._marginals = _Marginals.of(x.mT)
+        shapes, score = self._marginals.expand(x.mT)
+        self._centre = shapes.mean(-1, keepdim=True)
+        shapes = shapes - self._centre
+        identity = torch.eye(SHAPES, device=x.device)
+        factor = torch.linalg.cholesky(shapes @ shapes.mT / rows + _RIDGE * identity)
+        self._orthonormal = torch.linalg.solve_triangular(factor, identity, upper=False)
+        shapes = self._orthonormal @ shapes
+
+        varies = (shapes != 0).flatten(2).any(-1)
+        relevance = _relevance(shapes, target).masked_fill(~varies, -math.inf)
+        self.order = relevance.argsort(descending=True, stable=True)[:, :MAX_COLUMNS]
+        self._task = torch.arange(len(x), device=x.device)[:, None]
+        self.active = self._keep(varies)
+        shapes, score = self._keep(shapes), self._keep(score)
+        self._white_score, self._white_rank = _decorrelate(score), _decorrelate(shapes[:, :, 0])
+        self.context = self._assemble(shapes, score)
+
+        self.energy = self.context.square().mean(1).unflatten(-1, (-1, CHANNELS))
+        correlation = shapes[:, :, 0] @ shapes[:, :, 0].mT / rows
+        self.redundancy = correlation.square().sum(-1).clamp(min=1)
+        facts = torch.broadcast_tensors(
+            self._keep(categorical).float(),
+            self._keep(self._marginals.levels[..., 0]).log() / 3 - 1,
+            self.redundancy.log(),
+            torch.arange(self.order.shape[1], device=x.device).log1p() / 2 - 1,
+            self.active.sum(-1, keepdim=True).log1p() - 2.5,
+            torch.tensor(math.log(rows / 256), device=x.device),
+        )
+        self.facts = torch.cat([self.energy.sqrt(), torch.stack(facts, -1)], -1)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Channels (B, R, F * K) of rows x (B, R, F)."""
+        shapes, score = self._marginals.expand(x.mT)
+        shapes = self._orthonormal @ (shapes - self._centre)
+        return self._assemble(self._keep(shapes), self._keep(score))
+
+    def _keep(self, by_column: Tensor) -> Tensor:
+        return by_column[self._task, self.order]
+
+    def _assemble(self, shapes: Tensor, score: Tensor) -> Tensor:
+        extra = [score, self._white_score @ score, self._white_rank @ shapes[:, :, 0]]
+        channels = torch.cat([shapes, torch.stack(extra, 2)], 2)
+        return (channels * self.active[..., None, None]).flatten(1, 2).mT

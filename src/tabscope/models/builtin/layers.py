@@ -1,0 +1,167 @@
+"""The two kinds of layer in the row network.
+
+Each first ``read``s the context into a memory, then updates any rows from that memory. Query rows
+therefore never see each other, and the context is read once however many queries follow. A context
+row is kept from seeing itself, so that it meets the same evidence as a query row would.
+
+Shapes: B tasks, N context rows, R any rows, F columns, K channels, H heads, E width.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tabscope.models.builtin.cells import CHANNELS, FACTS, MAX_COLUMNS, SHAPES, CellEncoder
+
+_GROUPS, _GROUP_WIDTH, _COLUMN_WIDTH = 3, 12, 64
+_ROWS_AT_ONCE = 256  # bounds the attention scores held in memory
+
+
+def normalise(x: Tensor) -> Tensor:
+    """Layer normalisation without parameters."""
+    return functional.layer_norm(x, x.shape[-1:])
+
+
+class ColumnMemory(NamedTuple):
+    """What each cell channel adds to a row's token."""
+
+    embedding: Tensor  # (B, F * K, E)
+    offset: Tensor  # (B, 1, E)
+    own_share: Tensor  # (B, N, E): what a context row's token contributed to its own update
+
+
+class ColumnEmbedding(nn.Module):
+    """A linear embedding of a row's cells, whose weights are set by the context.
+
+    Each channel is correlated with a projection of the context's tokens. From those correlations a
+    small network decides how loudly to embed the channel, and how much of them to pass on.
+    """
+
+    def __init__(self, width: int, first: bool) -> None:
+        super().__init__()
+        self.value = nn.Linear(width, _GROUPS * _GROUP_WIDTH, bias=False)
+        self.describe = nn.Linear(FACTS + 2 * CHANNELS * _GROUPS, _COLUMN_WIDTH)
+        self.compare = nn.Linear(3 * _COLUMN_WIDTH, _COLUMN_WIDTH)
+        self.gates = nn.Linear(_COLUMN_WIDTH, CHANNELS * (_GROUPS + 1))
+        self.summary = nn.Linear(2 * _COLUMN_WIDTH, width)
+        self.out = nn.Linear(_GROUPS * _GROUP_WIDTH, width, bias=False)
+        self.loudness = nn.Parameter(torch.tensor(1.0 if first else 0.2))
+        nn.init.zeros_(self.gates.weight)
+        nn.init.zeros_(self.summary.weight)
+        with torch.no_grad():  # start from the rank and the value, with little of the waves
+            bias = self.gates.bias.view(CHANNELS, _GROUPS + 1)
+            bias.fill_(-1.5)
+            bias[[0, SHAPES]] = 0.0
+
+    def read(self, tokens: Tensor, cells: CellEncoder, directions: Tensor) -> ColumnMemory:
+        """Read context tokens (B, N, E); ``directions`` (MAX_COLUMNS, K, E) are the channels'."""
+        rows, columns = tokens.shape[1], cells.active.shape[1]
+        value = self.value(normalise(tokens))
+        value = (value - value.mean(1, keepdim=True)).unflatten(-1, (_GROUPS, -1))
+        moments = (cells.context.mT @ value.flatten(2)).float() / rows
+        moments = moments.view(-1, columns, CHANNELS, _GROUPS, _GROUP_WIDTH)
+        variance = value.float().square().sum(-1).mean(1)[:, None, None] + 1e-4
+        explained = (moments.square().sum(-1) / variance).flatten(2)
+        evidence = [cells.facts, (explained * rows).log1p() / 2, 3 * (explained + 1e-5).sqrt()]
+
+        active = cells.active[..., None]
+        column = functional.gelu(self.describe(torch.cat(evidence, -1))) * active
+        mean = column.sum(1, keepdim=True) / active.sum(1, keepdim=True).clamp(min=1)
+        table = torch.cat([mean, column.amax(1, keepdim=True).clamp(min=0)], -1)
+        both = torch.cat([column, table.expand(-1, columns, -1)], -1)
+        column = column + functional.gelu(self.compare(both))
+        gates = self.gates(column).float().unflatten(-1, (CHANNELS, _GROUPS + 1))
+
+        volume = functional.softplus(gates[..., 0]) * active
+        power = (volume.square() * cells.energy).sum((1, 2), keepdim=True)
+        volume = self.loudness * volume * (power + 1e-4).rsqrt()
+        passed = 2 * gates[..., 1:].sigmoid() / cells.redundancy[..., None, None].sqrt()
+        embedding = self.out((moments * passed[..., None]).flatten(3))
+        embedding = embedding + volume[..., None] * directions[:columns]
+        leverage = cells.context.square() @ passed.flatten(1, 2) / rows
+        own_share = self.out((leverage[..., None] * value).flatten(2))
+        return ColumnMemory(embedding.flatten(1, 2), self.summary(table), own_share)
+
+    def forward(self, tokens: Tensor, cells: Tensor, memory: ColumnMemory, own: bool) -> Tensor:
+        """Update tokens (B, R, E) from their cells (B, R, F * K); ``own`` marks the context."""
+        update = cells @ memory.embedding + memory.offset
+        return tokens + (update - memory.own_share if own else update)
+
+
+def channel_directions(width: int) -> nn.Parameter:
+    """One direction per column and channel, shared by every ``ColumnEmbedding``."""
+    return nn.Parameter(torch.randn(MAX_COLUMNS, CHANNELS, width))
+
+
+class RowMemory(NamedTuple):
+    """The context's keys and values."""
+
+    centre: Tensor  # (B, 1, E)
+    keys: Tensor  # (B, H, N, E / H)
+    values: Tensor  # (B, H, N, E / H)
+
+
+class Block(nn.Module):
+    """Attention to the context rows, then a feed-forward layer.
+
+    A score is minus the squared distance from query to key, times a sharpness that each row sets
+    for itself. Queries and keys start from one projection, so at first a row looks at its likes.
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = nn.Linear(width, width - heads, bias=False)
+        self.key = nn.Linear(width, width - heads, bias=False)
+        self.value = nn.Linear(width, width, bias=False)
+        self.sharpness = nn.Linear(width, heads)
+        self.out = nn.Linear(width, width, bias=False)
+        self.up = nn.Linear(width, 2 * width)
+        self.down = nn.Linear(2 * width, width, bias=False)
+        nn.init.orthogonal_(self.query.weight)
+        with torch.no_grad():
+            self.key.weight.copy_(self.query.weight)
+        for silent in (self.sharpness, self.out, self.down):
+            nn.init.zeros_(silent.weight)
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def read(self, tokens: Tensor) -> RowMemory:
+        """Read context tokens (B, N, E)."""
+        normal = normalise(tokens)
+        centre = normal.mean(1, keepdim=True)
+        keys = self._split(self.key(normal - centre))
+        # -|q - k|²/2 is q·k - |k|²/2 up to a term that the softmax ignores.
+        keys = torch.cat([keys, (keys * keys).sum(-1, keepdim=True).to(keys.dtype) / -2], -1)
+        return RowMemory(centre, keys, self._split(self.value(normal)).contiguous())
+
+    def forward(
+        self, tokens: Tensor, memory: RowMemory, own: bool, attention: list[Tensor] | None = None
+    ) -> Tensor:
+        """Update tokens (B, R, E); ``own`` marks the context.
+
+        The weights (B, R, N), averaged over heads, are added to ``attention`` if it is given.
+        """
+        normal = normalise(tokens)
+        rows, depth = memory.keys.shape[2:]
+        sharpness = self._split(3 * (self.sharpness(normal) / 3).tanh()).exp()
+        queries = functional.pad(self._split(self.query(normal - memory.centre)), (0, 1), value=1)
+        queries = queries * (sharpness * (4 * math.log1p(rows) / depth)).to(queries.dtype)
+        # Written out, because in bfloat16 on a CPU this is three times as fast as the fused kernel.
+        parts, weights = [], []
+        for index, part in enumerate(queries.split(_ROWS_AT_ONCE, dim=2)):
+            scores = part @ memory.keys.mT
+            if own:
+                scores.detach().diagonal(index * _ROWS_AT_ONCE, -2, -1).fill_(-1e30)
+            scores = scores.softmax(-1)
+            parts.append((scores @ memory.values).transpose(1, 2))
+            if attention is not None:
+                weights.append(scores.mean(1))
+        if attention is not None:
+            attention.append(torch.cat(weights, 1))
+        tokens = tokens + self.out(torch.cat(parts, 1).flatten(2))
+        return tokens + self.down(functional.gelu(self.up(normalise(tokens))))

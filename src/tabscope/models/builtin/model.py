@@ -1,0 +1,120 @@
+"""The row network as a ``Model``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tabscope.models.builtin.cells import MAX_COLUMNS
+from tabscope.models.builtin.network import MAX_CLASSES, Reading, RowNetwork
+from tabscope.models.builtin.weights import Weights, load_weights
+from tabscope.models.prediction import Prediction
+from tabscope.models.protocol import (
+    Capture,
+    Context,
+    Identity,
+    Model,
+    Trace,
+    check_capture,
+    check_memory,
+)
+from tabscope.models.scaling import Scaling
+
+MAX_CONTEXT = 4096
+_CELLS_AT_ONCE = 100_000
+
+
+def from_folder(folder: Path, name: str) -> Model:
+    """The model in a folder written by ``tabscope pretrain``."""
+    weights = load_weights(folder)
+    if isinstance(weights.network, RowNetwork):
+        return RowModel(name, weights)
+    from tabscope.models.adapters.tabpfn import CellModel
+
+    return CellModel(name, weights)
+
+
+@dataclass
+class RowModel:
+    """Runs in float32 on the CPU, in one pass, with nothing random."""
+
+    name: str
+    weights: Weights
+    max_classes: int | None = MAX_CLASSES
+    max_context: int | None = MAX_CONTEXT
+
+    def condition(self, context: Context, seed: int) -> "RowPredictor":
+        """Read the context once."""
+        return RowPredictor(self, context)
+
+
+class RowPredictor:
+    """Holds a context's keys and values."""
+
+    def __init__(self, model: RowModel, context: Context) -> None:
+        assert isinstance(model.weights.network, RowNetwork)
+        self._model, self._network, self._context = model, model.weights.network, context
+        rows, features = context.x.shape
+        check_memory(rows * features * 200, "Reading this context", "Leave out some columns.")
+        self._scaling = Scaling.fit(context.x)
+        if context.classes:
+            # Commonest first, so that what the classes are called makes no difference.
+            _, first, counts = np.unique(context.y, return_index=True, return_counts=True)
+            self._slot = np.lexsort((first, -counts)).argsort()
+            self._y = self._slot[context.y.astype(int)]
+        else:
+            self._centre, self._spread = context.y.mean(), context.y.std()
+            self._y = (context.y - self._centre) / (self._spread or 1.0)
+        self._reading = self._read(keep_states=False)
+
+    def identity(self) -> Identity:
+        """The weights, and a note if not every feature could be used."""
+        notes: tuple[str, ...] = ()
+        if (features := self._context.x.shape[1]) > MAX_COLUMNS:
+            notes = (
+                f"{self._model.name} reads {MAX_COLUMNS} features, so it kept those of the "
+                f"{features:,} that say most about the target in the context.",
+            )
+        return Identity(self._model.weights.sha256, self._model.weights.licence, notes)
+
+    @torch.no_grad()
+    def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
+        """Predict rows, a few at a time."""
+        check_capture(capture, self._model.name, cell_tokens=False)
+        states, outputs, attention = None, [], []
+        if keep := capture is not None and capture.scope == "query":
+            shape = (len(self._network.blocks), len(x), self._network.task.embedding_dim)
+            check_memory(4 * int(np.prod(shape)), "These states", "Audit a sample of the query.")
+            states = np.empty(shape, np.float32)
+        elif capture:
+            states = torch.cat(self._read(keep_states=True).states).numpy()
+        step = min(1024, max(64, _CELLS_AT_ONCE // x.shape[1]))
+        for start in range(0, len(x), step):
+            weights: list[torch.Tensor] | None = [] if capture and capture.attention else None
+            rows = self._tensor(x[start : start + step])
+            tokens = self._network.states(self._reading, rows, weights)
+            attention += [torch.cat(weights).numpy()] if weights else []
+            outputs.append(self._network.decode(tokens[-1])[0 if self._context.classes else 1][0])
+            if keep and states is not None:
+                states[:, start : start + step] = torch.cat(tokens).numpy()
+        prediction = self._prediction(torch.cat(outputs).double())
+        return Trace(prediction, states, np.concatenate(attention, 1) if attention else None)
+
+    def _prediction(self, output: torch.Tensor) -> Prediction:
+        if classes := self._context.classes:
+            return Prediction(output[:, :classes].softmax(-1).numpy()[:, self._slot])
+        quantiles = self._centre + self._spread * np.sort(output.numpy())
+        return Prediction(quantiles, quantiles.mean(1))
+
+    def _tensor(self, x: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.ascontiguousarray(self._scaling.apply(x)))[None]
+
+    @torch.no_grad()
+    def _read(self, keep_states: bool) -> Reading:
+        y = torch.tensor(self._y, dtype=torch.float32)[None]
+        categorical = torch.tensor(self._context.categorical)[None]
+        classes = torch.tensor([self._context.classes])
+        return self._network.read(
+            self._tensor(self._context.x), y, categorical, classes, keep_states
+        )

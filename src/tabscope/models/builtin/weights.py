@@ -1,0 +1,84 @@
+"""Weights on disk: ``weights.safetensors`` for the tensors and ``model.json`` for the rest."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from tabscope.core.errors import InputError
+from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.models.builtin.network import RowNetwork
+
+FORMAT = 1
+TENSORS, DESCRIPTION = "weights.safetensors", "model.json"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which network, and how large."""
+
+    architecture: str
+    width: int
+    layers: int
+    heads: int
+
+    @classmethod
+    def of_size(cls, architecture: str, size: int) -> "Shape":
+        """The shape that the one size setting stands for."""
+        if architecture == "cell":
+            return cls(architecture, 16 * size, 12, size)
+        return cls(architecture, 32 * size, 2 * size, 2 ** max(1, size.bit_length() - 2))
+
+    def build(self) -> nn.Module:
+        """A network with fresh weights."""
+        if self.architecture == "cell":
+            from tabscope.models.builtin.cell_network import CellNetwork
+
+            return CellNetwork(self.width, self.layers, self.heads)
+        return RowNetwork(self.width, self.layers, self.heads)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A network read from disk."""
+
+    network: nn.Module
+    sha256: str
+    licence: str
+
+
+def save_weights(folder: Path, network: nn.Module, shape: Shape, about: dict[str, Any]) -> None:
+    """Write a network, with whatever ``about`` says of where it came from."""
+    tensors = safetensors.torch.save({n: t.cpu() for n, t in network.state_dict().items()})
+    digest = hashlib.sha256(tensors).hexdigest()
+    description = {"format": FORMAT, "shape": asdict(shape), "sha256": digest, **about}
+    write_files({folder / TENSORS: tensors, folder / DESCRIPTION: json_bytes(description)})
+
+
+def load_weights(folder: Path) -> Weights:
+    """Read a folder written by ``save_weights``, leaving torch's random state as it was."""
+    if not (folder / DESCRIPTION).exists():
+        raise InputError(
+            f"{folder} holds no finished model: it has no {DESCRIPTION}. If its training was "
+            "interrupted, run the same command again with --resume."
+        )
+    description = read_versioned(folder / DESCRIPTION, FORMAT)
+    try:
+        tensors = (folder / TENSORS).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {folder / TENSORS}: {error.strerror}.") from error
+    if (digest := hashlib.sha256(tensors).hexdigest()) != description.get("sha256"):
+        raise InputError(
+            f"{folder / TENSORS} is damaged: its hash is not the one in {DESCRIPTION}."
+        )
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network = Shape(**description["shape"]).build()
+        network.load_state_dict(safetensors.torch.load(tensors))
+    except (KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.") from error
+    return Weights(network.eval(), digest, str(description.get("licence", "not stated")))

@@ -1,0 +1,66 @@
+"""Give any model any context, however many rows and classes it has."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabscope.core.errors import InputError, check_seed
+from tabscope.models.prediction import Prediction
+from tabscope.models.protocol import Capture, Context, Identity, Model, Predictor, Trace
+
+
+def condition(model: Model, context: Context, seed: int) -> Predictor:
+    """A predictor for this context. What had to be done to fit it is in its notes."""
+    check_seed(seed)
+    notes, rows = [], len(context.y)
+    if model.max_context and rows > model.max_context:
+        context = context.take(context.sample(model.max_context, seed))
+        notes.append(
+            f"{model.name} reads at most {model.max_context:,} context rows, so it was given a "
+            f"random sample of the {rows:,}."
+        )
+    if not context.classes:
+        return _Fitted([model.condition(context, seed)], [], 0, notes)
+
+    present, most = np.unique(context.y).astype(int), model.max_classes
+    groups = [present]
+    if most and len(present) > most:
+        groups = np.array_split(present, -(-len(present) // (most - 1)))
+        notes.append(
+            f"{model.name} takes {most} classes at once, so the {len(present)} were predicted in "
+            f"{len(groups)} passes of some against the rest. The topology is that of the first."
+        )
+    passes = []
+    for group in groups:
+        number = np.full(context.classes, len(group))
+        number[group] = np.arange(len(group))
+        classes = len(group) + (len(groups) > 1)
+        relabelled = replace(context, y=number[context.y.astype(int)], classes=classes)
+        passes.append(model.condition(relabelled, seed))
+    return _Fitted(passes, groups, context.classes, notes)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    passes: list[Predictor]
+    groups: list[np.ndarray]  # the classes that each pass speaks for
+    classes: int
+    notes: list[str]
+
+    def identity(self) -> Identity:
+        inner = self.passes[0].identity()
+        return replace(inner, notes=(*self.notes, *inner.notes))
+
+    def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
+        first = self.passes[0].run(x, capture)
+        if not np.isfinite(first.prediction.distribution).all():
+            raise InputError("The model predicted NaN. Check its weights, and any extreme values.")
+        if not self.classes:
+            return first
+        probabilities = np.zeros((len(x), self.classes))
+        traces = [first, *(predictor.run(x) for predictor in self.passes[1:])]
+        for group, trace in zip(self.groups, traces, strict=True):
+            probabilities[:, group] = trace.prediction.distribution[:, : len(group)]
+        if len(traces) > 1:
+            probabilities /= probabilities.sum(1, keepdims=True)
+        return replace(first, prediction=Prediction(probabilities))

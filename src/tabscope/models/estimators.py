@@ -1,0 +1,112 @@
+"""The scikit-learn estimators."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tabscope.core.errors import InputError
+from tabscope.models.conditioning import condition
+from tabscope.models.inputs import as_context
+from tabscope.models.prediction import Prediction
+from tabscope.models.registry import load_model
+from tabscope.tables import Preparation, Table, load
+
+
+class _InContext(BaseEstimator):  # type: ignore[misc]
+    def __init__(self, model: Any = "builtin", seed: int = 0) -> None:
+        self.model = model
+        self.seed = seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _table(self, x: Any, fitting: bool) -> Table:
+        """Frames are matched by column name and arrays by position."""
+        if not hasattr(x, "columns"):
+            x = check_array(x, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + fitting)
+        by_name = hasattr(x, "columns") and hasattr(self, "feature_names_in_")
+        if fitting or not by_name:
+            validate_data(self, x, reset=fitting, skip_check_array=True)
+        if not (fitting or by_name):
+            x = (
+                pd.DataFrame(x)
+                .infer_objects()
+                .set_axis([c.name for c in self.preparation_.columns], axis=1)
+            )
+        return load(x, "X")
+
+    def _labels(self, y: Any, table: Table, dtype: type | None) -> np.ndarray:
+        if y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        labels = check_array(
+            column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y"
+        )
+        check_consistent_length(table.frame, labels)
+        return np.asarray(labels)
+
+    def _condition(self, table: Table, y: np.ndarray, classes: int) -> Self:
+        self.preparation_: Preparation = Preparation.fit(table)
+        context = as_context(self.preparation_, self.preparation_.encode(table).x, y, classes)
+        self.predictor_ = condition(load_model(self.model), context, self.seed)
+        return self
+
+    def _prediction(self, x: Any) -> Prediction:
+        check_is_fitted(self)
+        encoded = self.preparation_.encode(self._table(x, fitting=False))
+        return self.predictor_.run(encoded.x).prediction
+
+
+class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
+    """In-context classification: ``fit`` reads the rows and trains nothing.
+
+    ``model`` is any that ``tabscope.audit`` takes. Columns are prepared as in an audit, and
+    ``preparation_.records()`` says what was done to each.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Take the labelled rows as the context."""
+        table = self._table(X, fitting=True)
+        labels = self._labels(y, table, None)
+        check_classification_targets(labels)
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("y has only one class. At least two classes are needed.")
+        return self._condition(table, numbers, len(self.classes_))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities (rows, classes), in the order of ``classes_``."""
+        return self._prediction(X).distribution
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        numbers = self._prediction(X).point
+        return np.asarray(self.classes_[numbers])
+
+
+class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
+    """In-context regression, with a whole distribution per row. See ``Classifier``."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Take the labelled rows as the context."""
+        table = self._table(X, fitting=True)
+        return self._condition(table, self._labels(y, table, float), 0)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean of each row's distribution."""
+        return self._prediction(X).point
+
+    def predict_quantiles(
+        self, X: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)
+    ) -> np.ndarray:
+        """Quantiles (rows, quantiles). The most extreme known are 0.005 and 0.995."""
+        if not all(0 < level < 1 for level in quantiles):
+            raise InputError(f"Quantiles must lie between 0 and 1, and these are {quantiles}.")
+        return self._prediction(X).quantiles(quantiles)

@@ -1,0 +1,57 @@
+"""From a labelled table to a model's context: the one route of audits, predictions and estimators."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabscope.core.errors import InputError
+from tabscope.core.results import Flag
+from tabscope.models.protocol import Context
+from tabscope.tables import Preparation, Table, Target
+
+
+def as_context(preparation: Preparation, x: np.ndarray, y: np.ndarray, classes: int) -> Context:
+    """Join encoded rows to their labels."""
+    positions = np.flatnonzero([column.used for column in preparation.columns])[preparation.owners]
+    return Context(x, y.astype(int) if classes else y, classes, preparation.categorical, positions)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A context, and the decisions that a query must follow."""
+
+    table: Table  # the labelled rows, less the target
+    target: Target
+    preparation: Preparation
+    context: Context
+    flags: list[Flag]
+
+    @classmethod
+    def of(
+        cls, table: Table, target: str, task: str | None, left_out: Mapping[str, str]
+    ) -> "Prepared":
+        """Prepare a table. ``left_out`` maps columns to the reason that they are no features."""
+        decided = Target.fit(table, table.require(target, "the target"), task)
+        y = decided.encode(table)
+        unused = {table.require(name, why): why for name, why in left_out.items()}
+        if decided.name in unused:
+            raise InputError(
+                f"{decided.name!r} is the target, and cannot also be {unused[decided.name]}."
+            )
+        labelled = table.take(np.flatnonzero(~np.isnan(y))).without([decided.name])
+        preparation = Preparation.fit(labelled, unused)
+        encoded = preparation.encode(labelled)
+        flags = [
+            Flag(code="unparsed_in_context", columns=f["columns"], rows=f["rows"])
+            for f in encoded.flags
+        ]
+        if unlabelled := table.frame.index[np.isnan(y)].tolist():
+            flags.append(Flag(code="no_label", columns=[decided.name], rows=unlabelled))
+        context = as_context(preparation, encoded.x, y[~np.isnan(y)], len(decided.classes))
+        return cls(labelled, decided, preparation, context, flags)
+
+    def without_labels(self, query: Table) -> Table:
+        """The query less its target column, which must take no part in anything but the score."""
+        found = query.find(self.target.name)
+        return query.without([found] if found and found not in self.table.frame else [])

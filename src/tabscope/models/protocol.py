@@ -1,0 +1,114 @@
+"""What tabscope asks of a model."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
+
+import numpy as np
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.models.prediction import Prediction
+
+SCOPES = ("query", "context_label", "context_feature")
+MAX_WORKING_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class Context:
+    """Labelled rows, unscaled and in the table's column order."""
+
+    x: np.ndarray  # (rows, features) float64, NaN for gaps
+    y: np.ndarray  # class numbers, or values
+    classes: int  # 0 for regression
+    categorical: np.ndarray  # which features are codes of categories
+    positions: np.ndarray  # where each feature's column stood in the table, less its target
+
+    @classmethod
+    def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Context":
+        """A context with no categories."""
+        return cls(x, y, classes, np.zeros(x.shape[1], bool), np.arange(x.shape[1]))
+
+    def take(self, rows: np.ndarray) -> "Context":
+        """The context of these rows."""
+        return replace(self, x=self.x[rows], y=self.y[rows])
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """Up to ``size`` random rows, in their order, among them one of every class."""
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        optional = np.ones(len(order), bool)
+        if self.classes:
+            optional[np.unique(self.y[order], return_index=True)[1]] = False
+        return np.sort(order[np.argsort(optional, kind="stable")[:size]])
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Which states to keep: one per block or, with ``sub_blocks``, one per part of a block.
+
+    ``attention`` asks for each query row's weights over the context's ``"rows"``, or for its label
+    token's weights over its own ``"features"``.
+    """
+
+    scope: str = "query"
+    sub_blocks: bool = False
+    attention: Literal["rows", "features"] | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One run of a model."""
+
+    prediction: Prediction
+    states: np.ndarray | None = None  # (layers, points, width), if captured
+    attention: np.ndarray | None = None  # (blocks, query rows, attended), the mean of the heads
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Which weights made a prediction, and what a reader should know about their use."""
+
+    sha256: str
+    licence: str
+    notes: tuple[str, ...] = ()
+
+
+class Predictor(Protocol):
+    """A model that has been given its context."""
+
+    def identity(self) -> Identity:
+        """The weights in use."""
+
+    def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
+        """Predict rows (rows, features). Capturing never changes the prediction."""
+
+
+class Model(Protocol):
+    """Frozen weights that predict from a context. Call ``conditioning.condition`` to use one."""
+
+    name: str
+    max_classes: int | None
+    max_context: int | None
+
+    def condition(self, context: Context, seed: int) -> Predictor:
+        """Read a context that is within the limits above and holds every one of its classes."""
+
+
+def check_capture(capture: Capture | None, name: str, cell_tokens: bool) -> None:
+    """Refuse states that a model does not have."""
+    if capture is None:
+        return
+    scopes = SCOPES if cell_tokens else SCOPES[:2]
+    if capture.scope not in scopes:
+        raise InputError(f"{name} has no scope {capture.scope!r}. Choose from {quoted(scopes)}.")
+    if capture.attention == "features" and not cell_tokens:
+        raise InputError(f"{name} has one token per row, and so no attention between features.")
+    if capture.sub_blocks and not cell_tokens:
+        raise InputError(f"{name} has no sub-blocks: they are those of TabPFN v2 and builtin-cell.")
+
+
+def check_memory(size: int, what: str, remedy: str) -> None:
+    """Refuse work that would not fit, before it starts."""
+    if size > MAX_WORKING_BYTES:
+        raise InputError(
+            f"{what} would take about {size / 2**30:,.0f} GB, and the limit is "
+            f"{MAX_WORKING_BYTES // 2**30} GB. {remedy}"
+        )

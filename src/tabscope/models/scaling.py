@@ -1,0 +1,30 @@
+"""Bring columns near zero in float64, so that float32 keeps the differences between their cells."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+_LIMIT = 1e9
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A centre and a scale per column, neither of which a few wild cells can move."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray) -> "Scaling":
+        """The median, and the median distance from it of the cells that differ from it."""
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
+            centre = np.nan_to_num(np.nanmedian(x, axis=0))
+            distance = np.abs(x - centre)
+            distance[distance == 0] = np.nan
+            return cls(centre, np.nan_to_num(np.nanmedian(distance, axis=0), nan=1.0))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Scaled float32 values."""
+        with np.errstate(over="ignore"):
+            return ((x - self.centre) / self.scale).clip(-_LIMIT, _LIMIT).astype(np.float32)
