@@ -1,0 +1,148 @@
+"""The corpus: tables as numbers, cleaned column by column."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import rankdata
+
+from tabscope.core.errors import InputError, counted
+from tabscope.core.progress import track
+from tabscope.models.scaling import Scaling
+from tabscope.pretrain.overlap import Fingerprint
+from tabscope.pretrain.settings import CorpusSettings
+from tabscope.tables import Preparation, ReadOptions, load
+from tabscope.tables.reader import table_files
+
+MIN_ROWS = 50
+_CORRELATION_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class CorpusTable:
+    """A table in which any column can be the target."""
+
+    name: str
+    values: np.ndarray  # (rows, columns) float32; numbers centred and scaled, NaN for gaps
+    categorical: np.ndarray
+
+
+@dataclass
+class TableRecord:
+    """What preparation did to one file."""
+
+    name: str
+    rows: int
+    columns: int
+    dropped: dict[str, str] = field(default_factory=dict)  # column to reason
+    skipped: str | None = None  # why the whole table was left out
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The tables to train on, and a record of every file that was looked at."""
+
+    tables: list[CorpusTable]
+    records: list[TableRecord]
+
+    def digest(self) -> str:
+        """A hash of the numbers that training will see."""
+        digest = hashlib.sha256()
+        for table in self.tables:
+            digest.update(table.values.tobytes() + table.categorical.tobytes())
+        return digest.hexdigest()
+
+
+def prepare_corpus(
+    paths: Sequence[Path],
+    settings: CorpusSettings,
+    held_out: Sequence[Path] = (),
+    ignore: Sequence[str] = (),
+    options: ReadOptions | None = None,
+) -> Corpus:
+    """Read and clean tables and folders of tables. None may share its rows with ``held_out``."""
+    files = [
+        file
+        for file in table_files(list(paths))
+        if not any(fnmatch(file.name.split(".")[0], pattern) for pattern in settings.exclude)
+    ]
+    guarded = {
+        file: Fingerprint.of(*_numbers(file, ignore, options))
+        for file in track(table_files(list(held_out)), "Reading the evaluation tables")
+    }
+    corpus, seen = Corpus([], []), dict[str, Fingerprint]()
+    for file in track(files, "Preparing the corpus"):
+        x, preparation = _numbers(file, ignore, options)
+        fingerprint, categorical = Fingerprint.of(x, preparation), preparation.categorical
+        dropped = {column.name: column.note for column in preparation.columns if not column.used}
+        record = TableRecord(file.name.split(".")[0], len(x), len(preparation.columns), dropped)
+        for other, theirs in guarded.items():
+            if fingerprint.overlaps(theirs):
+                raise InputError(
+                    f"{file} shares its rows with the evaluation table {other}. Remove one of "
+                    "them, or name the first under corpus.exclude."
+                )
+        twin = next((name for name, theirs in seen.items() if fingerprint.overlaps(theirs)), None)
+        x = np.where(categorical, x, Scaling.fit(x).apply(x)).astype(np.float32)
+        kept = _clean(x, preparation.feature_names, settings, dropped)
+        record.skipped = _reason_to_skip(x.shape, len(kept), twin, settings)
+        corpus.records.append(record)
+        if not record.skipped:
+            seen[record.name] = fingerprint
+            corpus.tables.append(CorpusTable(record.name, x[:, kept], categorical[kept]))
+    return corpus
+
+
+def _numbers(
+    file: Path, ignore: Sequence[str], options: ReadOptions | None
+) -> tuple[np.ndarray, Preparation]:
+    table = load(file, "a table", options)
+    ignored = {found: "ignored" for name in ignore if (found := table.find(name))}
+    preparation = Preparation.fit(table, ignored)
+    return preparation.encode(table).x, preparation
+
+
+def _clean(
+    x: np.ndarray, names: list[str], settings: CorpusSettings, dropped: dict[str, str]
+) -> list[int]:
+    """The columns to keep: of two near-duplicates, the first. The others go in ``dropped``."""
+    sample = x[:: -(-len(x) // _CORRELATION_ROWS)]
+    sample = np.nan_to_num(sample).astype(float)
+    views = {"pearson": [sample], "spearman": [rankdata(sample, axis=0)]}
+    correlation = np.zeros((x.shape[1], x.shape[1]))
+    for view in views.get(settings.correlation) or [*views["pearson"], *views["spearman"]]:
+        view = view - view.mean(0)
+        view = view / (np.linalg.norm(view, axis=0) + 1e-30)
+        correlation = np.maximum(correlation, np.abs(view.T @ view).clip(max=1))
+    kept: list[int] = []
+    for column, missing in enumerate(np.isnan(x).mean(0)):
+        if missing > settings.max_missing:
+            dropped[names[column]] = f"{missing:.0%} missing"
+        elif kept and correlation[column, kept].max() > settings.max_correlation:
+            twin = kept[correlation[column, kept].argmax()]
+            dropped[names[column]] = (
+                f"correlates at {correlation[column, twin]:.2f} with {names[twin]}"
+            )
+        else:
+            kept.append(column)
+    return kept
+
+
+def _reason_to_skip(
+    shape: tuple[int, ...], kept: int, twin: str | None, settings: CorpusSettings
+) -> str | None:
+    """A table's features are its columns less one, the target."""
+    if shape[0] < MIN_ROWS:
+        return f"{counted(shape[0], 'row')}, and training needs {MIN_ROWS}"
+    if twin and settings.deduplicate:
+        return f"shares its rows with {twin} (corpus.deduplicate)"
+    if shape[1] - 1 < settings.min_features:
+        return (
+            f"{counted(shape[1] - 1, 'feature')} (corpus.min_features is {settings.min_features})"
+        )
+    if kept - 1 < (least := max(settings.min_features_left, 1)):
+        return f"{counted(max(kept - 1, 0), 'feature')} left (corpus.min_features_left is {least})"
+    return None
