@@ -1,0 +1,79 @@
+"""Columns that have a part to play other than being features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tabscope.core.errors import InputError
+from tabscope.reliability.folds import Structure
+from tabscope.tables import Table, cells, columns
+
+_MOST_EXACT_SEGMENTS = 12
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The names given as ``id``, ``time``, ``group`` and ``ignore``."""
+
+    id: str | None = None
+    time: str | None = None
+    group: str | None = None
+    ignore: Sequence[str] = ()
+
+    def left_out(self) -> dict[str, str]:
+        """Each of these columns, with the reason that it is not a feature."""
+        ignored = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        named = ((self.id, "the id"), (self.time, "the time"), (self.group, "the group"))
+        reasons = dict.fromkeys(ignored, "ignored on request")
+        return reasons | {name: role for name, role in named if name is not None}
+
+    def structure(self, table: Table) -> Structure:
+        """The time and the group of each row."""
+        time = group = None
+        if self.time is not None:
+            name = table.require(self.time, "the time")
+            is_date = columns.described(table, name).kind == "date"
+            time = table.dates(name)[0] if is_date else table.numbers(name)
+            _require_filled(table, name, np.isnan(time), "a date or a number")
+        if self.group is not None:
+            name = table.require(self.group, "the group")
+            group = pd.factorize(cells.category_keys(table.frame[name]))[0]
+            _require_filled(table, name, group < 0, "a group")
+        return Structure(time, group)
+
+
+def _require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None:
+    if gaps.any():
+        row = table.frame.index[gaps][0]
+        raise InputError(
+            f"Column {name!r} of {table.name} needs {what} in every row, and row {row} "
+            "(counting from 0) has none."
+        )
+
+
+def ids(table: Table, name: str) -> list[str]:
+    """Each row's id as it was written, without outer spaces."""
+    column = table.frame[table.require(name, "the id")]
+    return column.astype("string").str.strip().fillna("").tolist()
+
+
+def id_keys(table: Table, name: str) -> list[str]:
+    """Ids to join on: none may be blank, and 7.0 is 7."""
+    keys = pd.Series(ids(table, name)).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    _require_filled(table, name, (keys == "").to_numpy(), "an id")
+    return keys.tolist()
+
+
+def segments(table: Table, name: str) -> pd.Series:
+    """Each row's segment: its value, or its quarter if the column has many numbers."""
+    name = table.require(name, "the segment")
+    if columns.described(table, name).kind == "number":
+        values = pd.Series(table.numbers(name)).replace([np.inf, -np.inf], np.nan)
+        if values.nunique() > _MOST_EXACT_SEGMENTS:
+            groups = values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop"))
+            ends = zip(groups.transform("min"), groups.transform("max"), strict=True)
+            return pd.Series([f"{a:g} to {b:g}" for a, b in ends]).mask(values.isna(), "(gap)")
+    spelt, keys = cells.text(table.frame[name]), cells.category_keys(table.frame[name])
+    return spelt.groupby(keys).transform("first").fillna("(gap)").reset_index(drop=True)

@@ -1,0 +1,48 @@
+"""The command line: arguments to calls, and errors to messages.
+
+Each command imports what it needs when it runs, so that ``--help`` is quick.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tabscope import __version__
+from tabscope.cli import auditing, research
+from tabscope.cli.console import BAD_INPUT, complain
+from tabscope.core.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (*auditing.COMMANDS, *research.COMMANDS):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"tabscope {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Know whether to trust a tabular foundation model on your table, before the labels arrive."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit: 0 when done, 2 on bad input, 3 when --fail-on is met."""
+    try:
+        app(arguments, prog_name="tabscope")
+    except InputError as error:
+        complain(error)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,185 @@
+"""The commands for people with a table: audit, predict and monitor."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from tabscope.cli import options as o
+from tabscope.cli.console import FAILED, progress, show, tell
+from tabscope.core.errors import counted
+from tabscope.core.results import VERDICTS, at_least
+from tabscope.core.storage import check_outputs, json_bytes, write_files
+from tabscope.report import terminal
+
+if TYPE_CHECKING:
+    from tabscope.api import Audit, Monitor
+
+Context = Annotated[Path, Argument(metavar="TABLE", help="Labelled rows; - is standard input.")]
+
+
+def _write(result: "Audit | Monitor", html: Path | None, json: Path | None) -> None:
+    contents = {html: result.to_html().encode()} if html else {}
+    write_files(contents | ({json: json_bytes(result.to_dict())} if json else {}))
+
+
+def audit(
+    table: Context,
+    target: o.Target,
+    query: Annotated[
+        Path | None, Option(metavar="TABLE", help="Rows to predict. By default a quarter of TABLE.")
+    ] = None,
+    html: o.Html = None,
+    json: o.Json = None,
+    fail_on: Annotated[
+        Literal["degraded", "unreliable", "cannot_assess"] | None,
+        Option(help="Exit with 3 on this verdict or a later one in the list."),
+    ] = None,
+    model: o.Model = "builtin",
+    seed: o.Seed = 0,
+    task: o.Task = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    time: o.Time = None,
+    group: o.Group = None,
+    segment: Annotated[str | None, Option(metavar="COL", help="Estimate by subgroup.")] = None,
+    tolerance: o.Tolerance = None,
+    max_error: o.MaxError = None,
+    threshold: Annotated[
+        float | None, Option(help="For precision and recall.  [default: 0.5]")
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="The class to find.  [default: the rarer of two]")
+    ] = None,
+    calibration: o.Calibration = None,
+    scope: Annotated[
+        Literal["query", "context_label", "context_feature"], Option(help="Whose states to follow.")
+    ] = "query",
+    sub_blocks: Annotated[
+        bool, Option("--sub-blocks", help="Three layers per TabPFN v2 block.")
+    ] = False,
+    k: Annotated[int, Option(metavar="N", help="Neighbours per row.")] = 4,
+    metric: Annotated[Literal["euclidean", "cosine"], Option(help="Between states.")] = "euclidean",
+    graph: Annotated[
+        Literal["union", "mutual", "rips"], Option(help="Which pairs join.")
+    ] = "union",
+    max_dim: Annotated[int, Option(metavar="N", help="The highest dimension of homology.")] = 1,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Estimate a model's error on a query without its labels, and give a verdict."""
+    settings = locals() | {"ignore": ignore or ()}
+    for name in ("table", "html", "json", "fail_on"):
+        del settings[name]
+    check_outputs([html, json], [table, query, calibration])
+    with progress():
+        from tabscope import api
+
+        result = api.audit(table, **settings)
+        _write(result, html, json)
+    show(terminal.audit_summary(result.to_dict()))
+    if fail_on and at_least(result.verdict, fail_on):
+        raise Exit(FAILED)
+
+
+def predict(
+    table: Context,
+    target: o.Target,
+    query: Annotated[Path, Option(metavar="TABLE", help="Rows to predict.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
+    model: o.Model = "builtin",
+    seed: o.Seed = 0,
+    task: o.Task = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Write a prediction, with probabilities or quantiles, for each row of a query."""
+    check_outputs([out], [table, query])
+    with progress():
+        from tabscope.api import predicting, roles
+        from tabscope.report.spreadsheet import check_table_name, table_bytes
+        from tabscope.tables import ReadOptions, load
+
+        check_table_name(out)
+        reading = ReadOptions(decimal, dates, header, sheet)
+        context, rows = load(table, "the context", reading), load(query, "the query", reading)
+        named = roles.Roles(id=id, ignore=ignore or ())
+        predictions, notes = predicting.predict(context, target, rows, model, seed, task, named)
+        write_files({out: table_bytes(predictions, out)})
+    tell([*notes, f"Wrote {counted(len(predictions), 'prediction')} to {out}."])
+
+
+def monitor(
+    reference: Annotated[Path, Argument(metavar="REFERENCE", help="Labelled rows: the context.")],
+    target: o.Target,
+    stream: Annotated[
+        list[Path] | None, Argument(metavar="STREAM...", help="Batches, in order.")
+    ] = None,
+    window: Annotated[int, Option(metavar="N", help="Rows per window.")] = 200,
+    false_alarm_rate: Annotated[float, Option(help="Per window, over all tests.")] = 0.05,
+    labels: Annotated[
+        list[Path] | None, Option(metavar="TABLE", help="Late labels, joined on --id; repeatable.")
+    ] = None,
+    state: Annotated[Path | None, Option(metavar="DIR", help="Carry on across runs.")] = None,
+    html: o.Html = None,
+    json: o.Json = None,
+    fail_on: Annotated[
+        Literal["alarm", "input", "performance", "degraded", "unreliable", "cannot_assess"] | None,
+        Option(
+            help="Exit with 3 if a window of these batches has this alarm or verdict, or worse."
+        ),
+    ] = None,
+    model: o.Model = "builtin",
+    seed: o.Seed = 0,
+    task: o.Task = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    time: o.Time = None,
+    group: o.Group = None,
+    tolerance: o.Tolerance = None,
+    max_error: o.MaxError = None,
+    calibration: o.Calibration = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Cut a stream into windows, estimate the error of each, and alarm when one drifts."""
+    settings = locals() | {"ignore": ignore or ()}
+    for name in ("stream", "labels", "html", "json", "fail_on"):
+        del settings[name]
+    check_outputs(
+        [html, json], [reference, *(stream or []), *(labels or []), state and state / "state.json"]
+    )
+    with progress():
+        from tabscope import api
+
+        watcher = api.Monitor(**settings)
+        completed = {w.index for batch in stream or [] for w in watcher.feed(batch)[0]}
+        for table in labels or []:
+            watcher.add_labels(table)
+        _write(watcher, html, json)
+    windows = [w for w in watcher.windows if w.index in completed]
+    if shown := windows if stream else watcher.windows:
+        show(terminal.windows_summary([vars(w) for w in shown]))
+    if waiting := watcher.waiting:
+        kept = (
+            "It is kept in the state." if state else "Pass --state to carry it into the next run."
+        )
+        watcher.notes.append(f"The last window has {waiting} of its {window} rows. {kept}")
+    tell(dict.fromkeys(watcher.notes))
+    if fail_on in VERDICTS:
+        failed = any(at_least(w.verdict, str(fail_on)) for w in windows)
+    else:
+        failed = any(w.alarm and fail_on in ("alarm", "input", w.kind) for w in windows)
+    if failed:
+        raise Exit(FAILED)
+
+
+COMMANDS = (audit, predict, monitor)

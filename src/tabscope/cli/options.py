@@ -1,0 +1,55 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+Model = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="builtin, builtin-cell, tabpfn, tabicl, tabdpt, LIBRARY:PATH or a pre-training folder.",
+    ),
+]
+Models = Annotated[
+    list[str] | None,
+    Option(
+        "--model", metavar="NAME", help="As for audit; repeat it to compare.  [default: builtin]"
+    ),
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="Fixes every random choice.")]
+Task = Annotated[
+    Literal["classification", "regression"] | None, Option(help="By default, told from the target.")
+]
+Id = Annotated[str | None, Option(metavar="COL", help="A column that names the rows.")]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column to leave out; repeatable.")
+]
+Time = Annotated[str | None, Option(metavar="COL", help="Validate forward in this date or number.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Keep rows of one group in one fold.")]
+Tolerance = Annotated[
+    float | None,
+    Option(
+        help="The rise in error that is degraded.  [default: 0.05; in a regression, 0.15 of it]"
+    ),
+]
+MaxError = Annotated[float | None, Option(help="An estimate above this is degraded.")]
+Calibration = Annotated[Path | None, Option(metavar="FILE", help="From tabscope calibrate.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page.")]
+Json = Annotated[Path | None, Option(metavar="FILE", help="Write the result as data.")]
+Jobs = Annotated[int, Option(metavar="N", help="Processes to run; -1 is one per core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+
+Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if in doubt.")]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None, Option(help="How to read 01/02/2025, if in doubt.")
+]
+Header = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header", show_default=False, help="Whether the first row names the columns."
+    ),
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]

@@ -1,0 +1,74 @@
+"""What a monitor remembers, and the folder that keeps it between runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from tabscope.core.errors import InputError
+from tabscope.core.results import Record
+from tabscope.core.storage import json_bytes, read_versioned, write_files
+
+FORMAT = 1
+STATE = "state.json"
+
+
+@dataclass
+class State:
+    """Plain data. Rows are numbered from the start of the stream."""
+
+    setup: Record  # what the windows depend on
+    windows: list[Record] = field(default_factory=list)
+    waiting: list[list[float | None]] = field(default_factory=list)  # encoded rows, None for gaps
+    batches: dict[str, list[int]] = field(default_factory=dict)  # hash to the windows it completed
+    ids: list[str] = field(default_factory=list)
+    row_hashes: list[str] = field(default_factory=list)  # kept only with ids
+    points: list[float] = field(default_factory=list)  # predictions; kept only with ids
+    labels: dict[str, float] = field(default_factory=dict)
+
+    def copy(self) -> "State":
+        """A state that can be added to without touching this one."""
+        return replace(self, **{name: value.copy() for name, value in vars(self).items()})
+
+
+class Store:
+    """A state in memory and, given a folder, on disk."""
+
+    def __init__(self, setup: Record, folder: Path | None) -> None:
+        self.folder, self._state = folder, State(setup)
+        if folder:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot keep state in {folder}: {error.strerror}.") from error
+        self.read()
+
+    def read(self) -> State:
+        """The latest state, which another process may have written."""
+        if self.folder and (path := self.folder / STATE).exists():
+            stored = read_versioned(path, FORMAT)
+            del stored["format"]
+            if stored.keys() != vars(self._state).keys():
+                raise InputError(f"{path} is damaged, or is not a monitor's state.")
+            setup = self._state.setup
+            if changed := [name for name in setup if stored["setup"].get(name) != setup[name]]:
+                raise InputError(
+                    f"The state in {self.folder} was made with another {', '.join(changed)}. "
+                    "Use the same as before, or a new --state folder."
+                )
+            self._state = State(**stored)
+        return self._state
+
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        """Change the state wholly or not at all. Another process waits its turn."""
+        if self.folder is None:
+            yield (state := self._state.copy())
+        else:
+            with FileLock(self.folder / "lock"):
+                yield (state := self.read().copy())
+                content = json_bytes({"format": FORMAT, **vars(state)}, indent=None)
+                write_files({self.folder / STATE: content})
+        self._state = state

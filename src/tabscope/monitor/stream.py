@@ -1,0 +1,81 @@
+"""Rows in, windows out: nothing is lost between batches, and nothing is counted twice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabscope.core.errors import InputError
+from tabscope.core.progress import track
+from tabscope.core.results import Record
+from tabscope.monitor.state import State
+from tabscope.reliability.checks import row_hashes
+
+
+@dataclass(frozen=True)
+class Window:
+    """The result of one window. ``kind`` is ``input`` or ``performance`` if it alarms."""
+
+    index: int
+    first_row: int
+    rows: int
+    alarm: bool
+    kind: str | None
+    reason: str | None
+    p_value: float
+    verdict: str
+    reasons: list[str]
+    estimate: Record
+    baselines: Record
+    drift: list[Record]
+    topology: Record
+    observed: Record | None = None
+
+
+def unseen_rows(state: State, x: np.ndarray, ids: list[str]) -> np.ndarray:
+    """Record these ids, and give the rows that are new. A row fed again is not new."""
+    known, fresh = dict(zip(state.ids, state.row_hashes, strict=True)), []
+    for row, (key, number) in enumerate(zip(ids, row_hashes(x), strict=True)):
+        digest = f"{number:x}"
+        if key not in known:
+            known[key] = digest
+            fresh.append(row)
+        elif known[key] != digest:
+            raise InputError(
+                f"The id {key!r} has already been given to a row with other values. Labels are "
+                "joined on the id, so each row needs its own."
+            )
+    state.ids, state.row_hashes = list(known), list(known.values())
+    return x[fresh]
+
+
+def advance(
+    state: State,
+    x: np.ndarray,
+    size: int,
+    judge: Callable[[int, np.ndarray], tuple[Window, np.ndarray]],
+) -> list[int]:
+    """Add rows, judge every window that they complete, and give those windows' indices."""
+    rows = np.vstack([np.array(state.waiting, float).reshape(-1, x.shape[1]), x])
+    first, count = len(state.windows), len(rows) // size
+    for offset in track(range(count), "Judging the windows"):
+        window, points = judge(first + offset, rows[offset * size : (offset + 1) * size])
+        state.windows.append(vars(window))
+        state.points += points.tolist() if state.ids else []
+    rest = rows[count * size :]
+    state.waiting = np.where(np.isnan(rest), None, rest).tolist()  # type: ignore[call-overload]
+    return list(range(first, first + count))
+
+
+def with_labels(state: State, index: int) -> Window:
+    """A window, with the error observed on those of its labels that have arrived."""
+    record = state.windows[index]
+    rows = slice(record["first_row"], record["first_row"] + record["rows"])
+    pairs = zip(state.ids[rows], state.points[rows], strict=True)
+    misses = np.abs([state.labels[key] - point for key, point in pairs if key in state.labels])
+    if not misses.size:
+        return Window(**record)
+    metric = record["estimate"]["metric"]
+    value = (misses > 0).mean() if metric == "error_rate" else misses.mean()
+    observed = {"metric": metric, "value": float(value), "rows": len(misses)}
+    return Window(**(record | {"observed": observed}))
