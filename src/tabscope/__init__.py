@@ -4,8 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tabscope.core.errors import InputError
-
-__version__ = "0.1.0"
+from tabscope.core.version import __version__
 
 if TYPE_CHECKING:
     from tabscope import synthetic, topology
@@ -19,6 +18,7 @@ __all__ = [
     "InputError",
     "Monitor",
     "Regressor",
+    "__version__",
     "audit",
     "read_table",
     "synthetic",
@@ -45,4 +45,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return list(__all__)

@@ -2,16 +2,16 @@
 
 import hashlib
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tabscope import __version__
 from tabscope.api.roles import Roles
 from tabscope.core.results import Record
+from tabscope.core.version import __version__
 from tabscope.models import Capture, load_model
 from tabscope.models.inputs import Prepared
 from tabscope.models.registry import LIBRARIES
@@ -28,8 +28,8 @@ class Method:
     seed: int
     roles: Roles
     limits: Limits
-    capture: Capture = Capture()
-    complexes: Complexes = Complexes()
+    capture: Capture = field(default_factory=Capture)
+    complexes: Complexes = field(default_factory=Complexes)
     calibration: Path | None = None
 
 

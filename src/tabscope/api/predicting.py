@@ -28,7 +28,7 @@ def prediction_record(
         columns = zip((f"p({name})" for name in classes), prediction.distribution.T, strict=True)
     else:
         record["prediction"] = prediction.point.tolist()
-        columns = zip(_QUANTILES, prediction.quantiles(list(_QUANTILES.values())).T, strict=True)  # type: ignore[arg-type]
+        columns = zip(_QUANTILES, prediction.quantiles(list(_QUANTILES.values())).T, strict=True)
     return record | {name: np.asarray(values).tolist() for name, values in columns}
 
 

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from tabscope import __version__
 from tabscope.cli import auditing, research
 from tabscope.cli.console import BAD_INPUT, complain
 from tabscope.core.errors import InputError
+from tabscope.core.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

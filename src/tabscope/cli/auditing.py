@@ -1,7 +1,7 @@
 """The commands for people with a table: audit, predict and monitor."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -70,7 +70,7 @@ def audit(
     sheet: o.Sheet = None,
 ) -> None:
     """Estimate a model's error on a query without its labels, and give a verdict."""
-    settings = locals() | {"ignore": ignore or ()}
+    settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
     for name in ("table", "html", "json", "fail_on"):
         del settings[name]
     check_outputs([html, json], [table, query, calibration])
@@ -151,7 +151,7 @@ def monitor(
     sheet: o.Sheet = None,
 ) -> None:
     """Cut a stream into windows, estimate the error of each, and alarm when one drifts."""
-    settings = locals() | {"ignore": ignore or ()}
+    settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
     for name in ("stream", "labels", "html", "json", "fail_on"):
         del settings[name]
     check_outputs(

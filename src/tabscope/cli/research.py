@@ -1,1 +1,177 @@
-COMMANDS = ()
+"""The commands for people with many tables: pretrain, evaluate, calibrate and study."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from tabscope.cli import options as o
+from tabscope.cli.console import progress, show, tell
+from tabscope.core.errors import counted
+from tabscope.core.storage import check_outputs, json_bytes, write_files
+from tabscope.report import terminal
+
+Folder = Annotated[Path, Argument(metavar="FOLDER", help="Tables whose last column is the target.")]
+Runs = Annotated[
+    Path | None, Option(metavar="DIR", help="Keep finished runs here, to resume from.")
+]
+
+
+def pretrain(
+    tables: Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER...", help="No labels needed.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The run's folder, later used as --model.")],
+    minutes: Annotated[float | None, Option(help="How long to train.  [default: 5]")] = None,
+    steps: Annotated[int | None, Option(help="Or how many steps, which is repeatable.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    size: Annotated[int | None, Option(help="Sets the width and depth.  [default: 4]")] = None,
+    seed: Annotated[int | None, Option(help="Fixes the first weights and every task.")] = None,
+    held_out: Annotated[
+        list[Path] | None,
+        Option("--eval", metavar="FOLDER", help="Refuse a corpus that overlaps these tables."),
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Train a model by self-supervision, on one table or on many."""
+    with progress():
+        from tabscope.pretrain import prepare_corpus, read_settings, trainer
+        from tabscope.tables import ReadOptions
+
+        settings = read_settings(config, minutes=minutes, steps=steps, size=size, seed=seed)
+        trainer.check_folder(out, resume, overwrite)
+        unused, reading = (
+            [*(ignore or []), *filter(None, [id])],
+            ReadOptions(decimal, dates, header, sheet),
+        )
+        corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, reading)
+        state = trainer.train(corpus, settings, out, resume, overwrite)
+    if os.environ.get("RANK", "0") == "0":
+        dropped = sum(len(record.dropped) for record in corpus.records if not record.skipped)
+        tell(
+            f"Skipped {record.name}: {record.skipped}."
+            for record in corpus.records
+            if record.skipped
+        )
+        tell(
+            [
+                f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}, "
+                f"without {counted(dropped, 'column')} that {out / 'model.json'} lists.",
+                f"Use it with --model {out}",
+            ]
+        )
+
+
+def evaluate(
+    folder: Folder,
+    model: o.Models = None,
+    rival: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="forest, lightgbm, catboost, linear or knn.  [default: all installed]",
+        ),
+    ] = None,
+    json: o.Json = None,
+    fetch: Annotated[
+        Literal["cc18", "ctr23", "tabarena"] | None,
+        Option(help="First download this OpenML suite into FOLDER."),
+    ] = None,
+    rows: Annotated[int, Option(min=30, help="The most rows taken from a table.")] = 1500,
+    max_classes: Annotated[int | None, Option(help="Skip tables with more classes.")] = None,
+    seed: o.Seed = 0,
+    runs: Runs = None,
+    jobs: o.Jobs = -1,
+) -> None:
+    """Score models beside classical rivals, on the same splits."""
+    check_outputs([json])
+    with progress():
+        from tabscope.evaluation import datasets, rivals
+        from tabscope.studies import runner, scoring, study
+
+        if fetch:
+            datasets.fetch_suite(fetch, folder)
+        setup, chosen = (
+            study.Setup(tuple(model or ["builtin"]), seed=seed),
+            rival or rivals.installed(),
+        )
+        summary = scoring.evaluate(
+            folder, setup, chosen, rows, max_classes, runner.RunStore(runs), jobs
+        )
+        write_files({json: json_bytes(summary)} if json else {})
+    show(terminal.leaderboard_summary(summary))
+    if not rival and len(chosen) < len(rivals.RIVALS):
+        tell(["For LightGBM and CatBoost too: pip install 'tabscope[rivals]'."])
+
+
+def calibrate(
+    folder: Folder,
+    out: Annotated[Path, Option(metavar="FILE", help="A JSON file, later used as --calibration.")],
+    model: o.Model = "builtin",
+    other_targets: Annotated[int, Option(min=0, help="More columns per table to predict.")] = 6,
+    for_backtest: Annotated[
+        bool,
+        Option(
+            "--for-backtest", help="Measure all that the backtest does, so it can reuse --runs."
+        ),
+    ] = False,
+    seed: o.Seed = 0,
+    runs: Runs = None,
+    jobs: o.Jobs = -1,
+) -> None:
+    """Fit the error estimate to a model's weights, on labelled tables of your own."""
+    check_outputs([out], folder.rglob("*.*") if out.suffix != ".json" else [])
+    with progress():
+        from tabscope.studies import backtest, runner, study
+
+        setup = study.Setup((model,), seed=seed)
+        fitted = backtest.calibrate(
+            folder, setup, other_targets, for_backtest, runner.RunStore(runs), jobs
+        )
+        write_files({out: json_bytes(fitted, indent=None)})
+    show(terminal.calibration_summary(fitted))
+
+
+def study(
+    name: Annotated[str, Argument(metavar="NAME", help="One of those in docs/studies.md.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For results.csv and index.html; it resumes.")],
+    preset: Annotated[Literal["quick", "full"], Option(help="quick takes seconds.")] = "full",
+    data: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For studies of real tables.")
+    ] = None,
+    model: o.Models = None,
+    seed: o.Seed = 0,
+    seeds: Annotated[int | None, Option(min=1, help="How many seeds, from --seed on.")] = None,
+    calibration: o.Calibration = None,
+    nannyml: Annotated[
+        str | None, Option(metavar="PYTHON", help="Backtest NannyML, from this environment.")
+    ] = None,
+    redraw: Annotated[
+        bool, Option("--redraw", help="Only draw the page, from results.csv.")
+    ] = False,
+    jobs: o.Jobs = -1,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Run a study, and write its results and a page about them."""
+    with progress():
+        from tabscope.studies import study as studies
+        from tabscope.studies.catalogue import find_study
+
+        if redraw:
+            studies.redraw(find_study(name), out)
+        else:
+            models = tuple(model or ["builtin"])
+            setup = studies.Setup(
+                models, preset == "quick", data, seed, seeds, calibration, nannyml
+            )
+            studies.run_study(find_study(name), setup, out, jobs, scheduler)
+    tell([f"Wrote {out / studies.PAGE}"])
+
+
+COMMANDS = (pretrain, evaluate, calibrate, study)

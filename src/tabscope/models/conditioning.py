@@ -19,8 +19,9 @@ def condition(model: Model, context: Context, seed: int) -> Predictor:
             f"{model.name} reads at most {model.max_context:,} context rows, so it was given a "
             f"random sample of the {rows:,}."
         )
+    known = {int(f): np.unique(context.x[:, f]) for f in np.flatnonzero(context.categorical)}
     if not context.classes:
-        return _Fitted([model.condition(context, seed)], [], 0, notes)
+        return _Fitted([model.condition(context, seed)], [], 0, known, notes)
 
     present, most = np.unique(context.y).astype(int), model.max_classes
     groups = [present]
@@ -37,7 +38,7 @@ def condition(model: Model, context: Context, seed: int) -> Predictor:
         classes = len(group) + (len(groups) > 1)
         relabelled = replace(context, y=number[context.y.astype(int)], classes=classes)
         passes.append(model.condition(relabelled, seed))
-    return _Fitted(passes, groups, context.classes, notes)
+    return _Fitted(passes, groups, context.classes, known, notes)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class _Fitted:
     passes: list[Predictor]
     groups: list[np.ndarray]  # the classes that each pass speaks for
     classes: int
+    known: dict[int, np.ndarray]  # by feature, the categories that the model was given
     notes: list[str]
 
     def identity(self) -> Identity:
@@ -52,6 +54,12 @@ class _Fitted:
         return replace(inner, notes=(*self.notes, *inner.notes))
 
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
+        x = x.copy() if self.known else x
+        for (
+            feature,
+            codes,
+        ) in self.known.items():  # a fold or a sample may lack some of the context's
+            x[~np.isin(x[:, feature], codes), feature] = np.nan
         first = self.passes[0].run(x, capture)
         if not np.isfinite(first.prediction.distribution).all():
             raise InputError("The model predicted NaN. Check its weights, and any extreme values.")

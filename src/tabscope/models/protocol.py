@@ -1,15 +1,22 @@
 """What tabscope asks of a model."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.models.prediction import Prediction
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
 SCOPES = ("query", "context_label", "context_feature")
 MAX_WORKING_BYTES = 8 * 2**30
+
+
+class MissingStatesError(InputError):
+    """The model's architecture does not have the states that were asked for."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,18 @@ class Model(Protocol):
     """Frozen weights that predict from a context. Call ``conditioning.condition`` to use one."""
 
     name: str
+    regresses: bool
     max_classes: int | None
     max_context: int | None
 
     def condition(self, context: Context, seed: int) -> Predictor:
         """Read a context that is within the limits above and holds every one of its classes."""
+
+    def independent(self, context: Context) -> tuple["Model", "nn.Module"]:
+        """For fine-tuning a classifier: a twin with weights of its own, and their network."""
+
+    def logits(self, network: "nn.Module", x: "Tensor", y: "Tensor") -> "Tensor":
+        """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
 
 
 def check_capture(capture: Capture | None, name: str, cell_tokens: bool) -> None:
@@ -98,11 +112,17 @@ def check_capture(capture: Capture | None, name: str, cell_tokens: bool) -> None
         return
     scopes = SCOPES if cell_tokens else SCOPES[:2]
     if capture.scope not in scopes:
-        raise InputError(f"{name} has no scope {capture.scope!r}. Choose from {quoted(scopes)}.")
+        raise MissingStatesError(
+            f"{name} has no scope {capture.scope!r}. Choose from {quoted(scopes)}."
+        )
     if capture.attention == "features" and not cell_tokens:
-        raise InputError(f"{name} has one token per row, and so no attention between features.")
+        raise MissingStatesError(
+            f"{name} has one token per row, and so no attention between features."
+        )
     if capture.sub_blocks and not cell_tokens:
-        raise InputError(f"{name} has no sub-blocks: they are those of TabPFN v2 and builtin-cell.")
+        raise MissingStatesError(
+            f"{name} has no sub-blocks: they are those of TabPFN v2 and builtin-cell."
+        )
 
 
 def check_memory(size: int, what: str, remedy: str) -> None:

@@ -16,7 +16,7 @@ LIBRARIES = ("tabpfn", "tabicl", "tabdpt")
 def load_model(model: Any) -> Model:
     """A shipped model, ``LIBRARY``, ``LIBRARY:PATH``, a pre-training folder or an estimator."""
     if hasattr(model, "condition"):
-        return model  # type: ignore[no-any-return]
+        return model
     if not isinstance(model, str | os.PathLike):
         for parent in type(model).__mro__:
             if (library := parent.__module__.partition(".")[0]) in LIBRARIES:
@@ -46,4 +46,4 @@ def load_model(model: Any) -> Model:
 def _adapter(library: str, **source: Any) -> Model:
     require(library)
     module = importlib.import_module(f"tabscope.models.adapters.{library}")
-    return module.Adapter(**source)  # type: ignore[no-any-return]
+    return module.Adapter(**source)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabscope.models import Prediction
-from tabscope.reliability.marginals import mid_ranks, present
+from tabscope.reliability.marginals import common_levels, mid_ranks, present
 from tabscope.reliability.reference import Reference
 
 SMALLEST_RATE = 0.001
@@ -29,15 +29,14 @@ class Test:
     features: list[int]
 
 
-def _column_marks(column: np.ndarray, categorical: bool, cuts: bool) -> list[np.ndarray]:
-    ordered, marks = present(column), [np.isnan(column)]
-    if categorical:
-        levels, counts = np.unique(ordered, return_counts=True)
-        return marks + [
-            column == level for level in levels[np.argsort(-counts, kind="stable")][:_LEVELS]
-        ]
-    ranks = np.nan_to_num(mid_ranks(ordered, column), nan=0.5)
-    return [*marks, ranks, np.abs(ranks - 0.5), *(ranks <= cut for cut in _CUTS if cuts)]
+def _number_marks(column: np.ndarray, cuts: bool) -> list[np.ndarray]:
+    ranks = np.nan_to_num(mid_ranks(present(column), column), nan=0.5)
+    return [np.isnan(column), ranks, np.abs(ranks - 0.5), *(ranks <= cut for cut in _CUTS if cuts)]
+
+
+def _category_marks(column: np.ndarray, context_share: float) -> list[np.ndarray]:
+    levels = common_levels(column, context_share)
+    return [~np.isin(column, levels), *(column == level for level in levels[:_LEVELS])]
 
 
 def _marks(
@@ -45,14 +44,18 @@ def _marks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Standardised marks (rows, marks) of the pooled rows, and the feature that owns each."""
     probes, cuts = reference.profile.probes, x.shape[1] * 8 <= _MOST_MARKS
-    kinds = reference.context.categorical
-    owned = [(f, _column_marks(x[:, f], kinds[f], cuts)) for f in range(x.shape[1])]
+    share = min(1.0, len(reference.context.y) / len(x))
+    owned = [
+        (feature, _category_marks(column, share) if categorical else _number_marks(column, cuts))
+        for feature, (column, categorical) in enumerate(
+            zip(x.T, reference.context.categorical, strict=True)
+        )
+    ]
     errors = probes.squared_errors(probes.design(x))
     owned += [(f, [np.sqrt(e)]) for f, e in zip(np.unique(probes.feature), errors.T, strict=True)]
-    owned.append((MODEL, _column_marks(prediction.expected_errors(), False, cuts=False)))
-    owned.append(
-        (MODEL, _column_marks(1.0 * prediction.point, prediction.mean is None, cuts=False))
-    )
+    point = 1.0 * prediction.point
+    answers = _category_marks(point, 1) if prediction.mean is None else _number_marks(point, False)
+    owned.append((MODEL, [*answers, *_number_marks(prediction.expected_errors(), cuts=False)]))
     marks = np.array([mark for _, group in owned for mark in group], np.float32).T
     owners = np.array([owner for owner, group in owned for _ in group])
     varies = np.ptp(marks, axis=0) > 0

@@ -1,7 +1,7 @@
 """Rows in, windows out: nothing is lost between batches, and nothing is counted twice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,4 +78,4 @@ def with_labels(state: State, index: int) -> Window:
     metric = record["estimate"]["metric"]
     value = (misses > 0).mean() if metric == "error_rate" else misses.mean()
     observed = {"metric": metric, "value": float(value), "rows": len(misses)}
-    return Window(**(record | {"observed": observed}))
+    return replace(Window(**record), observed=observed)

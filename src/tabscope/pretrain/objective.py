@@ -28,7 +28,7 @@ def task_losses(logits: Tensor, quantiles: Tensor | None, y: Tensor, classes: Te
 
 def make_optimisers(network: nn.Module, settings: Settings) -> list[torch.optim.Optimizer]:
     """Muon for the hidden weight matrices and AdamW for the rest."""
-    hidden, rest = [], []
+    hidden, rest = list[Tensor](), list[Tensor]()
     for name, parameter in network.named_parameters():
         inner = name.startswith(("blocks.", "embeddings.", "hidden.", "tabpfn.blocks."))
         is_matrix = parameter.ndim == 2 and min(parameter.shape) >= 16

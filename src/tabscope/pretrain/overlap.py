@@ -38,9 +38,9 @@ class Fingerprint:
         """
         widths = (self.cells.shape[1], other.cells.shape[1])
         names = self.cells.columns.intersection(other.cells.columns)
-        if len(names) >= max(3, _SHARED_NAMES * min(widths)):
-            if _share_rows(self.cells[names].to_numpy(), other.cells[names].to_numpy()):
-                return True
+        named = len(names) >= max(3, _SHARED_NAMES * min(widths))
+        if named and _share_rows(self.cells[names].to_numpy(), other.cells[names].to_numpy()):
+            return True
         if widths[0] != widths[1]:
             return False
         ours, theirs = self.cells.to_numpy(), other.cells.to_numpy()

@@ -83,7 +83,7 @@ class Sampler:
         for _ in range(_ATTEMPTS):
             shape = noise
             if cap := self._settings.max_tasks:
-                shape = np.random.default_rng([self._seed, 1, noise.integers(cap)])
+                shape = np.random.default_rng([self._seed, 1, int(noise.integers(cap))])
                 width = self._width(shape, 1.0)
             if task := self._attempt(shape, noise, context, rows, width):
                 return task

@@ -17,25 +17,25 @@ class CorpusSettings(_Section):
     """The steps that prepare the tables. A threshold of 1, or a count of 0, turns its step off."""
 
     exclude: tuple[str, ...] = ()
-    max_missing: float = Field(0.5, ge=0, le=1)
-    max_correlation: float = Field(0.9, gt=0, le=1)
+    max_missing: float = Field(default=0.5, ge=0, le=1)
+    max_correlation: float = Field(default=0.9, gt=0, le=1)
     correlation: Literal["pearson", "spearman", "either"] = "either"
-    min_features_left: int = Field(5, ge=0)
+    min_features_left: int = Field(default=5, ge=0)
     deduplicate: bool = True
-    min_features: int = Field(0, ge=0)
+    min_features: int = Field(default=0, ge=0)
 
 
 class SamplerSettings(_Section):
     """How tasks are drawn."""
 
-    min_context: int = Field(48, ge=8)
-    max_context: int = Field(1024, ge=8)
-    max_features: int = Field(100, ge=1)
-    synthetic_share: float = Field(0.6, ge=0, le=1)
-    nuisance_share: float = Field(0.2, ge=0, le=1)
-    regression_share: float = Field(0.35, ge=0, le=1)
-    neighbour_share: float = Field(0.0, ge=0, le=1)
-    max_tasks: int | None = Field(None, ge=1)
+    min_context: int = Field(default=48, ge=8)
+    max_context: int = Field(default=1024, ge=8)
+    max_features: int = Field(default=100, ge=1)
+    synthetic_share: float = Field(default=0.6, ge=0, le=1)
+    nuisance_share: float = Field(default=0.2, ge=0, le=1)
+    regression_share: float = Field(default=0.35, ge=0, le=1)
+    neighbour_share: float = Field(default=0.0, ge=0, le=1)
+    max_tasks: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -48,16 +48,16 @@ class Settings(_Section):
     """A whole run. It lasts ``steps`` steps if that is set, and ``minutes`` minutes if not."""
 
     architecture: Literal["row", "cell"] = "row"
-    size: int = Field(4, ge=1, le=64)
-    steps: int | None = Field(None, ge=0)
-    minutes: float = Field(5.0, gt=0)
-    seed: int = Field(0, ge=0)
-    tokens_per_step: int = Field(3072, ge=1)
-    learning_rate: float = Field(3e-3, gt=0)
-    weight_decay: float = Field(0.02, ge=0)
+    size: int = Field(default=4, ge=1, le=64)
+    steps: int | None = Field(default=None, ge=0)
+    minutes: float = Field(default=5.0, gt=0)
+    seed: int = Field(default=0, ge=0)
+    tokens_per_step: int = Field(default=3072, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.02, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    checkpoint_seconds: float = Field(60.0, ge=0)
+    checkpoint_seconds: float = Field(default=60.0, ge=0)
     licence: str = "not stated"
     corpus: CorpusSettings = CorpusSettings()
     sampler: SamplerSettings = SamplerSettings()
@@ -70,6 +70,8 @@ def read_settings(path: Path | None, **overrides: Any) -> Settings:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from error
     if overrides.get("minutes") is not None:
+        if overrides.get("steps") is not None:
+            raise InputError("Pass either --minutes or --steps, not both.")
         values.pop("steps", None)
     values |= {name: value for name, value in overrides.items() if value is not None}
     try:

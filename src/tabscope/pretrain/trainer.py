@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from tabscope import __version__
 from tabscope.core.errors import InputError
 from tabscope.core.progress import announce
+from tabscope.core.version import __version__
 from tabscope.models.builtin.cell_network import CellNetwork
 from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Shape, save_weights
 from tabscope.pretrain import curves
@@ -112,7 +112,7 @@ def _run(
             network.depth = round(_FIRST_DEPTH + grown * (network.config.nlayers - _FIRST_DEPTH))
         batch = sampler.batch(state.step, process.rank, done, settings.tokens_per_step, per_cell)
         losses = _losses(model, batch, process)
-        losses.mean().backward()  # type: ignore[no-untyped-call]
+        losses.mean().backward()
         if not nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
             raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
         for optimiser in optimisers:

@@ -34,6 +34,7 @@ class Combiner:
     mean: np.ndarray
     scale: np.ndarray
     layers: list[np.ndarray]  # weights and biases, twice; the first axis is the member
+    caution: np.ndarray  # (2, candidates): how far a dissenting one draws the interval down, and up
     widening: float = 1.0
 
     def weigh(self, signals: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -43,11 +44,14 @@ class Combiner:
         hidden = np.tanh(inputs.clip(-CUE_LIMIT, CUE_LIMIT) @ first + first_bias)
         output = hidden @ second + second_bias
         weights = special.softmax(output[..., :-2], axis=-1).mean(0)
-        return weights, self.widening * np.exp(output[..., -2:]).mean(0)
+        options = np.column_stack([signals[name] for name in self.candidates])
+        dissent = options - (weights * options).sum(1, keepdims=True)
+        pulls = (np.stack([-dissent, dissent], 1).clip(0) * self.caution).sum(-1)
+        return weights, self.widening * (np.exp(output[..., -2:]).mean(0) + pulls)
 
     def to_record(self) -> Record:
-        """Plain data, to five figures."""
-        arrays = {"mean": self.mean, "scale": self.scale}
+        """Plain, rounded numbers."""
+        arrays = {"mean": self.mean, "scale": self.scale, "caution": self.caution}
         record = {name: values.astype(float).round(6).tolist() for name, values in arrays.items()}
         layers = [values.astype(float).round(4).tolist() for values in self.layers]
         names = {"candidates": self.candidates, "cues": self.cues}
@@ -56,10 +60,16 @@ class Combiner:
     @classmethod
     def from_record(cls, record: Record) -> "Combiner":
         """The inverse of ``to_record``."""
-        mean, scale = np.array(record["mean"], float), np.array(record["scale"], float)
+        mean, scale, caution = (np.array(record[n], float) for n in ("mean", "scale", "caution"))
         layers = [np.array(values, float) for values in record["layers"]]
         return cls(
-            record["candidates"], record["cues"], mean, scale, layers, float(record["widening"])
+            record["candidates"],
+            record["cues"],
+            mean,
+            scale,
+            layers,
+            caution,
+            float(record["widening"]),
         )
 
 

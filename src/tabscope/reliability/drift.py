@@ -48,7 +48,7 @@ class Drift:
 
     def fault(self, feature: int) -> str | None:
         """What is wrong with a feature, if it looks broken and not merely resampled."""
-        _, _, new_gaps, outside, spread, _ = (field[feature] for field in self.marginal)
+        _, _, new_gaps, outside, novel, spread, _ = (field[feature] for field in self.marginal)
         if self.shifted[feature]:
             if new_gaps >= 0.3:
                 return "is empty" if new_gaps == 1 else f"has lost {new_gaps:.0%} of its values"
@@ -59,6 +59,8 @@ class Drift:
                 return "has one value in every row"
             if outside >= 0.1:
                 return f"has {outside:.0%} of its values outside the context's range"
+            if novel >= 0.4:
+                return "has values of a kind that the context never has"
             if not self.profile.categorical[feature] and self._rescaled(feature):
                 return f"varies {spread:.2g} times as much as in the context"
         if self.findings.kept[feature] < 0.4:

@@ -13,6 +13,7 @@ class Marginal(NamedTuple):
     p_value: np.ndarray  # of that distance and of the share of gaps together
     new_gaps: np.ndarray  # the share of the cells once filled that are now gaps
     outside: np.ndarray  # the share of values beyond the context's range
+    novel: np.ndarray  # the share of values that the context lacks, beyond what is to be expected
     spread: np.ndarray  # the query's over the context's
     moved: np.ndarray  # the change in the mean, in the context's standard deviations
 
@@ -31,6 +32,17 @@ def mid_ranks(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
 def at_ranks(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """The ordered values at ranks between 0 and 1."""
     return ordered[np.minimum(ranks * len(ordered), len(ordered) - 1).astype(int)]
+
+
+def common_levels(pooled: np.ndarray, context_share: float) -> np.ndarray:
+    """The categories that a context could hardly have missed, the commonest first.
+
+    The others must count as gaps on both sides: a query turns into gaps the ones that the context
+    did miss, and that alone is no drift.
+    """
+    levels, counts = np.unique(present(pooled), return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return levels[order[counts[order] * context_share >= 3]]
 
 
 def _counts_p_value(first: np.ndarray, second: np.ndarray) -> float:
@@ -59,20 +71,23 @@ def compare_column(
 ) -> tuple[float, ...]:
     """The fields of ``Marginal``, from the ordered values of a context of ``rows`` rows."""
     theirs = present(column)
+    if categorical:
+        common = common_levels(np.concatenate([ours, theirs]), rows / (rows + len(column)))
+        ours, theirs = ours[np.isin(ours, common)], theirs[np.isin(theirs, common)]
     filled, now_filled = len(ours) / rows, len(theirs) / len(column)
     gaps_p = _counts_p_value(
         np.array([len(ours), rows - len(ours)]), np.array([len(theirs), len(column) - len(theirs)])
     )
     new_gaps = max(0.0, 1 - now_filled / filled) if filled else 0.0
     if not (len(ours) and len(theirs)):
-        return 1.0 * (filled != now_filled), gaps_p, new_gaps, 0.0, 1.0, 0.0
+        return 1.0 * (filled != now_filled), gaps_p, new_gaps, 0.0, 0.0, 1.0, 0.0
     if categorical:
         levels = int(max(ours[-1], theirs[-1])) + 1
         before, after = (np.bincount(side.astype(int), minlength=levels) for side in (ours, theirs))
         distance = np.abs(before / len(ours) - after / len(theirs)).sum() / 2
         p_value = min(1.0, 2 * min(gaps_p, _counts_p_value(before, after)))
         mixed = [1 - np.square(counts / counts.sum()).sum() for counts in (before, after)]
-        return distance, p_value, new_gaps, 0.0, mixed[1] / mixed[0] if mixed[0] else 1.0, 0.0
+        return distance, p_value, new_gaps, 0.0, 0.0, mixed[1] / mixed[0] if mixed[0] else 1.0, 0.0
     both = np.concatenate([ours, theirs])
     below = [np.searchsorted(side, both, "right") / len(side) for side in (ours, theirs)]
     distance = np.abs(below[0] - below[1]).max()
@@ -86,4 +101,14 @@ def compare_column(
     with np.errstate(all="ignore"):
         spread = np.nan_to_num(np.divide(_deviation(theirs), _deviation(ours)), nan=1, posinf=1e6)
         moved = np.nan_to_num((theirs.mean() - ours.mean()) / ours.std()).clip(-1e6, 1e6)
-    return distance, min(1.0, 3 * min(p_values)), new_gaps, beyond / len(theirs), spread, moved
+    seen_once = np.count_nonzero(np.unique(ours, return_counts=True)[1] == 1) / len(ours)
+    novel = 1 - np.isin(theirs, ours).mean() - seen_once
+    return (
+        distance,
+        min(1.0, 3 * min(p_values)),
+        new_gaps,
+        beyond / len(theirs),
+        novel,
+        spread,
+        moved,
+    )

@@ -105,7 +105,9 @@ class Probes:
             overall = overall if found else float(ratio.mean())
             error = np.sqrt(after.var(0) / len(after) + before.var(0) / len(before)) + 1e-3
             rise = (after.mean(0) - before.mean(0)) / error
-            ratio *= (rise > _SIGNIFICANT) & ~np.isin(features, found)
+            ratio *= (rise > max(_SIGNIFICANT, 3.3 + 0.3 * np.log(len(features)))) & ~np.isin(
+                features, found
+            )
             if ratio.max() < _WORTH_NAMING:
                 break
             found.append(worst := features[ratio.argmax()])
@@ -130,7 +132,7 @@ class Probes:
                 fitted = actual - self._residuals(halves, precisions)[:, terms]
                 size = np.linalg.norm(actual) * np.linalg.norm(fitted)
                 links.append((actual * fitted).sum() / (size + 1e-9))
-            if links[0] * np.sqrt(len(x)) > _SIGNIFICANT:
+            if links[0] * np.sqrt(min(len(x), 2 * len(self._halves[1]))) > _SIGNIFICANT:
                 kept[feature] = np.clip(links[1] / links[0], 0, 1)
         return kept
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tabscope.core.results import Record
 from tabscope.models import Prediction
-from tabscope.reliability.class_shares import estimated_shares, reweighted
+from tabscope.reliability.class_shares import estimated_shares, matched_shares
 from tabscope.reliability.drift import Drift
 from tabscope.reliability.reference import Reference
 
@@ -21,6 +21,7 @@ CANDIDATES = {
     "confidence_ratio": "the change in confidence, taken as a ratio",
     "reweighted": "held-out rows that resemble the query",
     "class_shares": "the change in the mix of outcomes",
+    "class_moments": "the change in the mix of outcomes, judged more cautiously",
     "replay": "held-out rows changed as the query's columns have changed",
     "replay_drop": "that replay, corrected by the remaining change in confidence",
     "repair": "the model's answers once the shifted columns are moved back",
@@ -28,6 +29,7 @@ CANDIDATES = {
 TOPOLOGY_CUES = ("h0_count", "h0_total", "h1_area", "h1_durable")
 
 _REPLAYED_ROWS = 1000
+_QUARTERS = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,14 @@ def measure(reference: Reference, drift: Drift, prediction: Prediction, shape: R
     movement = query.mean(0) - held.mean(0)
     direction = np.mean(probes.precisions, 0) @ movement
     weights = _tilted(held @ direction)
-    replayed, replayed_confidence = _replay(reference, drift)
+    replayed, replayed_confidence, replayed_mix = _replay(reference, drift)
     repaired = prediction
     if (drift.shifted & ~reference.context.categorical).any():
         repaired = reference.predictor.run(drift.repaired()).prediction
     after_repair = repaired.expected_errors(of=prediction)
-    by_shares, share_gap, share_fit = _by_outcome_mix(reference, prediction, held, movement)
+    mix = _outcomes(reference, prediction).mean(0) - _outcomes(
+        reference, reference.prediction
+    ).mean(0)
 
     marginal, growth = drift.marginal, drift.findings.growth
     chance = held.shape[1] * (1 / len(held) + 1 / len(query))
@@ -65,7 +69,7 @@ def measure(reference: Reference, drift: Drift, prediction: Prediction, shape: R
         "confidence_drop": drop,
         "confidence_ratio": (confidence + 0.01) * (error + 0.01) / (held_confidence + 0.01) - 0.01,
         "reweighted": confidence + weights @ (reference.errors - held_expected) / unit,
-        "class_shares": by_shares,
+        **_by_outcome_mix(reference, prediction, held, movement),
         "replay": error + replayed,
         "replay_drop": drop + replayed - replayed_confidence,
         "repair": error + after_repair.mean() / unit - held_confidence,
@@ -73,15 +77,20 @@ def measure(reference: Reference, drift: Drift, prediction: Prediction, shape: R
         "query_rows": np.log(len(query)),
         "skill": 1 - reference.error / (reference.constant_error + 1e-3 * unit),
         "mean_shift": np.log1p(max(0.0, movement @ direction - chance)),
-        "share_gap": share_gap,
-        "share_fit": share_fit,
+        "share_gap": np.abs(mix).sum() / 2,
+        "replay_share_miss": np.abs(mix - replayed_mix).sum() / 2,
+        "replay_confidence_miss": np.log(abs(drop - error - replayed_confidence) + 0.01),
+        "loose_share": (growth > 1).sum() / max(1, drift.changed.sum()),
+        "novel": (marginal.novel * drift.shifted).max(),
         "shifted_share": drift.shifted.mean(),
         "largest_distance": (marginal.distance * drift.shifted).max(),
         "outside": (marginal.outside * drift.shifted).max(),
         "new_gaps": (marginal.new_gaps * drift.shifted).max(),
         "wider": (np.log(marginal.spread.clip(1, 20)) * drift.shifted).max(),
         "narrower": (-np.log(marginal.spread.clip(0.05, 1)) * drift.shifted).max(),
-        "faults": np.log1p(sum(bool(drift.fault(f)) for f in np.flatnonzero(drift.changed))),
+        "faults": np.log1p(
+            sum(bool(drift.fault(f)) for f in np.flatnonzero(drift.changed).tolist())
+        ),
         "probe_growth": np.log(growth.max()),
         "probe_overall": np.log(drift.findings.overall),
         "probe_link_lost": np.nan_to_num(1 - drift.findings.kept).max(),
@@ -100,39 +109,43 @@ def _tilted(score: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _replay(reference: Reference, drift: Drift) -> tuple[float, float]:
-    """The rise in error, and in expected error, when held-out rows are changed like the query."""
+def _replay(reference: Reference, drift: Drift) -> tuple[float, float, np.ndarray]:
+    """The change in error, expected error and predicted mix when held-out rows change like the query."""
     if not drift.changed.any():
-        return 0.0, 0.0
+        return 0.0, 0.0, np.zeros(1)
     rows, rng = reference.sample(_REPLAYED_ROWS), np.random.default_rng([reference.seed, 6])
     x = drift.replay(reference.context.x[reference.held[rows]], np.flatnonzero(drift.changed), rng)
     before, after = reference.prediction[rows], reference.through_folds(x, reference.fold_of[rows])
     rise = after.errors(reference.y[rows]) - reference.errors[rows]
     doubt = after.expected_errors() - before.expected_errors()
-    return rise.mean() / reference.unit, doubt.mean() / reference.unit
+    mix = (_outcomes(reference, after) - _outcomes(reference, before)).mean(0)
+    return rise.mean() / reference.unit, doubt.mean() / reference.unit, mix
+
+
+def _outcomes(reference: Reference, prediction: Prediction) -> np.ndarray:
+    """Probabilities of the classes or, in a regression, of the quarters of the context's values."""
+    if reference.context.classes:
+        return prediction.distribution
+    cuts = [-np.inf, *np.quantile(reference.y, _QUARTERS), np.inf]
+    return np.diff((prediction.distribution[..., None] <= cuts).mean(1))
 
 
 def _by_outcome_mix(
     reference: Reference, prediction: Prediction, held: np.ndarray, movement: np.ndarray
-) -> tuple[float, float, float]:
-    """The error if only the mix of outcomes changed; how far it did; how much that explains.
-
-    A regression's outcomes are cut into quarters for this.
-    """
-    if reference.context.classes:
-        outcome, probabilities = reference.y, prediction.distribution
-        prior = reference.prediction.distribution.mean(0).clip(1e-6)
-    else:
-        cuts = np.quantile(reference.y, [0.25, 0.5, 0.75])
-        outcome = np.searchsorted(cuts, reference.y)
-        probabilities, held_out = (
-            np.diff((p.distribution[..., None] <= [-np.inf, *cuts, np.inf]).mean(1))
-            for p in (prediction, reference.prediction)
-        )
-        prior = held_out.mean(0).clip(1e-6)
-    ratio = estimated_shares(probabilities, prior) / prior
-    weights = reweighted(np.ones((1, len(outcome))), ratio[outcome])[0]
-    implied = weights @ held - held.mean(0)
-    fit = implied @ movement / (np.linalg.norm(implied) * np.linalg.norm(movement) + 1e-9)
-    gap = np.abs(probabilities.mean(0) - prior).sum() / 2
-    return weights @ reference.errors / reference.unit, gap, fit
+) -> dict[str, float]:
+    """The error if only the mix of outcomes changed, and how well that explains the columns."""
+    outcome = reference.y
+    if not reference.context.classes:
+        outcome = np.searchsorted(np.quantile(outcome, _QUARTERS), outcome)
+    before, after = _outcomes(reference, reference.prediction), _outcomes(reference, prediction)
+    prior = before.mean(0).clip(1e-6)
+    by_em = (estimated_shares(after, prior, anchor=5) / prior)[outcome]
+    by_moments = matched_shares(before, outcome, after)[outcome] / np.bincount(outcome)[outcome]
+    implied = np.average(held, 0, by_moments) - held.mean(0)
+    return {
+        "class_shares": np.average(reference.errors, weights=by_em) / reference.unit,
+        "class_moments": np.average(reference.errors, weights=by_moments) / reference.unit,
+        "share_fit": implied
+        @ movement
+        / (np.linalg.norm(implied) * np.linalg.norm(movement) + 1e-9),
+    }

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tabscope.core.errors import counted, quoted
-from tabscope.core.results import Record, amount
+from tabscope.core.results import TASKS, Record, amount
 from tabscope.report import words
 
 _COLOURS = {"reliable": "green", "degraded": "yellow", "unreliable": "red", "cannot_assess": "blue"}
@@ -21,7 +21,9 @@ def text(value: object, style: str = "") -> Text:
 
 def grid(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> Table:
     """Aligned columns of literal text."""
-    table = Table(*map(text, header), box=None, show_header=bool(header), pad_edge=False)
+    table = Table(box=None, show_header=bool(header), pad_edge=False)
+    for name in header:
+        table.add_column(text(name))
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
     for column in table.columns:
@@ -85,3 +87,47 @@ def windows_summary(windows: list[Record]) -> RenderableType:
         reason = window["reason"] or ""
         rows.append((window["index"], _interval(window["estimate"]), seen, alarm, reason))
     return grid(rows, ("window", "estimated error", "observed", "alarm", "reason"))
+
+
+def leaderboard_summary(summary: Record) -> RenderableType:
+    """Per task: each contender's scores, then how often each row beats each column."""
+    parts: list[RenderableType] = []
+    for task in (task for task in TASKS if task in summary):
+        contenders, wins = summary[task]["contenders"], summary[task]["win_rates"]
+        metrics = [name for name in next(iter(contenders.values())) if name != "elo"]
+        rows = [
+            (
+                name,
+                f"{entry['elo']:.0f}",
+                f"{entry[metrics[0]]['mean']:.4f}",
+                *(
+                    "{iqm:.3f} [{low:.3f}, {high:.3f}]".format(**entry[metric])
+                    for metric in metrics
+                ),
+            )
+            for name, entry in contenders.items()
+        ]
+        header = ("", "Elo", f"mean {metrics[0]}", *(f"IQM {metric} [95%]" for metric in metrics))
+        matrix = [(a, *(f"{wins[a][b]:.0%}" * (a != b) for b in contenders)) for a in contenders]
+        title = text(f"{task.capitalize()}, {counted(summary[task]['tables'], 'table')}", "bold")
+        parts += [title, grid(rows, header), "", grid(matrix, ("wins against", *contenders)), ""]
+    return Group(*parts)
+
+
+def calibration_summary(calibration: Record) -> RenderableType:
+    """How a fitted combiner did on tables that it was not fitted on."""
+    rows = [
+        (
+            task,
+            c["tables"],
+            c["queries"],
+            f"{c['error']:.4f}",
+            f"{c['rule_error']:.4f}",
+            f"{c['coverage']:.0%}",
+        )
+        for task, fitted in calibration["tasks"].items()
+        for c in [fitted["checked"]]
+    ]
+    return grid(
+        rows, ("", "tables", "queries", "error on unseen tables", "the fixed rule's", "coverage")
+    )

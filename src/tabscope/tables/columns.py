@@ -14,7 +14,7 @@ from tabscope.tables.table import Table
 
 _ENOUGH_TO_TELL = 20  # under this many cells, all-different values are no sign of an identifier
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|index|uuid)$)|[a-z]I[Dd]$|^Unnamed: 0$")
-_DATE_PARTS = ("month", "dayofweek", "hour")
+_DATE_PARTS = ("month", "day_of_week", "hour")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def decide(table: Table, name: str) -> Column:
         return _single_valued(name, kind, len(distinct), len(values) < len(table.frame))
     if kind == "date":
         parts = tuple(part for part in _DATE_PARTS if np.ptp(_part(distinct, part)))
-        words = ["time", *(part.replace("dayofweek", "weekday") for part in parts)]
+        words = ["time", *(part.replace("day_of_week", "weekday") for part in parts)]
         return Column(
             name, kind, note=f"used as {', '.join(words)}", date_order=order, date_parts=parts
         )

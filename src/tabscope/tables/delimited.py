@@ -117,6 +117,7 @@ def _has_header(grid: pd.DataFrame) -> bool:
     first = grid.iloc[0].str.strip().tolist()
     if len(grid) == 1 or first == [str(index) for index in range(len(first))]:
         return True
+    grid = pd.concat([grid.iloc[:1], grid[~(grid == grid.iloc[0]).all(axis=1)]])  # files joined
     like_data = False
     for _, column in grid.items():
         if not cells.filled(column.iloc[:1])[0]:

@@ -2,14 +2,16 @@
 
 import gzip
 import io
+import json
 import os
 import sys
 import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import arff
 import charset_normalizer
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ from tabscope.core.storage import PathLike
 from tabscope.tables import columns, delimited
 from tabscope.tables.table import ReadOptions, Table, check_size
 
-TableLike = PathLike | pd.DataFrame | np.ndarray | Table
+TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table
 
 MAX_BYTES = 2**30
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -127,10 +129,6 @@ def _contents(path: Path, name: str) -> bytes:
 def _from_text(text: str, suffix: str, name: str, options: ReadOptions) -> Table:
     if suffix not in (".arff", ".jsonl", ".ndjson"):
         return delimited.from_text(text, name, options)
-    import json
-
-    import arff
-
     try:
         if suffix == ".arff":
             content = arff.loads(text)

@@ -1,5 +1,6 @@
 """What the adapters share: where an estimator comes from, and hooks that cannot outlive a run."""
 
+import copy
 import hashlib
 import pickle
 from abc import ABC, abstractmethod
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,7 @@ class LibraryModel(ABC):
     """A model of an outside library: from its hub, from a file, or from the user's estimator."""
 
     name: str
+    regresses = True
     max_classes: int | None = None
     max_context: int | None = None
 
@@ -122,6 +124,12 @@ class LibraryModel(ABC):
             return LibraryPredictor(
                 self, self.fitted(self._templates[classify], context), context, seed
             )
+
+    def independent(self, context: Context) -> tuple[Self, nn.Module]:
+        """A twin with weights of its own, and the network that holds them."""
+        twin = copy.copy(self)
+        twin._templates = {True: self.detached(self.condition(context, 0).estimator)}
+        return twin, twin.network(twin.condition(context, 0).estimator)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -187,6 +195,10 @@ class LibraryModel(ABC):
     @abstractmethod
     def watch(self, estimator: Any, recorder: Recorder) -> AbstractContextManager[None]:
         """Hook the blocks for the length of a ``with``."""
+
+    @abstractmethod
+    def logits(self, network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
 
     @abstractmethod
     def network(self, estimator: Any) -> nn.Module:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from tabdpt import TabDPTClassifier, TabDPTRegressor
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 from tabscope.models.adapters.base import LibraryModel, Recorder, watching
 from tabscope.models.prediction import LEVELS, Prediction
@@ -63,8 +64,13 @@ class Adapter(LibraryModel):
         blocks = estimator.model.transformer_encoder
         return watching(blocks, lambda inputs, update: (inputs[0] + update)[:, 0], recorder)
 
+    def logits(self, network: Any, x: Tensor, y: Tensor) -> Tensor:
+        # It sees only its first features here, where a prediction would see a PCA of them all.
+        padded = functional.pad(x, (0, network.num_features - x.shape[1]))
+        return network(padded[None], y[None], is_cls=True)[:, 0]
+
     def network(self, estimator: Any) -> nn.Module:
-        return estimator.model  # type: ignore[no-any-return]
+        return estimator.model
 
     def members(self, estimator: Any) -> int:
         return _REGRESSOR_MEMBERS if self.own and estimator.mode == "reg" else 1

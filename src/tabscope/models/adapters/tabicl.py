@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tabicl import TabICLClassifier, TabICLRegressor
-from torch import nn
+from torch import Tensor, nn
 
 from tabscope.models.adapters.base import LibraryModel, Recorder, watching
 from tabscope.models.prediction import LEVELS, Prediction
@@ -57,8 +57,14 @@ class Adapter(LibraryModel):
         blocks = estimator.model_.icl_predictor.tf_icl.blocks
         return watching(blocks, lambda _, output: output[0], recorder)
 
+    def logits(self, network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        try:  # only its training pass keeps gradients
+            return network.train()(x[None], y[None])[0]
+        finally:
+            network.eval()
+
     def network(self, estimator: Any) -> nn.Module:
-        return estimator.model_  # type: ignore[no-any-return]
+        return estimator.model_
 
     def members(self, estimator: Any) -> int:
         return sum(map(len, estimator.ensemble_generator_.feature_shuffles_.values()))

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from tabpfn import TabPFNClassifier, TabPFNRegressor
 from tabpfn.base import ModelSpecs
 from tabpfn.constants import ModelVersion
 from tabpfn.inference_config import InferenceConfig
-from torch import nn
+from torch import Tensor, nn
 
 from tabscope.core.errors import InputError
 from tabscope.models.adapters.base import LibraryModel, Recorder, watching
@@ -39,7 +40,6 @@ def _plain(kind: Any, weights: Any, **settings: Any) -> Any:
     return kind(
         model_path=weights,
         n_estimators=1,
-        auto_scale_n_estimators=False,
         inference_config=copy.deepcopy(_RAW_INPUT),
         inference_precision=torch.float32,
         ignore_pretraining_limits=True,
@@ -118,8 +118,11 @@ class Adapter(LibraryModel):
                 "Use fewer rows or columns, or a model with one token per row, such as builtin.",
             )
 
+    def logits(self, network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        return network(x[:, None], y[:, None], task_type="multiclass")[:, 0]
+
     def network(self, estimator: Any) -> nn.Module:
-        return estimator.models_[0]  # type: ignore[no-any-return]
+        return estimator.models_[0]
 
     def members(self, estimator: Any) -> int:
         return len(estimator.ensemble_configs_)
@@ -133,7 +136,8 @@ class Adapter(LibraryModel):
 class CellModel(Adapter):
     """Weights from ``tabscope pretrain``, run by ``TabPFNClassifier``."""
 
-    max_context = 2048
+    regresses = False
+    max_context: int | None = 2048
 
     def __init__(self, name: str, weights: Weights) -> None:
         super().__init__()
@@ -148,6 +152,11 @@ class CellModel(Adapter):
         specs = ModelSpecs(network.tabpfn, network.config, defaults)
         # It was trained on the CPU's column embeddings, and with no temperature.
         return _plain(TabPFNClassifier, specs, softmax_temperature=1.0, device="cpu")
+
+    def independent(self, context: Context) -> tuple[Self, nn.Module]:
+        twin, network = super().independent(context)
+        twin.weights = replace(self.weights, sha256="fine-tuned")
+        return twin, network
 
     def identity(self, estimator: Any) -> Identity:
         return Identity(self.weights.sha256, self.weights.licence)

@@ -64,7 +64,7 @@ class _Marginals:
 
 def _decorrelate(x: Tensor) -> Tensor:
     """The symmetric whitening matrix (B, F, F) of x (B, F, N), shrunk more when rows are few."""
-    _, columns, rows = x.shape
+    rows = x.shape[2]
     values, vectors = torch.linalg.eigh((x @ x.mT / rows).double())
     used = (x != 0).any(-1).sum(-1, keepdim=True)
     return (vectors * (values + 0.01 + 0.5 * used / rows).rsqrt()[:, None] @ vectors.mT).float()

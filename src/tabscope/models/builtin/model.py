@@ -1,6 +1,7 @@
 """The row network as a ``Model``."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,12 +42,23 @@ class RowModel:
 
     name: str
     weights: Weights
+    regresses: bool = True
     max_classes: int | None = MAX_CLASSES
     max_context: int | None = MAX_CONTEXT
 
     def condition(self, context: Context, seed: int) -> "RowPredictor":
         """Read the context once."""
         return RowPredictor(self, context)
+
+    def independent(self, context: Context) -> tuple["RowModel", torch.nn.Module]:
+        """A twin with weights of its own, and the network that holds them."""
+        network = copy.deepcopy(self.weights.network)
+        return replace(self, weights=Weights(network, "fine-tuned", self.weights.licence)), network
+
+    def logits(self, network: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
+        numbers = torch.zeros(1, x.shape[1], dtype=torch.bool)
+        return network(x[None], y[None], numbers, y.max().long()[None] + 1)[0][0]
 
 
 class RowPredictor:

@@ -1,0 +1,27 @@
+"""Every speed figure in docs/benchmarks.md. Run it through ``make bench``, on a quiet machine.
+
+Name parts to run only those: ``python benchmarks/run.py barcode scale``.
+"""
+
+import sys
+
+import audits
+import engine
+
+PARTS = {
+    "barcode": engine.barcode,
+    "scale": engine.scale,
+    "states": engine.states,
+    "real": engine.real_states,
+    "threads": engine.threads,
+    "approximate": engine.approximate,
+    "audit": audits.against_predict,
+    "large": audits.large,
+    "cold": audits.cold,
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        print(f"\n{PARTS[name].__doc__}")
+        for line in PARTS[name]():
+            print(f"  {line}", flush=True)

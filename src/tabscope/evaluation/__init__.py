@@ -1,0 +1,1 @@
+"""Scores on labelled tables: of models against rivals, and of error estimates against the truth."""

@@ -1,0 +1,45 @@
+"""One contender on one table."""
+
+import numpy as np
+from sklearn.metrics import r2_score, roc_auc_score
+
+from tabscope.core.results import Record
+from tabscope.evaluation import datasets
+from tabscope.evaluation.rivals import rival_prediction
+from tabscope.models import Model, Prediction, condition
+
+METRICS = {"classification": ("auc", "accuracy", "log_loss"), "regression": ("r2", "correlation")}
+ROWS = 1500
+
+
+def scores(prediction: Prediction, y: np.ndarray) -> dict[str, float]:
+    """AUC (each class against the rest), accuracy and log loss; or R² and Pearson's correlation."""
+    if prediction.mean is not None:
+        varies = prediction.mean.std() > 0 and y.std() > 0
+        correlation = float(np.corrcoef(prediction.mean, y)[0, 1]) if varies else 0.0
+        return {"r2": r2_score(y, prediction.mean), "correlation": correlation}
+    # A class that the context lacks is numbered -1, and gets this column of zeros.
+    padded = Prediction(np.pad(prediction.distribution, ((0, 0), (0, 1))))
+    classes = np.unique(y).astype(int)
+    aucs = [roc_auc_score(y == c, padded.distribution[:, c]) for c in classes if len(classes) > 1]
+    return {
+        "auc": float(np.mean(aucs or [0.5])),
+        "accuracy": 1 - float(prediction.errors(y).mean()),
+        "log_loss": float(padded.losses(y).mean()),
+    }
+
+
+def score_table(source: str, contender: Model | str, seed: int = 0, rows: int = ROWS) -> Record:
+    """Score a model, or a rival by name, on up to ``rows`` rows: two thirds context, one third query."""
+    table, target = datasets.labelled_table(source)
+    order = datasets.dealt(
+        target.encode(table), bool(target.classes), rng := np.random.default_rng(seed)
+    )
+    order = order[:rows]
+    cut = len(order) * 2 // 3
+    context, x, y = datasets.split(table, target, rng.permutation(order[:cut]), order[cut:])
+    if isinstance(contender, str):
+        prediction = rival_prediction(contender, context, x, seed)
+    else:
+        prediction = condition(contender, context, seed).run(x).prediction
+    return {"task": target.task, "classes": context.classes, **scores(prediction, y)}

@@ -1,0 +1,95 @@
+"""Summaries over tables, with their uncertainty."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+ELO_ANCHOR = 1000.0
+_RESAMPLES = 2000
+
+
+def interquartile_mean(values: np.ndarray, axis: int = -1) -> Any:
+    """The mean of the middle half."""
+    return stats.trim_mean(values, 0.25, axis=axis)
+
+
+def with_interval(
+    values: Any, statistic: Callable[..., Any] = np.mean
+) -> tuple[float, float, float]:
+    """A statistic of independent values, and its 95% percentile bootstrap interval."""
+    values = np.asarray(values, float)
+    centre = float(statistic(values))
+    if len(values) < 2 or np.ptp(values) == 0:
+        return centre, centre, centre
+    found = stats.bootstrap(
+        (values,), statistic, n_resamples=_RESAMPLES, method="percentile", rng=0
+    )
+    return centre, float(found.confidence_interval.low), float(found.confidence_interval.high)
+
+
+def win_rates(scores: pd.DataFrame) -> pd.DataFrame:
+    """From scores (tables, contenders): how often each row's contender beats each column's."""
+    lead = scores.to_numpy()[:, :, None] - scores.to_numpy()[:, None, :]
+    return pd.DataFrame((np.sign(lead).mean(0) + 1) / 2, scores.columns, scores.columns)
+
+
+def elo(scores: pd.DataFrame, anchor: str) -> pd.Series:
+    """Bradley-Terry ratings on the Elo scale, with ``anchor`` at 1,000.
+
+    Each pair is given one imagined draw, so that a contender that always wins stays finite.
+    """
+    games = len(scores) + 1
+    wins = (win_rates(scores) * len(scores) + 0.5).to_numpy().sum(1)
+    strength = np.ones(len(wins))
+    for _ in range(2000):
+        strength = wins / (games / (strength[:, None] + strength)).sum(1)
+        strength /= strength.mean()
+    ratings = pd.Series(400 * np.log10(strength), scores.columns)
+    return ratings - ratings[anchor] + ELO_ANCHOR
+
+
+def _rank_correlation(x: np.ndarray, y: np.ndarray, *controls: np.ndarray) -> Any:
+    """Along the last axis, after removing from both what the controls' ranks explain."""
+    ranks = [stats.rankdata(values, axis=-1) for values in (*controls, x, y)]
+    ranks = [values - values.mean(-1, keepdims=True) for values in ranks]
+    for _ in controls:
+        unit = np.nan_to_num(_unit(ranks.pop(0)))
+        ranks = [r - unit * (unit * r).sum(-1, keepdims=True) for r in ranks]
+    return (_unit(ranks[0]) * _unit(ranks[1])).sum(-1)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    """Vectors of length 1, or NaN where only rounding error is left of one."""
+    length = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(length > 1e-9, length, np.nan)
+
+
+def spearman(x: Any, y: Any, *controls: Any) -> tuple[float, float, float]:
+    """Spearman's ρ, partial if there are controls, and its 95% bootstrap interval.
+
+    It is NaN if either side is constant.
+    """
+    columns = np.array([x, y, *controls], float)
+    if columns.shape[1] < 3 or not np.isfinite(rho := _rank_correlation(*columns)):
+        return np.nan, np.nan, np.nan
+    picks = np.random.default_rng(0).integers(
+        columns.shape[1], size=(_RESAMPLES // 2, columns.shape[1])
+    )
+    again = _rank_correlation(*columns[:, picks])
+    low, high = np.quantile(again[np.isfinite(again)], [0.025, 0.975])
+    return float(rho), float(low), float(high)
+
+
+def cohens_d(first: Any, second: Any) -> float:
+    """How far the second group's mean lies above the first's, in pooled standard deviations."""
+    groups = [np.asarray(group, float) for group in (first, second)]
+    squares = sum(np.square(group - group.mean()).sum() for group in groups)
+    freedom = sum(map(len, groups)) - 2
+    return (
+        float((groups[1].mean() - groups[0].mean()) / np.sqrt(squares / freedom))
+        if squares
+        else np.nan
+    )

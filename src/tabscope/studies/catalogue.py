@@ -1,0 +1,14 @@
+"""Every study, by name."""
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.studies import backtest, topology
+from tabscope.studies.study import Study
+
+STUDIES = {study.name: study for study in (backtest.STUDY, *topology.STUDIES)}
+
+
+def find_study(name: str) -> Study:
+    """The study of this name."""
+    if name not in STUDIES:
+        raise InputError(f"There is no study {name!r}. Choose from {quoted(STUDIES, most=30)}.")
+    return STUDIES[name]

@@ -1,0 +1,128 @@
+"""A study and its folder: ``results.csv``, ``study.json``, ``index.html`` and ``runs/``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tabscope.core.errors import InputError
+from tabscope.core.results import Record
+from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.core.version import __version__
+from tabscope.report.sections import Section, study_page
+from tabscope.report.spreadsheet import table_bytes
+from tabscope.studies.runner import FORMAT, Job, RunStore, plain, run_jobs, weights_hash
+
+RESULTS, DESCRIPTION, PAGE = "results.csv", "study.json", "index.html"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the command line chooses."""
+
+    models: tuple[str, ...] = ("builtin",)
+    quick: bool = False
+    data: Path | None = None
+    seed: int = 0
+    seeds: int | None = None
+    calibration: Path | None = None
+    nannyml: str | None = None
+
+    def seed_range(self, default: int) -> range:
+        """The seeds of a study whose full preset has ``default`` of them."""
+        return range(self.seed, self.seed + (self.seeds or (1 if self.quick else default)))
+
+    def hashed_models(self) -> list[tuple[str, str, str]]:
+        """Each model's spec, its name in results, and its weights' hash."""
+        names = [
+            Path(spec).name
+            if ":" not in spec
+            else f"{spec.partition(':')[0]}:{Path(spec.partition(':')[2]).name}"
+            for spec in self.models
+        ]
+        names = [
+            name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)
+        ]
+        return [
+            (spec, name, weights_hash(spec)) for spec, name in zip(self.models, names, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A grid of jobs, and the page that their records make."""
+
+    name: str
+    title: str
+    grid: Callable[[Setup], list[Job]]
+    sections: Callable[[pd.DataFrame], list[Section]]
+
+
+def _description(study: Study, out: Path) -> Record:
+    description = read_versioned(out / DESCRIPTION, FORMAT)
+    if description.get("study") != study.name:
+        raise InputError(
+            f"{out} holds the study {description.get('study')!r}. Choose another folder."
+        )
+    return description
+
+
+def read_results(out: Path) -> pd.DataFrame:
+    """A study's records."""
+    try:
+        text = {"table": str, "model": str, "target": str}
+        return pd.read_csv(
+            out / RESULTS,
+            dtype=text,
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {out / RESULTS}: {error}") from error
+
+
+def run_study(
+    study: Study, setup: Setup, out: Path, processes: int = -1, scheduler: str | None = None
+) -> None:
+    """Run whatever the folder lacks, then write the results and the page."""
+    jobs = study.grid(setup)
+    if (out / DESCRIPTION).exists():
+        _description(study, out)
+    elif (out / RESULTS).exists() or (out / PAGE).exists():
+        raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
+    store = RunStore(out / "runs")
+    if (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
+        for key, rows in read_results(out).groupby("run"):
+            if store.get(str(key)) is None:
+                kept = rows.drop(
+                    columns=["run", *_description(study, out)["labels"]], errors="ignore"
+                )
+                store.put(
+                    str(key), [{n: plain(v) for n, v in r.items()} for r in kept.to_dict("records")]
+                )
+    results = pd.DataFrame(run_jobs(jobs, store, processes, scheduler))
+    description = {
+        "format": FORMAT,
+        "study": study.name,
+        "preset": "quick" if setup.quick else "full",
+        "tabscope": __version__,
+        "weights": {name: digest for _, name, digest in setup.hashed_models()},
+        "runs": len(jobs),
+        "labels": sorted({label for job in jobs for label in job.labels}),
+    }
+    write_files(
+        {
+            out / DESCRIPTION: json_bytes(description),
+            out / RESULTS: table_bytes(results, out / RESULTS),
+        }
+    )
+    redraw(study, out)
+
+
+def redraw(study: Study, out: Path) -> None:
+    """Draw the page from the stored results alone."""
+    description = _description(study, out)
+    page = study_page(study.title, description, study.sections(read_results(out)))
+    write_files({out / PAGE: page.encode()})

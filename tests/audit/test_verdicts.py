@@ -1,0 +1,135 @@
+"""Queries that have gone wrong in known ways."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tabscope
+
+
+@pytest.fixture
+def audit(loans):
+    def run(query=lambda q: q, context=lambda c: c, target="default", **options):
+        return tabscope.audit(
+            context(loans(400)), target, query(loans(250, 1)), **options
+        ).to_dict()
+
+    return run
+
+
+def codes(data):
+    return {flag["code"]: flag for flag in data["flags"]}
+
+
+def test_a_sound_query_is_reliable_and_raises_no_flag(audit):
+    data = audit()
+    assert (data["verdict"], data["flags"]) == ("reliable", [])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda q: q["income"] / 1000,
+        lambda q: q["income"] * 12,
+        lambda q: 0 * q["income"],
+        lambda q: q["income"].to_numpy()[::-1],
+    ],
+    ids=["in thousands", "per year", "zeroed", "shuffled"],
+)
+def test_a_broken_column_is_degraded_named_first_and_estimated(audit, change):
+    data = audit(lambda q: q.assign(income=change(q)))
+    assert (data["verdict"], data["attribution"]["columns"][0]["name"]) == ("degraded", "income")
+    assert "'income'" in data["reasons"][0]
+    truth = data["observed"]["value"]
+    assert abs(data["estimate"]["value"] - truth) < 0.6 * abs(
+        data["baselines"]["cross_validation"] - truth
+    )
+
+
+def test_a_broken_column_that_does_not_matter_is_only_mentioned(audit):
+    data = audit(lambda q: q.assign(age=0))
+    assert data["verdict"] == "reliable"
+    assert any("'age' has one value" in reason for reason in data["reasons"])
+
+
+def test_an_easier_population_is_not_degraded(loans):
+    rich = loans(1000, 1).query("income > 45000")
+    data = tabscope.audit(loans(400), "default", rich).to_dict()
+    assert data["verdict"] == "reliable"
+    assert data["estimate"]["value"] < data["baselines"]["cross_validation"] - 0.02
+
+
+@pytest.mark.parametrize("target", ["default", "spending"])
+def test_shuffled_labels_are_unreliable(audit, target):
+    data = audit(context=lambda c: c.assign(**{target: c[target].to_numpy()[::-1]}), target=target)
+    assert data["verdict"] == "unreliable"
+
+
+def test_limits_are_the_users_to_set(audit):
+    assert audit(max_error=0.02)["verdict"] == "degraded"
+    with pytest.raises(tabscope.InputError, match=r"for 5%, give 0\.05"):
+        audit(max_error=5)
+
+
+def test_few_distinct_rows_cannot_be_assessed(audit):
+    assert audit(lambda q: pd.concat([q[:5]] * 40))["verdict"] == "cannot_assess"
+
+
+def test_what_flatters_an_audit_is_flagged_and_said_first(audit, loans):
+    overlap = audit(lambda q: pd.concat([q[:200], loans(400)[:30]]))
+    assert codes(overlap)["overlap"]["rows"] == list(range(200, 230))
+    leak = audit(*[lambda t: t.assign(loss=(t["default"] == "yes") * t["debt"])] * 2)
+    assert codes(leak)["target_leak"]["columns"] == ["loss"]
+    assert "gives the target away" in leak["reasons"][0]
+    twice = tabscope.audit(pd.concat([loans(150)] * 3), "default").to_dict()
+    assert codes(twice).keys() & {"duplicates", "overlap"} == {"duplicates"}
+
+
+def test_untidy_tables_run_with_a_flag_each(audit):
+    def query(q):
+        q = q.astype({"debt": object}).assign(income=np.nan, branch=1)
+        q.loc[3, "debt"], q.loc[4, "debt"], q.loc[5, "region"] = "n.k.", np.inf, "West"
+        return q.iloc[:, ::-1]
+
+    data = audit(query, lambda c: c.assign(default=[None, "odd", *c["default"][2:]]))
+    found = {code: (flag["columns"], flag["rows"]) for code, flag in codes(data).items()}
+    assert found.items() >= {
+        "empty_in_query": (["income"], []),
+        "unparsed": (["debt"], [3, 4]),
+        "unseen_category": (["region"], [5]),
+        "no_label": (["default"], [0]),
+        "rare_class": (["default"], [1]),
+        "extra_columns": (["branch"], []),
+        "reordered_columns": ([], []),
+    }.items()  # fmt: skip
+    assert data["verdict"] == "degraded"
+
+
+def test_groups_expose_a_model_that_only_recognises_customers():
+    rng = np.random.default_rng(0)
+    customer = np.arange(480) // 8
+    x = rng.standard_normal((60, 4))[customer] + 0.02 * rng.standard_normal((480, 4))
+    table = pd.DataFrame(x).assign(customer=customer, y=rng.integers(2, size=60)[customer])
+    assert tabscope.audit(table, ignore="customer").estimate["value"] < 0.1
+    grouped = tabscope.audit(table, group="customer")
+    assert (grouped.verdict, grouped.estimate["value"] > 0.25) == ("unreliable", True)
+
+
+def test_time_holds_out_the_latest_rows(loans):
+    table = loans(200).assign(
+        day=pd.date_range("2024-01-01", periods=200)[::-1].strftime("%d/%m/%Y")
+    )
+    result = tabscope.audit(table, "default", time="day")
+    assert result.predictions["row"].tolist() == list(range(50))
+    assert result.to_dict()["provenance"]["settings"]["folds"] == "time"
+
+
+def test_the_long_tail_of_a_category_is_not_drift(audit):
+    def with_job(table):
+        return table.assign(
+            job=[f"job{n}" for n in np.random.default_rng(len(table)).zipf(1.35, len(table))]
+        )
+
+    data = audit(with_job, with_job)
+    assert len(codes(data)["unseen_category"]["rows"]) > 30
+    assert not any(column["changed"] for column in data["attribution"]["columns"])

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tabscope.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def penguins():
+    return ROOT / "examples" / "penguins.csv"
+
+
+def _loans(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    income = np.exp(rng.normal(10.5, 0.5, rows)).round(2)
+    debt = (0.3 + 0.1 * rng.standard_normal(rows)).round(3)
+    region = rng.choice(["North", "South", "East"], rows)
+    risk = -5 * np.log(income / 36000) + 12 * (debt - 0.3) + 1.0 * (region == "South")
+    return pd.DataFrame(
+        {
+            "income": income,
+            "spending": (income * np.exp(rng.normal(-1, 0.3, rows))).round(2),
+            "debt": debt,
+            "region": region,
+            "age": rng.integers(20, 70, rows),
+            "default": np.where(risk + rng.logistic(size=rows) > 1, "yes", "no"),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def loans():
+    """A maker of credit tables, in which income matters most and age not at all."""
+    return _loans
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line in this process. Gives the exit status, the output and the errors."""
+
+    def command(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return command

@@ -1,0 +1,29 @@
+"""The published weights, wherever their hub can be reached."""
+
+import numpy as np
+import pytest
+from huggingface_hub import errors
+from sklearn.datasets import load_breast_cancer
+
+from tabscope import InputError
+from tabscope.models import Capture, Context, condition, load_model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["tabpfn", "tabicl", "tabdpt"])
+def test_published_weights_learn_and_are_captured_unchanged(name):
+    x, y = load_breast_cancer(return_X_y=True)
+    try:
+        predictor = condition(load_model(name), Context.of_numbers(x[::3, :10], y[::3], 2), 0)
+    except InputError as error:
+        if isinstance(error.__cause__, errors.LocalEntryNotFoundError | errors.HfHubHTTPError):
+            pytest.skip(f"the weights of {name} cannot be downloaded")
+        raise
+    trace = predictor.run(x[1::3, :10], Capture())
+    assert trace.prediction.errors(y[1::3]).mean() < 0.12
+    np.testing.assert_array_equal(
+        trace.prediction.distribution, predictor.run(x[1::3, :10]).prediction.distribution
+    )
+    if name == "tabpfn":
+        assert predictor.passes[0].estimator.configs_[0].features_per_group == 1
+        assert trace.states.shape == (12, 190, 192)

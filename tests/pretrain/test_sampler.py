@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from tabscope.pretrain.corpus import CorpusTable
+from tabscope.pretrain.sampler import Sampler
+from tabscope.pretrain.settings import SamplerSettings
+
+
+def sampler(rows=2000, **settings):
+    values = np.random.default_rng(0).standard_normal((rows, 10)).astype("f4")
+    return Sampler(
+        [CorpusTable("t", values, np.zeros(10, bool))], SamplerSettings(**settings), 0
+    ), values
+
+
+def tasks(source, count=150, width=4):
+    noise = np.random.default_rng(0)
+    return [source.task(noise, 40, 70, width) for _ in range(count)]
+
+
+def test_any_column_is_the_target_and_never_its_own_feature():
+    drawn = tasks(sampler(synthetic_share=0, nuisance_share=0)[0])
+    assert {task.origin[1] for task in drawn} == set(range(10))
+    assert all(
+        target not in features and len(features) == 4
+        for _, target, features in (t.origin for t in drawn)
+    )
+    assert {bool(task.classes) for task in drawn} == {True, False}
+    assert all(set(task.y) == set(range(task.classes)) for task in drawn if task.classes)
+
+
+def test_the_shares_of_synthetic_targets_and_nuisance_columns():
+    drawn = tasks(sampler(synthetic_share=0.3, nuisance_share=1)[0], 300, width=8)
+    assert np.mean([task.origin[1] == -1 for task in drawn]) == pytest.approx(0.3, abs=0.08)
+    assert np.mean([len(task.origin[2]) for task in drawn]) < 6
+    assert {task.x.shape for task in drawn} == {(70, 8)}
+
+
+def test_a_cap_fixes_the_tasks_and_not_their_rows():
+    drawn = tasks(sampler(max_tasks=5, synthetic_share=0)[0])
+    assert len({task.origin for task in drawn}) == 5
+    assert len({float(np.nansum(np.abs(task.x))) for task in drawn}) == len(drawn)
+
+
+def test_neighbour_contexts_are_tighter():
+    spread = [
+        np.mean(
+            [
+                np.nanstd(t.x, 0)
+                for t in tasks(
+                    sampler(neighbour_share=s, synthetic_share=0, nuisance_share=0)[0], 30
+                )
+            ]
+        )
+        for s in (0, 1)
+    ]
+    assert spread[1] < 0.6 * spread[0]
+
+
+def test_a_short_table_never_puts_a_row_on_both_sides():
+    for task in tasks(sampler(rows=50, synthetic_share=0, nuisance_share=0)[0], 30):
+        assert not np.isin(task.x[40:, 0], task.x[:40, 0]).any()
+
+
+def test_a_batch_follows_from_the_seed_the_step_and_the_process():
+    first, again, later, other = (
+        sampler()[0].batch(*at, 0.5, 500, False) for at in ((3, 0), (3, 0), (4, 0), (3, 1))
+    )
+    np.testing.assert_array_equal(first.x, again.x)
+    assert not np.array_equal(first.y, later.y)
+    assert not np.array_equal(first.y, other.y)

@@ -1,0 +1,166 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from checkpoints import checkpoint
+
+import tabscope
+from tabscope import synthetic
+from tabscope.models import Context, condition, load_model
+from tabscope.pretrain import trainer
+from tabscope.pretrain.finetuning import fine_tuned
+from tabscope.pretrain.objective import task_losses
+
+SMALL = """size = 1
+tokens_per_step = 300
+checkpoint_seconds = {seconds}
+{more}
+[sampler]
+max_context = 64
+"""
+
+
+@pytest.fixture
+def arguments(tmp_path, make_table):
+    make_table().to_csv(tmp_path / "table.csv", index=False)
+
+    def make(out, steps, more="", seconds=60):
+        (tmp_path / "small.toml").write_text(SMALL.format(more=more, seconds=seconds))
+        files = [
+            tmp_path / "table.csv",
+            "--config",
+            tmp_path / "small.toml",
+            "--out",
+            tmp_path / out,
+        ]
+        return ["pretrain", *map(str, files), "--steps", str(steps)]
+
+    return make
+
+
+def digest(folder):
+    return json.loads((folder / "model.json").read_text())["sha256"]
+
+
+def test_training_on_one_table_teaches_another(run, arguments, tmp_path):
+    task, errors = synthetic.make("sphere", 2), []
+    for steps in (0, 150):
+        assert run(*arguments(f"run{steps}", steps))[0] == 0
+        classifier = tabscope.Classifier(tmp_path / f"run{steps}").fit(
+            task.x_context, task.y_context
+        )
+        errors.append(
+            synthetic.reliability(task, classifier.predict_proba(task.x_query)[:, 1])["bayes_error"]
+        )
+    assert errors[0] > 0.4 > 0.2 > errors[1]
+    assert len(pd.read_csv(tmp_path / "run150" / "curve.csv")) == 150
+
+
+@pytest.mark.parametrize("architecture", ["row", "cell"])
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    run, arguments, tmp_path, monkeypatch, architecture
+):
+    more = f"architecture = '{architecture}'"
+    run(*arguments("whole", 8, more))
+    losses, calls = trainer._losses, iter(range(99))
+
+    def failing(*given):
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+        return losses(*given)
+
+    monkeypatch.setattr(trainer, "_losses", failing)
+    assert run(*arguments("broken", 8, more, seconds=0))[0] == 130
+    assert run(*arguments("broken", 8, more), "--resume")[0] == 0
+    assert next(calls) == 9
+    assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
+    assert load_model(tmp_path / "broken").regresses == (architecture == "row")
+
+
+@pytest.mark.slow
+def test_a_killed_process_resumes_to_the_same_weights(arguments, tmp_path):
+    def command(out):
+        return [sys.executable, "-m", "tabscope", *arguments(out, 40, seconds=0), "--resume"]
+
+    subprocess.run(command("whole"), check=True)
+    with subprocess.Popen(command("killed")) as process:
+        while not (tmp_path / "killed" / "curve.svg").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGKILL)
+    assert not (tmp_path / "killed" / "model.json").exists()
+    subprocess.run(command("killed"), check=True)
+    assert digest(tmp_path / "killed") == digest(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("architecture", ["row", pytest.param("cell", marks=pytest.mark.slow)])
+def test_two_processes_train_one_model(run, arguments, tmp_path, architecture):
+    more = f"architecture = '{architecture}'"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    loopback = [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    subprocess.run(
+        [*torchrun, *loopback, "-m", "tabscope", *arguments("two", 6, more)],
+        check=True,
+        timeout=300,
+    )
+    run(*arguments("one", 6, more))
+    assert json.loads((tmp_path / "two" / "model.json").read_text())["processes"] == 2
+    assert digest(tmp_path / "two") != digest(tmp_path / "one")
+    assert "number of processes" in run(*arguments("two", 6, more), "--resume")[2]
+
+
+def test_a_run_is_never_overwritten_unasked(run, arguments, tmp_path):
+    run(*arguments("run", 2))
+    before = digest(tmp_path / "run")
+    assert "already holds a run" in run(*arguments("run", 3))[2]
+    assert "other values of: steps" in run(*arguments("run", 3), "--resume")[2]
+    assert digest(tmp_path / "run") == before
+    assert run(*arguments("run", 3), "--overwrite")[0] == 0
+    assert digest(tmp_path / "run") != before
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("sise = 3", "'sise' is wrong"),
+        ("= 3", "Cannot read the settings"),
+        ("[corpus]\nmin_features = 50", "No table is left"),
+    ],
+)
+def test_bad_settings(run, arguments, tmp_path, more, message):
+    status, _, errors = run(*arguments("run", 2, more))
+    assert (status, message in errors, (tmp_path / "run").exists()) == (2, True, False)
+
+
+def test_the_losses_worked_by_hand():
+    logits, quantiles = torch.zeros(2, 1, 10), torch.tensor([[[0.0, 0.0]], [[0.0, 3.0]]])
+    losses = task_losses(logits, quantiles, torch.tensor([[2.0], [1.0]]), torch.tensor([3, 0]))
+    assert losses.tolist() == pytest.approx([np.log(3), 4 * (0.25 * 1 + 0.25 * 2) / 2])
+
+
+@pytest.mark.parametrize("name", ["builtin", "builtin-cell", "tabpfn_v3", "tabicl", "tabdpt"])
+def test_fine_tuning_moves_a_twin_and_leaves_the_model(tmp_path, name):
+    model = load_model(name if name.startswith("builtin") else checkpoint(tmp_path, name))
+    task = synthetic.make("circle", 2, n_context=80, n_query=20)
+    context = Context.of_numbers(task.x_context, task.y_context, 2)
+
+    def predicted(by):
+        return condition(by, context, 0).run(task.x_query).prediction.distribution
+
+    before = predicted(model)
+    twin, moved = fine_tuned(model, context, 0, steps=2)
+    assert moved > 1e-5
+    assert np.abs(predicted(twin) - before).max() > 1e-5
+    np.testing.assert_array_equal(predicted(model), before)

@@ -1,0 +1,113 @@
+import io
+import json
+import urllib.request
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.utils import Bunch
+
+from tabscope.evaluation import datasets, fitting, published, statistics
+from tabscope.evaluation.scores import scores
+from tabscope.evaluation.shifts import SHIFTS, Pool
+from tabscope.models import Context, Prediction
+
+
+def test_elo_and_win_rates():
+    results = pd.DataFrame(
+        {"forest": np.zeros(1000), "better": np.repeat([1, -1], [760, 240]), "same": 0}
+    )
+    assert statistics.win_rates(results).loc["better", "forest"] == 0.76
+    expected = {"forest": 1000, "better": 1000 + 400 * np.log10(0.76 / 0.24), "same": 1000}
+    assert statistics.elo(results, "forest").to_dict() == pytest.approx(expected, abs=1)
+
+
+def test_interquartile_mean_and_its_interval():
+    centre, low, high = statistics.with_interval(
+        [-99, 1, 2, 3, 4, 5, 6, 99], statistics.interquartile_mean
+    )
+    assert low < centre == 3.5 < high
+
+
+def test_partial_rank_correlation_matches_the_textbook_formula():
+    rng = np.random.default_rng(0)
+    z = rng.integers(6, size=80)
+    x, y = z + rng.standard_normal((2, 80))
+    (_, xy, xz), (_, _, yz), _ = stats.spearmanr(np.column_stack([x, y, z])).statistic
+    assert statistics.spearman(x, y)[0] == pytest.approx(xy)
+    assert statistics.spearman(x, y, z)[0] == pytest.approx(
+        (xy - xz * yz) / np.sqrt((1 - xz**2) * (1 - yz**2))
+    )
+    assert np.isnan(statistics.spearman(z, y, z)[0])
+    assert statistics.cohens_d([1, 2, 3], [3, 4, 5]) == 2
+
+
+def test_scores_count_a_class_that_the_context_lacks_as_missed():
+    found = scores(Prediction(np.array([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]])), np.array([0, 1, -1]))
+    assert (found["auc"], found["accuracy"]) == pytest.approx((2.5 / 3, 2 / 3))
+
+
+def calibrated_model(rows, share, seed):
+    rng = np.random.default_rng(seed)
+    y = 1 * (rng.random(rows) < share)
+    p = 1 / (1 + np.exp(-2 * rng.normal(2 * y - 1) - np.log(0.2 / 0.8)))
+    return Prediction(np.column_stack([1 - p, p])), y
+
+
+def test_published_estimates_are_right_where_their_assumptions_hold():
+    (held, y), (same, same_y), (moved, moved_y) = (
+        calibrated_model(4000, s, i) for i, s in enumerate((0.2, 0.2, 0.7))
+    )
+    estimates = [published.atc(held, y, same), published.pape(held, y, same, np.full(4000, 0.5))]
+    assert estimates == pytest.approx([same.errors(same_y).mean()] * 2, abs=0.015)
+    assert published.prior_corrected(held, moved) == pytest.approx(
+        moved.errors(moved_y).mean(), abs=0.02
+    )
+    sure_of_one_class = Prediction(np.tile([1.0, 0.0], (100, 1)))
+    assert published.cot(y, sure_of_one_class) == pytest.approx(y.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("kind", SHIFTS)
+def test_a_shift_changes_the_columns_it_names_and_leaves_the_pool(kind):
+    x = np.random.default_rng(0).standard_normal((700, 5))
+    y = 1 * (x[:, 3] > 0)
+    pool = Pool(Context.of_numbers(x[:200], y[:200], 2), x[200:].copy(), y[200:], 100, 0)
+    query = SHIFTS[kind](pool, np.random.default_rng(1))
+    assert (pool.x == x[200:]).all()
+    intact = [column for column in range(5) if np.isin(query.x[:, column], x[:, column]).all()]
+    assert set(range(5)) - set(intact) == set(query.touched if kind != "shuffled" else ())
+    assert kind != "rescaled_top" or query.touched == [3]
+
+
+def test_the_combiner_learns_which_candidate_to_believe_and_covers():
+    rng = np.random.default_rng(0)
+    cue, first, second = rng.integers(2, size=1200), *rng.uniform(0.1, 0.4, (2, 1200))
+    truth = np.where(cue, second, first) + rng.normal(0, 0.04, 1200)
+    about = {"task": "classification", "shift": "any", "inverse_rows": 1e-3}
+    records = pd.DataFrame(
+        {"cross_validation": first, "other": second, "cue": cue, "truth": truth, **about}
+    )
+    combiner = fitting.fit_combiner(records[:600], ["cross_validation", "other"], ["cue"])
+    unseen = fitting.estimated(records[600:], type(combiner).from_record(combiner.to_record()))
+    assert (unseen["value"] - unseen["truth"]).abs().mean() < 0.036
+    assert unseen["covered"].mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_fetching_a_suite_sorts_its_tables_by_task_and_skips_those_it_has(tmp_path, monkeypatch):
+    listing, fetched = json.dumps({"study": {"data": {"data_id": ["3", "6"]}}}), []
+
+    def fetch_openml(data_id, as_frame):
+        fetched.append(data_id)
+        target = pd.Series([1.5, 2.5] if data_id == 3 else ["a", "b"], name="y")
+        return Bunch(data=pd.DataFrame({"x": [1, 2]}), target=target)
+
+    monkeypatch.setattr(urllib.request, "urlopen", lambda *_, **__: io.StringIO(listing))
+    monkeypatch.setattr(datasets.datasets, "fetch_openml", fetch_openml)
+    for _ in range(2):
+        datasets.fetch_suite("tabarena", tmp_path)
+    assert fetched == [3, 6]
+    assert (
+        datasets.labelled_table(str(tmp_path / "regression" / "openml_3.parquet"))[1].task
+        == "regression"
+    )

@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tabscope import InputError
+from tabscope.tables import Preparation, Target, load
+
+
+def table(**columns):
+    return load(pd.DataFrame(columns), "the table")
+
+
+def test_kinds_and_what_is_left_out():
+    rows = np.arange(40)
+    context = table(
+        amount=[f"{v / 7:.2f}" for v in rows],
+        colour=["red", "Blue"] * 20,
+        when=pd.date_range("2024-01-01", periods=40),
+        serial=rows[::-1] + 1000,
+        code=[f"X{v}" for v in rows],
+        remark=[f"the customer called {v} times" for v in rows],
+        same=1,
+        nothing=None,
+        flag=rows % 3 == 0,
+    )
+    found = {
+        r["name"]: (r["kind"], r["used"], r["note"][:13])
+        for r in Preparation.fit(context).records()
+    }
+    assert found == {
+        "amount": ("number", True, ""),
+        "colour": ("category", True, "2 values"),
+        "when": ("date", True, "used as time,"),
+        "serial": ("number", False, "an identifier"),
+        "code": ("text", False, "an identifier"),
+        "remark": ("text", False, "free text"),
+        "same": ("number", False, "constant"),
+        "nothing": ("category", False, "empty in the "),
+        "flag": ("category", True, "2 values"),
+    }
+
+
+def test_the_context_decides_and_the_query_follows():
+    preparation = Preparation.fit(table(net_pay=[1.5, 2, 3], grade=["Yes", "1", "no"]))
+    query = table(
+        extra=0, GRADE=["yes ", "1.0", "maybe", "NA"], **{"Net Pay": ["4", "oops", "inf", ""]}
+    )
+    encoded = preparation.encode(query)
+    np.testing.assert_array_equal(
+        encoded.x.T, [[4, np.nan, np.nan, np.nan], [2, 0, np.nan, np.nan]]
+    )
+    assert encoded.flags == [
+        {"code": "unparsed", "columns": ["net_pay"], "rows": [1, 2]},
+        {"code": "unseen_category", "columns": ["grade"], "rows": [2]},
+    ]
+    with pytest.raises(InputError, match="lacks the context's 'grade'"):
+        preparation.encode(table(net_pay=[1]))
+
+
+def test_the_contexts_date_order_settles_the_querys():
+    preparation = Preparation.fit(table(when=["25/03/2024", "01/04/2024"]))
+    seconds = preparation.encode(table(when=["01/02/2024"])).x[0, 0]
+    assert pd.Timestamp(seconds, unit="s") == pd.Timestamp(2024, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["Yes", "yes ", "Yes", "No", "?"], ["No", "Yes"]),
+        (["None", "Mild", "None"], ["Mild", "None"]),
+        ([10, 9, 10.0], ["9", "10"]),
+        ([True, False], ["False", "True"]),
+        ([0.5, 1.5, 2.25], []),
+        (list(range(11)), []),
+    ],
+)
+def test_the_task_follows_from_the_target(labels, classes):
+    target = Target.fit(table(y=labels), "y")
+    assert (target.classes, target.task) == (classes, "classification" if classes else "regression")
+
+
+def test_labels_are_matched_however_they_are_saved():
+    target = Target.fit(table(y=[0, 1]), "y")
+    np.testing.assert_array_equal(
+        target.encode(table(y=["1.0", "0", "2", "", "x"])), [1, 0, -1, np.nan, -1]
+    )
+
+
+def test_targets_that_cannot_be_learnt():
+    with pytest.raises(InputError, match="only the class 'a'"):
+        Target.fit(table(y=["a", "a"]), "y")
+    with pytest.raises(InputError, match="does not hold numbers"):
+        Target.fit(table(y=["a", "b"]), "y", "regression")
+    with pytest.raises(InputError, match="limit is 200 classes"):
+        Target.fit(table(y=[f"c{i}" for i in range(201)]), "y")

@@ -1,0 +1,110 @@
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import tabscope
+
+
+def test_the_demo(run, penguins, tmp_path):
+    outputs = ("--html", tmp_path / "r.html", "--json", tmp_path / "a.json")
+    status, printed, _ = run("audit", penguins, "--target", "species", *outputs)
+    assert (status, printed.split()[0]) == (0, "RELIABLE")
+    assert (
+        json.loads((tmp_path / "a.json").read_text())
+        == tabscope.audit(penguins, "species").to_dict()
+    )
+    page = (tmp_path / "r.html").read_text()
+    assert page.index("<h1>Reliable") < page.index("How wrong") < page.index("Barcode")
+
+
+def test_fail_on(run, penguins):
+    degraded = ("audit", penguins, "--target", "sex", "--max-error", 0.01, "--fail-on")
+    assert (run(*degraded, "degraded")[0], run(*degraded, "unreliable")[0]) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        (None, [], "t.csv does not exist"),
+        (
+            lambda t: t,
+            ["--target", "defualt"],
+            "no column 'defualt' (the target). Did you mean 'default'?",
+        ),
+        (lambda t: t.assign(default="no"), [], "only the class 'no'"),
+        (lambda t: t[:6], [], "6 rows, which is too few"),
+        (lambda t: t[["default"]], [], "no column to predict from"),
+        (lambda t: t, ["--ignore", "nope"], "no column 'nope'"),
+        (lambda t: t, ["--ignore", "default"], "is the target"),
+        (lambda t: t, ["--model", "tabpfn:nowhere.ckpt"], "not a file"),
+        (lambda t: t, ["--k", "0"], "k must be"),
+        (lambda t: t, ["--positive", "maybe"], "not among the classes"),
+        (lambda t: t, ["--time", "region"], "needs a date or a number"),
+        (lambda t: t, ["--json", "missing/a.json"], "does not exist"),
+        (lambda t: t, ["--json", "t.csv"], "is also an input"),
+        (lambda t: t, ["--json", "r.html"], "is also another output"),
+    ],
+)
+def test_bad_input_gives_one_message_and_writes_nothing(
+    run, loans, tmp_path, monkeypatch, change, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "r.html").write_text("earlier")
+    if change:
+        change(loans(60)).to_csv("t.csv", index=False)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, printed, errors = run(
+        "audit", "t.csv", "--target", "default", "--html", "r.html", *arguments
+    )
+    assert (status, printed, errors.count("Error: ")) == (2, "", 1)
+    assert message in errors
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_full_disk_leaves_earlier_output_whole(run, penguins, tmp_path, monkeypatch):
+    (tmp_path / "r.html").write_text("earlier")
+    outcomes = iter([None, OSError(28, "No space left on device")])
+
+    def fsync(_):
+        if error := next(outcomes):
+            raise error
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    outputs = ("--html", tmp_path / "r.html", "--json", tmp_path / "a.json")
+    status, _, errors = run("audit", penguins, "--target", "species", *outputs)
+    assert (status, "a.json: No space left" in errors) == (2, True)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.html": "earlier"}
+
+
+def test_users_text_stays_text(run, loans, tmp_path):
+    nasty = "<script>[bold]$x^$\x1b[31m"
+    table = loans(120).rename(columns={"income": nasty}).assign(ref=[f"=1+{i}" for i in range(120)])
+    table = table.replace({"yes": "=cmd()", "no": "-1", "North": nasty})
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    table.assign(**{nasty: 0}).to_csv(query := tmp_path / "q.csv", index=False)
+    common = (path, "--target", "default", "--id", "ref")
+    pages = tmp_path / "audit.html", tmp_path / "monitor.html"
+    printed = run("audit", *common, "--query", query, "--segment", "region", "--html", pages[0])[1]
+    printed += run("monitor", *common, query, "--window", 60, "--html", pages[1])[1]
+    assert "<script>[bold]$x^$" in printed
+    assert "\x1b" not in printed
+    for page in (page.read_text() for page in pages):
+        assert "&lt;script&gt;[bold]$x^$" in page
+        assert "<script" not in page
+        assert "\x1b" not in page
+    run("predict", *common, "--query", query, "--out", tmp_path / "p.csv")
+    written = pd.read_csv(tmp_path / "p.csv", dtype=str)
+    assert (written["id"][0], set(written["prediction"]) <= {"'=cmd()", "-1"}) == ("'=1+0", True)
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    program = (
+        "import sys, tabscope.cli\n"
+        "try: tabscope.cli.main(['audit', '--help'])\n"
+        "except SystemExit: print(sorted({'torch', 'numba', 'pandas'} & sys.modules.keys()))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("[]\n")
