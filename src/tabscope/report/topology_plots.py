@@ -10,6 +10,7 @@ from tabscope.core.results import Record
 from tabscope.report.figures import GREY, PALETTE
 
 NOUNS = ("pieces", "loops")
+_SEPARATE_BARS = 70
 
 
 def _whole_ticks(axes: Axes) -> None:
@@ -18,24 +19,20 @@ def _whole_ticks(axes: Axes) -> None:
 
 
 def barcode(axes: Axes, topology: Record, dim: int) -> None:
-    """Bars with the same ends are drawn as one band, as thick as they are many."""
-    bars = np.array([bar[1:] for bar in topology["bars"] if bar[0] == dim]).reshape(-1, 3)
+    """One line per bar. If they are too many to tell apart, those with the same ends form a band."""
+    bars = np.array([bar[1:] for bar in topology["bars"] if bar[0] == dim], int).reshape(-1, 3)
+    total, gap = bars[:, 2].sum(), 0.0
+    if total <= _SEPARATE_BARS:
+        bars, gap = bars.repeat(bars[:, 2], 0), max(0.2, 0.5 - total / 60)
+        bars[:, 2] = 1
     birth, death, count = bars.T
-    tops = count.cumsum()
-    lasting = death // 2 > (birth + 1) // 2
-    for chosen, colour in ((~lasting, "#b8c4cf"), (lasting, PALETTE[dim])):
-        corners = [
-            [
-                (b / 2 - 0.25, top - n),
-                (d / 2 + 0.25, top - n),
-                (d / 2 + 0.25, top),
-                (b / 2 - 0.25, top),
-            ]
-            for b, d, n, top in zip(
-                birth[chosen], death[chosen], count[chosen], tops[chosen], strict=True
-            )
-        ]
-        axes.add_collection(PolyCollection(corners, color=colour, linewidth=0.3))
+    left, right = birth / 2 - 0.25, death / 2 + 0.25
+    upper, lower = count.cumsum() - count + gap, count.cumsum() - gap
+    corners = np.array([(left, upper), (right, upper), (right, lower), (left, lower)]).transpose(
+        2, 0, 1
+    )
+    colours = np.where(death // 2 > (birth + 1) // 2, PALETTE[dim], "#b8c4cf").tolist()
+    axes.add_collection(PolyCollection(list(corners), color=colours, linewidth=0.3))
     axes.set(xlim=(-0.5, topology["layers"] - 0.5), ylim=(max(1, count.sum()), 0))
     axes.set(xlabel="layer", ylabel=f"{NOUNS[dim]}, in order of birth")
     _whole_ticks(axes)

@@ -20,6 +20,7 @@ from tabscope.core.storage import json_bytes, read_versioned, write_files
 from tabscope.models import Context, Model, condition, load_model
 
 FORMAT = 1
+REVISION = 1  # raise it when a change to the code changes what a run returns
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Job:
 
     @property
     def key(self) -> str:
-        """Names the result. Raise ``FORMAT`` when a change to the code changes results."""
-        identity = [FORMAT, self.function.__name__, self.settings, self.depends]
+        """Names the result."""
+        identity = [REVISION, self.function.__name__, self.settings, self.depends]
         return "r" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:11]
 
 
