@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -113,3 +114,11 @@ def test_calibrate_ties_a_combiner_to_the_weights(run, tables, loans, tmp_path):
     with pytest.raises(tabscope.InputError, match="not fitted for this model's weights"):
         tabscope.audit(loans(99), "default", calibration=fitted)
     assert "3 or more tables" in run("calibrate", tables / "loans0.csv", *options)[2]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("NANNYML_PYTHON" not in os.environ, reason="needs an environment with NannyML")
+def test_nannyml_runs_in_its_own_environment(run, tmp_path):
+    assert run(*quick("backtest", tmp_path), "--nannyml", os.environ["NANNYML_PYTHON"])[0] == 0
+    plain = pd.read_csv(tmp_path / "results.csv").query("shift == 'none'")
+    assert (plain["nannyml"] - plain["cross_validation"]).abs().max(skipna=False) < 0.25

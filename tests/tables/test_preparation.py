@@ -93,3 +93,28 @@ def test_targets_that_cannot_be_learnt():
         Target.fit(table(y=["a", "b"]), "y", "regression")
     with pytest.raises(InputError, match="limit is 200 classes"):
         Target.fit(table(y=[f"c{i}" for i in range(201)]), "y")
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("(1.50)", -1.5),
+        ("1.50-", -1.5),
+        ("\u22121.5", -1.5),
+        ("\uff11\uff12", 12),
+        ("12,34,567.5", 1234567.5),
+        ("1'234.5", 1234.5),
+        ("12.5 %", 0.125),
+        ("1.5E+3", 1500),
+        ("#DIV/0!", np.nan),
+    ],
+)
+def test_numbers_as_people_write_them(written, value):
+    np.testing.assert_array_equal(table(x=["0.5", written]).numbers("x"), [0.5, value])
+
+
+def test_measurements_among_a_few_words_stay_numbers():
+    context = table(x=[f"{v / 3:.2f}" for v in range(30)] + ["refused"] * 10)
+    preparation = Preparation.fit(context)
+    assert preparation.columns[0].kind == "number"
+    assert preparation.encode(context).flags[0]["rows"] == list(range(30, 40))

@@ -16,14 +16,13 @@ from tabscope.core.progress import announce
 from tabscope.core.results import AUDIT_FORMAT, Flag, Record
 from tabscope.core.storage import PathLike
 from tabscope.models import Capture, Prediction
-from tabscope.models.inputs import Prepared
+from tabscope.models.inputs import MIN_CONTEXT_ROWS, Prepared
 from tabscope.reliability import flags, performance
 from tabscope.reliability.assessor import Judgement, Measurement
 from tabscope.reliability.attribution import doubtful_context_rows
 from tabscope.reliability.challengers import challengers
 from tabscope.reliability.folds import hold_out
 from tabscope.reliability.portrait import portrait
-from tabscope.reliability.reference import MIN_CONTEXT_ROWS
 from tabscope.reliability.shape import Complexes
 from tabscope.reliability.verdict import Limits
 from tabscope.tables import ReadOptions, Table, TableLike, Target, load

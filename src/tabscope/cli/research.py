@@ -18,6 +18,10 @@ Runs = Annotated[
 ]
 
 
+def _tables_in(folder: Path) -> list[Path]:
+    return [path for path in (folder, *folder.rglob("*")) if path.suffix != ".json"]
+
+
 def pretrain(
     tables: Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER...", help="No labels needed.")],
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder, later used as --model.")],
@@ -90,7 +94,7 @@ def evaluate(
     jobs: o.Jobs = -1,
 ) -> None:
     """Score models beside classical rivals, on the same splits."""
-    check_outputs([json])
+    check_outputs([json], _tables_in(folder))
     with progress():
         from tabscope.evaluation import datasets, rivals
         from tabscope.studies import runner, scoring, study
@@ -126,7 +130,7 @@ def calibrate(
     jobs: o.Jobs = -1,
 ) -> None:
     """Fit the error estimate to a model's weights, on labelled tables of your own."""
-    check_outputs([out], folder.rglob("*.*") if out.suffix != ".json" else [])
+    check_outputs([out], _tables_in(folder))
     with progress():
         from tabscope.studies import backtest, runner, study
 

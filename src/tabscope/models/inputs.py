@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabscope.core.errors import InputError
+from tabscope.core.errors import InputError, counted
 from tabscope.core.results import Flag
 from tabscope.models.protocol import Context
 from tabscope.tables import Preparation, Table, Target
+
+MIN_CONTEXT_ROWS = 10
 
 
 def as_context(preparation: Preparation, x: np.ndarray, y: np.ndarray, classes: int) -> Context:
@@ -40,6 +42,11 @@ class Prepared:
                 f"{decided.name!r} is the target, and cannot also be {unused[decided.name]}."
             )
         labelled = table.take(np.flatnonzero(~np.isnan(y))).without([decided.name])
+        if (rows := len(labelled.frame)) < MIN_CONTEXT_ROWS:
+            raise InputError(
+                f"The context from {table.name} has {counted(rows, 'labelled row')}, which is too "
+                f"few: at least {MIN_CONTEXT_ROWS} are needed."
+            )
         preparation = Preparation.fit(labelled, unused)
         encoded = preparation.encode(labelled)
         flags = [

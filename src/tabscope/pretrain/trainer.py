@@ -57,7 +57,7 @@ def train(
         state = RunState(fixed, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():
             state = load_checkpoint(out, state, network, optimisers)
-        elif process.agree(0) == process.rank:  # waits until every process has seen the folder
+        elif process.rank == 0:
             _clear(out)
 
         def save() -> None:

@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from tabscope.core.errors import InputError, counted
 from tabscope.core.progress import announce, track
 from tabscope.models import Capture, Context, Model, Prediction, Predictor, condition
 from tabscope.reliability.drift import Profile
 from tabscope.reliability.folds import Structure, make_folds
 
-MIN_CONTEXT_ROWS = 10
 _MOST_HELD_OUT = 1000  # per fold: more would not sharpen the estimate enough to pay for itself
 
 
@@ -38,11 +36,6 @@ class Reference:
         capture: Capture | None = None,
         structure: Structure | None = None,
     ) -> None:
-        if len(context.y) < MIN_CONTEXT_ROWS:
-            raise InputError(
-                f"The context has {counted(len(context.y), 'labelled row')}, which is too few: "
-                f"at least {MIN_CONTEXT_ROWS} are needed."
-            )
         self.model, self.context, self.seed = model, context, seed
         self.capture, self.structure = capture or Capture(), structure or Structure()
         announce("Reading the context")

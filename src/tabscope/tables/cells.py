@@ -10,15 +10,17 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
 _GAPS = ["", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "\\n"]
+_GAPS += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 # These can be real categories, so they count as gaps only among numbers and dates.
 _BLANKS = ["none", "-", "--", ".", "\u2013", "\u2014", "missing", "unknown"]
 _PARSED_SHARE = 0.9
+_MANY_VALUES = 20
 
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 _UNSIGNED = {
-    mark: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d\d\d)+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-    r"(?:e[+-]?\d+)?|inf|infinity"
-    for mark, group in ((".", ","), (",", "."))
+    mark: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d\d\d)+|[1-9]\d?(?:{lakh}\d\d)+{lakh}\d\d\d)"
+    rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity"
+    for mark, group, lakh in ((".", ",", ","), (",", ".", " "))
 }
 _DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d.*\d{4}"
 
@@ -39,8 +41,13 @@ def filled(column: pd.Series) -> np.ndarray:
 
 def parses(column: pd.Series, values: np.ndarray) -> bool:
     """Whether enough of the column became ``values`` for it to be of their kind."""
-    parsed = np.count_nonzero(~np.isnan(values))
-    return bool(parsed and parsed >= _PARSED_SHARE * filled(column).sum())
+    parsed, written = ~np.isnan(values), filled(column)
+    if parsed.sum() >= _PARSED_SHARE * written.sum():
+        return bool(parsed.any())
+    # Measurements among a few recurring words, such as "refused" or "below limit".
+    words = column[written & ~parsed]
+    many = len(np.unique(values[parsed])) >= _MANY_VALUES
+    return bool(many and 2 * parsed.sum() >= written.sum() and text(words).nunique() <= 3)
 
 
 def _best(readings: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -63,9 +70,12 @@ def number_readings(column: pd.Series) -> dict[str, np.ndarray]:
     if types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
         return {"": column.to_numpy(float, na_value=np.nan, copy=True)}
     written = text(column).str.lower().str.replace("\u2212", "-")
+    if written.str.contains("[\uff00-\uffef]", na=False).any():  # full-width digits
+        written = written.str.normalize("NFKC")
     percent = written.str.endswith("%").to_numpy(bool, na_value=False)
     written = written.str.replace("[ \u00a0]?[$€£¥][ \u00a0]?|[ \u00a0]?%$", "", regex=True)
     written = written.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    written = written.str.replace(r"^(.*\d[.,]\d+)-$", r"-\1", regex=True)
     readings = {}
     for mark, pattern in _UNSIGNED.items():
         valid = written.where(written.str.fullmatch(rf"[+-]?(?:{pattern})", na=False))
