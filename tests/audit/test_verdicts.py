@@ -91,7 +91,7 @@ def test_untidy_tables_run_with_a_flag_each(audit):
         q.loc[3, "debt"], q.loc[4, "debt"], q.loc[5, "region"] = "n.k.", np.inf, "West"
         return q.iloc[:, ::-1]
 
-    data = audit(query, lambda c: c.assign(default=[None, "odd", *c["default"][2:]]))
+    data = audit(query, lambda c: c.assign(default=[None, "odd", "YES", *c["default"][3:]]))
     found = {code: (flag["columns"], flag["rows"]) for code, flag in codes(data).items()}
     assert found.items() >= {
         "empty_in_query": (["income"], []),
@@ -99,6 +99,7 @@ def test_untidy_tables_run_with_a_flag_each(audit):
         "unseen_category": (["region"], [5]),
         "no_label": (["default"], [0]),
         "rare_class": (["default"], [1]),
+        "merged_labels": (["default"], [2]),
         "extra_columns": (["branch"], []),
         "reordered_columns": ([], []),
     }.items()  # fmt: skip

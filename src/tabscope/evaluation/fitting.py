@@ -11,8 +11,13 @@ from tabscope.core.results import Record
 from tabscope.reliability import combiner as stored
 from tabscope.reliability.combiner import CUE_LIMIT, Combiner, cue_matrix
 from tabscope.reliability.estimate import LEVEL, Z, estimate, sampling_error
-from tabscope.reliability.signals import CANDIDATES, TOPOLOGY_CUES
+from tabscope.reliability.signals import TOPOLOGY_CUES
 
+# The other candidates nearly repeat one of these, and weighing them too made the fit no better.
+WEIGHED = (
+    "cross_validation", "confidence_ratio", "reweighted", "class_shares", "class_moments",
+    "replay_drop", "repair",
+)  # fmt: skip
 CUES = (
     "context_rows", "query_rows", "skill", "mean_shift", "share_gap", "share_fit", "shifted_share",
     "largest_distance", "outside", "new_gaps", "wider", "narrower", "faults",
@@ -22,7 +27,8 @@ CUES = (
 TOPOLOGY = tuple(f"topology_{name}" for name in TOPOLOGY_CUES)
 MIN_TABLES = 3
 
-_MEMBERS, _HIDDEN, _STEPS, _DECAY, _FOLDS = 6, 12, 250, 0.015, 4
+_WORST_COVERAGE = 0.82  # under any one kind of shift
+_MEMBERS, _HIDDEN, _STEPS, _DECAY, _FOLDS = 6, 12, 250, 0.016, 4
 
 
 def columns_of(records: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -33,7 +39,7 @@ def columns_of(records: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def fit_combiner(
-    records: pd.DataFrame, candidates: Sequence[str] = tuple(CANDIDATES), cues: Sequence[str] = CUES
+    records: pd.DataFrame, candidates: Sequence[str] = WEIGHED, cues: Sequence[str] = CUES
 ) -> Combiner:
     """Fit the weights by absolute error and the doubt by pinball loss, on records of one task."""
     signals, classify = columns_of(records), records["task"].iloc[0] == "classification"
@@ -59,8 +65,8 @@ def fit_combiner(
         (1, len(candidates) + 2),
     ]
     layers = [0.1 * torch.randn(_MEMBERS, *shape, generator=generator) for shape in shapes]
-    layers[3][..., -2:] = -3.5
-    caution = torch.full((2, len(candidates)), -2.5)
+    layers[3][..., -2:] = -4.0
+    caution = torch.full((2, len(candidates)), 1.5)
     optimiser = torch.optim.Adam([p.requires_grad_() for p in (*layers, caution)], 0.03)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
     tail = (1 - LEVEL) / 2
@@ -70,7 +76,7 @@ def fit_combiner(
         noise = Z * sampling_error(value.detach().numpy(), signals, classify)
         dissent = options - value.detach()[..., None]
         pulls = (torch.stack([-dissent, dissent], -2).relu() * caution.exp()).sum(-1)
-        reach = (output[..., -2:].exp() + pulls).hypot(
+        reach = (output[..., -2:].exp() * (1 + pulls)).hypot(
             torch.tensor(noise, dtype=torch.float32)[..., None]
         )
         miss = (truth - value).detach()
@@ -86,7 +92,7 @@ def fit_combiner(
 
 
 def cross_fitted(
-    records: pd.DataFrame, candidates: Sequence[str] = tuple(CANDIDATES), cues: Sequence[str] = CUES
+    records: pd.DataFrame, candidates: Sequence[str] = WEIGHED, cues: Sequence[str] = CUES
 ) -> list[tuple[pd.DataFrame, Combiner]]:
     """Parts of the records, each with a combiner that never saw its tables."""
     fold = pd.factorize(records["table"], sort=True)[0] % _FOLDS
@@ -113,7 +119,7 @@ def calibration(records: pd.DataFrame, weights_sha256: str) -> Record:
         for widening in np.arange(1, 3.01, 0.05):
             unseen = pd.concat(estimated(part, replace(c, widening=widening)) for part, c in parts)
             coverage = unseen.groupby("shift")["covered"].mean()
-            if coverage.mean() >= LEVEL and coverage.min() >= LEVEL - 0.05:
+            if coverage.mean() >= LEVEL and coverage.min() >= _WORST_COVERAGE:
                 break
         checked = {
             "tables": int(own["table"].nunique()),

@@ -55,6 +55,8 @@ class Prepared:
         ]
         if unlabelled := table.frame.index[np.isnan(y)].tolist():
             flags.append(Flag(code="no_label", columns=[decided.name], rows=unlabelled))
+        if respelt := table.frame.index[decided.respelt(table)].tolist():
+            flags.append(Flag(code="merged_labels", columns=[decided.name], rows=respelt))
         context = as_context(preparation, encoded.x, y[~np.isnan(y)], len(decided.classes))
         return cls(labelled, decided, preparation, context, flags)
 

@@ -47,7 +47,7 @@ class Combiner:
         options = np.column_stack([signals[name] for name in self.candidates])
         dissent = options - (weights * options).sum(1, keepdims=True)
         pulls = (np.stack([-dissent, dissent], 1).clip(0) * self.caution).sum(-1)
-        return weights, self.widening * (np.exp(output[..., -2:]).mean(0) + pulls)
+        return weights, self.widening * np.exp(output[..., -2:]).mean(0) * (1 + pulls)
 
     def to_record(self) -> Record:
         """Plain, rounded numbers."""

@@ -26,6 +26,8 @@ _SENTENCES = {
     "unparsed_in_context": "Cells of {columns} in {rows} of the context are not finite numbers or "
     "dates, and count as gaps.",
     "no_label": "The context was used without {rows} that had no {columns}.",
+    "merged_labels": "Labels of {columns} that differ only in letter case count as one class, "
+    "which affects {rows}. If they are different classes, rename them.",
     "rare_class": "A class of {columns} has a single row in the context ({rows} in all), which is "
     "too few to learn it from.",
     "extra_columns": "The query's {columns} is not in the context, and was not used.",

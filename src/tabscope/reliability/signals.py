@@ -18,12 +18,12 @@ CANDIDATES = {
     "cross_validation": "the error on held-out context rows",
     "confidence": "the model's own confidence",
     "confidence_drop": "the change in confidence from context to query",
-    "confidence_ratio": "the change in confidence, taken as a ratio",
+    "confidence_ratio": "the change in the model's confidence",
     "reweighted": "held-out rows that resemble the query",
     "class_shares": "the change in the mix of outcomes",
     "class_moments": "the change in the mix of outcomes, judged more cautiously",
     "replay": "held-out rows changed as the query's columns have changed",
-    "replay_drop": "that replay, corrected by the remaining change in confidence",
+    "replay_drop": "the query's changed columns, replayed on labelled rows",
     "repair": "the model's answers once the shifted columns are moved back",
 }
 TOPOLOGY_CUES = ("h0_count", "h0_total", "h1_area", "h1_durable")

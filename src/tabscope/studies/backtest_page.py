@@ -158,9 +158,9 @@ def _verdicts(rows: pd.DataFrame, title: str) -> Iterator[Section]:
 
 def variants(rows: pd.DataFrame) -> dict[str, tuple[list[str], list[str]]]:
     """The candidates and cues of each combiner in the ablation."""
-    candidates, cues = list(CANDIDATES), list(fitting.CUES)
+    candidates, cues = list(fitting.WEIGHED), list(fitting.CUES)
     rivals = [name for name in PUBLISHED if name in rows and rows[name].notna().all()]
-    cheap = candidates[:4]
+    cheap = list(CANDIDATES)[:4]
     found = {
         "as shipped, without topology": (candidates, cues),
         "with the descriptors against their reference": (candidates, [*cues, *fitting.TOPOLOGY]),

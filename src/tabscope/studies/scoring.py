@@ -46,8 +46,9 @@ def evaluate(
         )
     jobs, models, settings = [], setup.hashed_models(), {"seed": setup.seed, "rows": rows}
     for table, source in named_tables(folder).items():
-        target, digest = labelled_table(source)[1], file_hash(source)
-        if max_classes and len(target.classes) > max_classes:
+        (rows_read, target), digest = labelled_table(source), file_hash(source)
+        written = rows_read.frame[target.name].nunique()  # before case is ignored
+        if max_classes and target.classes and written > max_classes:
             continue
         for spec, name, weights in models:
             if target.classes or cached_model(spec).regresses:

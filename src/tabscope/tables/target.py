@@ -88,3 +88,9 @@ class Target:
             named = keys.where(cells.filled(table.frame[name])).reset_index(drop=True)
             keys = _number_keys(values).fillna(named)
         return np.where(keys.isna(), np.nan, self.keys.get_indexer(pd.Index(keys)))
+
+    def respelt(self, table: Table) -> np.ndarray:
+        """Where a label differs from its class's name in letter case."""
+        spelt = cells.text(table.frame[self.name])
+        folded = spelt.str.casefold().isin([name.casefold() for name in self.classes])
+        return (folded & ~spelt.isin(self.classes)).to_numpy(bool)
