@@ -114,7 +114,7 @@ def test_matching_moments_finds_them_without_calibration():
 
 
 @pytest.mark.parametrize(
-    ("churn", "stress"), [(3.0, "fragmented"), (0.15, None), (0.0, "collapsed")]
+    ("churn", "stress"), [(3.0, "fragmented"), (0.3, None), (0.0, "collapsed")]
 )
 def test_stress_shows_in_both_directions(churn, stress):
     rng, complexes = np.random.default_rng(0), shape.Complexes()
@@ -123,6 +123,6 @@ def test_stress_shows_in_both_directions(churn, stress):
         stacks = rng.standard_normal((5, 1, 150, 3)) + step * rng.standard_normal((5, 6, 150, 3))
         return [complexes.barcode(complexes.graphs(stack)) for stack in stacks]
 
-    compared = shape._comparison(150, barcodes(churn), barcodes(0.15))
+    compared = shape._comparison(150, barcodes(churn), barcodes(0.3))
     assert compared["stress"] == stress
     assert np.isfinite([entry["z"] for entry in compared["descriptors"].values()]).all()

@@ -47,7 +47,7 @@ def test_a_broken_column_is_degraded_named_first_and_estimated(audit, change):
 
 
 def test_a_broken_column_that_does_not_matter_is_only_mentioned(audit):
-    data = audit(lambda q: q.assign(age=0))
+    data = audit(lambda q: q.assign(age=45))
     assert data["verdict"] == "reliable"
     assert any("'age' has one value" in reason for reason in data["reasons"])
 

@@ -84,7 +84,7 @@ def test_the_combiner_learns_which_candidate_to_believe_and_covers():
     rng = np.random.default_rng(0)
     cue, first, second = rng.integers(2, size=1200), *rng.uniform(0.1, 0.4, (2, 1200))
     truth = np.where(cue, second, first) + rng.normal(0, 0.04, 1200)
-    about = {"task": "classification", "shift": "any", "inverse_rows": 1e-3}
+    about = {"task": "classification", "shift": "any", "inverse_rows": 1e-3, "faults": 0}
     records = pd.DataFrame(
         {"cross_validation": first, "other": second, "cue": cue, "truth": truth, **about}
     )

@@ -30,6 +30,7 @@ class Trial:
     context_rows: int = 600
     query_rows: int = 300
     repeats: int = 2
+    features: int | None = None  # keep only this many, the important ones likelier
     judge: bool = True  # give verdicts too, and try the shifts that only test those
     rivals: bool = True  # measure the published estimates and the trial signals
     calibration: Path | None = None
@@ -46,6 +47,14 @@ def backtest_table(
     cut = min(trial.context_rows, len(order) * 2 // 5)
     context, x, y = datasets.split(table, decided, order[:cut], order[cut : cut + _POOL_ROWS])
     pool = Pool(context, x, y, trial.query_rows, seed)
+    if trial.features and trial.features < x.shape[1]:
+        odds = pool.importance / pool.importance.sum()
+        kept = np.sort(rng.choice(len(odds), trial.features, replace=False, p=odds))
+        narrow = {
+            name: getattr(context, name)[..., kept] for name in ("x", "categorical", "positions")
+        }
+        context = replace(context, **narrow)
+        pool = Pool(context, x[:, kept], y, trial.query_rows, seed)
     kinds = [kind for kind in SHIFTS if kind in POOLED for _ in range(trial.repeats)]
     kinds += [kind for kind in SHIFTS if kind not in POOLED and trial.judge]
     queries = [(kind, query) for kind in kinds if (query := SHIFTS[kind](pool, rng))]

@@ -9,7 +9,7 @@ import torch
 
 from tabscope.core.results import Record
 from tabscope.reliability import combiner as stored
-from tabscope.reliability.combiner import CUE_LIMIT, Combiner, cue_matrix
+from tabscope.reliability.combiner import CUE_LIMIT, Combiner, cue_matrix, head_start
 from tabscope.reliability.estimate import LEVEL, Z, estimate, sampling_error
 from tabscope.reliability.signals import TOPOLOGY_CUES
 
@@ -27,6 +27,8 @@ CUES = (
 TOPOLOGY = tuple(f"topology_{name}" for name in TOPOLOGY_CUES)
 MIN_TABLES = 3
 
+# Width is dearest where nothing is wrong, and a shift in the classes is the easiest to miss.
+_WIDTH_COST, _MISS_COST = {"none": 7.0}, {"prior": 2.5}
 _WORST_COVERAGE = 0.82  # under any one kind of shift
 _MEMBERS, _HIDDEN, _STEPS, _DECAY, _FOLDS = 6, 12, 250, 0.016, 4
 
@@ -47,6 +49,7 @@ def fit_combiner(
     mean, scale = inputs.mean(0), inputs.std(0) + 1e-3
     x = torch.tensor(((inputs - mean) / scale).clip(-CUE_LIMIT, CUE_LIMIT), dtype=torch.float32)
     options = torch.tensor(records[list(candidates)].to_numpy(), dtype=torch.float32)
+    start = torch.tensor(head_start(signals, list(candidates)), dtype=torch.float32)
     truth = torch.tensor(signals["truth"], dtype=torch.float32)
     # Each kind of shift counts equally. A regression's errors have no ceiling, so large ones count less.
     weight = 1 / records.groupby("shift")["truth"].transform("size").to_numpy()
@@ -70,9 +73,13 @@ def fit_combiner(
     optimiser = torch.optim.Adam([p.requires_grad_() for p in (*layers, caution)], 0.03)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
     tail = (1 - LEVEL) / 2
+    width_cost, miss_cost = (
+        torch.tensor(records["shift"].map(costs).fillna(1).to_numpy(float))[:, None]
+        for costs in (_WIDTH_COST, _MISS_COST)
+    )
     for _ in range(_STEPS):
         output = (x @ layers[0] + layers[1]).tanh() @ layers[2] + layers[3]
-        value = (output[..., :-2].softmax(-1) * options).sum(-1)
+        value = ((output[..., :-2] + start).softmax(-1) * options).sum(-1)
         noise = Z * sampling_error(value.detach().numpy(), signals, classify)
         dissent = options - value.detach()[..., None]
         pulls = (torch.stack([-dissent, dissent], -2).relu() * caution.exp()).sum(-1)
@@ -81,7 +88,10 @@ def fit_combiner(
         )
         miss = (truth - value).detach()
         beyond = (torch.stack([-miss, miss], -1) - reach).relu()
-        loss = (((truth - value).abs() + (tail * reach + beyond).sum(-1)) @ weights).sum()
+        loss = (
+            ((truth - value).abs() + (tail * width_cost * reach + miss_cost * beyond).sum(-1))
+            * weights
+        ).sum()
         penalty = _DECAY * (layers[0].square().sum() + layers[2].square().sum()) / np.sqrt(len(x))
         optimiser.zero_grad()
         (loss + penalty).backward()

@@ -9,7 +9,7 @@ from tabscope.core.progress import announce
 from tabscope.core.results import TASKS, Record
 from tabscope.models import Prediction
 from tabscope.reliability import signals
-from tabscope.reliability.attribution import RELIED_ON, Blame, blame_columns
+from tabscope.reliability.attribution import Blame, blame_columns
 from tabscope.reliability.checks import row_hashes
 from tabscope.reliability.combiner import load_combiner
 from tabscope.reliability.drift import Drift
@@ -78,7 +78,7 @@ class Assessor:
         reference, estimated = self.reference, self._estimate(measured.signals)
         announce("Looking for causes")
         blames = blame_columns(reference, measured.drift, dates)
-        broken = {names[b.column]: b.fault for b in blames if b.fault and b.score >= RELIED_ON}
+        broken = {names[b.column]: b.fault for b in blames if b.fault and b.relied_on}
         hashes = {"context": self.context_hashes, "query": row_hashes(measured.drift.x)}
         distinct = {side: len(np.unique(rows)) for side, rows in hashes.items()}
         verdict, reasons, harms = decide(reference, estimated, distinct, broken, limits)
@@ -129,7 +129,7 @@ def _on_other_columns(
         for blame in blames
         if blame.fault and names[blame.column] not in broken and blame.score
     ][:3]
-    if verdict == "degraded" and not broken and blames[0].score >= RELIED_ON:
+    if verdict == "degraded" and not broken and blames[0].changed:
         reasons.append(
             f"Of the columns that have shifted, {names[blames[0].column]!r} moves the predictions most."
         )

@@ -7,7 +7,8 @@ import numpy as np
 from tabscope.reliability.drift import Drift
 from tabscope.reliability.reference import Reference
 
-RELIED_ON = 0.02  # a column whose change moves the predictions this far matters to the model
+_RELIED_ON = 0.08  # a change that moves the predictions this far matters to the model
+_FELT = 0.003  # as does any change that is felt at all, in a column among the most telling
 
 _TESTED, _MOST_TESTED, _ROWS = 6, 16, 250
 
@@ -21,13 +22,14 @@ class Blame:
     drift: float
     changed: bool
     fault: str | None
+    relied_on: bool
 
 
 def blame_columns(reference: Reference, drift: Drift, dates: np.ndarray) -> list[Blame]:
     """Replay each suspect column's change alone on held-out rows, and see the predictions move.
 
-    The score is the mean total variation between predictions before and after or, in a regression,
-    their mean distance over a constant guess's error. Columns that were not tested score 0.
+    The score is the mean total variation, or distance, between predictions before and after, over
+    a constant guess's error. Columns that were not tested score 0.
     ``dates`` marks features that come from dates, which are bound to leave the context's range.
     """
     owners = np.unique(reference.context.positions, return_inverse=True)[1]
@@ -56,10 +58,23 @@ def blame_columns(reference: Reference, drift: Drift, dates: np.ndarray) -> list
         if part.mean is None:
             moved = np.abs(part.distribution - before.distribution).sum(1).mean() / 2
         else:
-            moved = np.abs(part.mean - before.point).mean() / reference.unit
+            moved = np.abs(part.mean - before.point).mean()
         # A difference that chance explains is replayed too, but must not outrank a real one.
-        scores[column] = float(moved) * (1.0 if column in changed else 0.1)
-    blames = [Blame(int(c), scores[c], sizes[c], c in changed, faults.get(c)) for c in columns]
+        scores[column] = float(moved / (reference.constant_error or reference.unit)) * (
+            1.0 if column in changed else 0.1
+        )
+    telling = set(owners[reference.profile.probes.telling])
+    blames = [
+        Blame(
+            c,
+            scores[c],
+            sizes[c],
+            c in changed,
+            faults.get(c),
+            scores[c] >= (_FELT if c in telling else _RELIED_ON),
+        )
+        for c in columns
+    ]
     return sorted(blames, key=lambda blame: (-blame.score, -blame.drift))
 
 

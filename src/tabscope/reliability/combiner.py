@@ -13,7 +13,13 @@ from tabscope.core.storage import read_versioned
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "builtin-calibration.json"
+_HEAD_START = 2.0
 CUE_LIMIT = 4.0  # standard deviations: a query unlike any seen is treated as the nearest that was
+
+
+def head_start(signals: Mapping[str, np.ndarray], candidates: list[str]) -> np.ndarray:
+    """Logits (cases, candidates) that the networks only correct: a broken column favours the replay."""
+    return _HEAD_START * np.outer(signals["faults"] > 0, np.array(candidates) == "replay_drop")
 
 
 def cue_matrix(
@@ -43,7 +49,9 @@ class Combiner:
         first, first_bias, second, second_bias = self.layers
         hidden = np.tanh(inputs.clip(-CUE_LIMIT, CUE_LIMIT) @ first + first_bias)
         output = hidden @ second + second_bias
-        weights = special.softmax(output[..., :-2], axis=-1).mean(0)
+        weights = special.softmax(
+            output[..., :-2] + head_start(signals, self.candidates), axis=-1
+        ).mean(0)
         options = np.column_stack([signals[name] for name in self.candidates])
         dissent = options - (weights * options).sum(1, keepdims=True)
         pulls = (np.stack([-dissent, dissent], 1).clip(0) * self.caution).sum(-1)
@@ -87,7 +95,7 @@ def load_combiner(path: Path | None, weights_sha256: str, task: str) -> Combiner
         if task not in tasks:
             return None
         combiner = Combiner.from_record(tasks[task])
-        combiner.weigh(dict.fromkeys(combiner.candidates + combiner.cues, np.zeros(1)))
+        combiner.weigh(dict.fromkeys([*combiner.candidates, *combiner.cues, "faults"], np.zeros(1)))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Run tabscope calibrate again.") from error
     return combiner

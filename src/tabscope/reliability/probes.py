@@ -57,11 +57,15 @@ class Probes:
         raw = self._raw(x, self._ordered)
         self._mean, self._scale = raw.mean(0), raw.std(0).clip(0.15)
         design = (raw - self._mean) / self._scale
-        if len(self._terms) > _MOST_TERMS:  # keep those that say most about the target
-            target = (
-                np.eye(context.classes)[y] if context.classes else mid_ranks(np.sort(y), y)[:, None]
-            )
-            kept = np.sort(np.argsort(-np.square(design.T @ target).sum(1))[:_MOST_TERMS])
+        target = (
+            np.eye(context.classes)[y] if context.classes else mid_ranks(np.sort(y), y)[:, None]
+        )
+        link = np.sqrt(np.square(design.T @ target).sum(1) / (target.var(0).sum() or 1)) / len(y)
+        strong = link >= max(0.6 * link.max(), _SIGNIFICANT / np.sqrt(len(y)))
+        # The features that alone say most about the target.
+        self.telling = np.array([feature for feature, _ in self._terms])[strong]
+        if len(self._terms) > _MOST_TERMS:
+            kept = np.sort(np.argsort(-link)[:_MOST_TERMS])
             self._terms = [self._terms[index] for index in kept]
             design, self._mean, self._scale = design[:, kept], self._mean[kept], self._scale[kept]
         self.feature = np.array([feature for feature, _ in self._terms])

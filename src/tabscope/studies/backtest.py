@@ -26,6 +26,7 @@ from tabscope.studies.study import Setup, Study
 OTHER_TARGETS = 6
 # Tables to fit on are met at several sizes, so that the combiner serves small windows too.
 _SIZES = ((600, 300), (250, 100), (900, 400), (450, 200), (150, 60), (600, 300))
+_NARROWED = 4  # this many targets of a table are met again with few features
 _FEWEST_ROWS = 150
 
 
@@ -58,13 +59,24 @@ def _fitting_jobs(
                 "judge": False,
                 "rivals": rivals,
             }
+            trials = [trial]
+            if index < _NARROWED:
+                sizes = dict(zip(trial, _SIZES[(place + index + 3) % len(_SIZES)], strict=False))
+                trials.append(trial | sizes | {"features": 4 + (place + 2 * index) % 6})
+            labels = {"model": name, "split": "dev", "table": table, "target": target}
+            depends = (file_hash(source), Path(source).parent.name, weights)
+            resources = {"source": source, "model": spec}
             if _usable(source, target, spec):
-                settings = {"target": target, "seed": seed, "trial": trial}
-                labels = {"model": name, "split": "dev", "table": table, "target": target}
-                depends = (file_hash(source), Path(source).parent.name, weights)
-                jobs.append(
-                    Job(_table_job, settings, {"source": source, "model": spec}, depends, labels)
-                )
+                jobs += [
+                    Job(
+                        _table_job,
+                        {"target": target, "seed": seed, "trial": t},
+                        resources,
+                        depends,
+                        labels,
+                    )
+                    for t in trials
+                ]
     return jobs
 
 

@@ -24,6 +24,7 @@ from tabscope.models.scaling import Scaling
 
 MAX_CONTEXT = 4096
 _CELLS_AT_ONCE = 100_000
+_TILE = 32  # rows are padded to a multiple, as a lone row would be rounded differently
 
 
 def from_folder(folder: Path, name: str) -> Model:
@@ -104,12 +105,15 @@ class RowPredictor:
         step = min(1024, max(64, _CELLS_AT_ONCE // x.shape[1]))
         for start in range(0, len(x), step):
             weights: list[torch.Tensor] | None = [] if capture and capture.attention else None
-            rows = self._tensor(x[start : start + step])
-            tokens = self._network.states(self._reading, rows, weights)
-            attention += [torch.cat(weights).numpy()] if weights else []
-            outputs.append(self._network.decode(tokens[-1])[0 if self._context.classes else 1][0])
+            count = len(rows := x[start : start + step])
+            padded = self._tensor(np.pad(rows, ((0, -count % _TILE), (0, 0)), "edge"))
+            tokens = self._network.states(self._reading, padded, weights)
+            attention += [torch.cat(weights)[:, :count].numpy()] if weights else []
+            outputs.append(
+                self._network.decode(tokens[-1])[0 if self._context.classes else 1][0, :count]
+            )
             if keep and states is not None:
-                states[:, start : start + step] = torch.cat(tokens).numpy()
+                states[:, start : start + step] = torch.cat(tokens)[:, :count].numpy()
         prediction = self._prediction(torch.cat(outputs).double())
         return Trace(prediction, states, np.concatenate(attention, 1) if attention else None)
 
