@@ -102,7 +102,8 @@ def sensitivity(results: pd.DataFrame) -> list[Section]:
 def attention(results: pd.DataFrame) -> list[Section]:
     """Attention graphs beside the states."""
     text = (
-        "Over rows, each query row is joined to the four context rows that it weighs most. Over "
+        "Over rows, each query row is joined to the four context rows that it weighs most; that "
+        "graph has no triangles and a fixed size, so its h0_total and h1_area say the same. Over "
         "features, query rows are joined by how alike their label tokens' weights are."
     )
     return _variants(results, "Descriptors of states and of attention", text)

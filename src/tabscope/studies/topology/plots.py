@@ -74,7 +74,11 @@ def scissors(axes: Axes, rows: pd.DataFrame) -> None:
     means = rows.groupby("level")[["h1_area", "h0_count", "h0_total"]].mean()
     axes.plot(means / means.iloc[0], "o-", markersize=3, label=list(means))
     axes.axhline(1, color=GREY, lw=1, linestyle="--")
-    axes.set(xlabel=f"level ({rows['model'].iloc[0]})", ylabel="relative to the easiest")
+    axes.set(
+        xlabel=f"level ({rows['model'].iloc[0]})", ylabel="relative to the easiest", yscale="log"
+    )
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.legend()
 
 
