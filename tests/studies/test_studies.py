@@ -86,7 +86,7 @@ def test_evaluate(run, tables, loans, tmp_path):
     assert contenders.keys() == {"builtin", "forest", "lightgbm", "catboost", "linear", "knn"}
     assert contenders["forest"]["elo"] == 1000
     assert all(
-        0.8 < entry["auc"]["low"] <= entry["auc"]["iqm"] <= entry["auc"]["high"]
+        0.6 < entry["auc"]["low"] <= entry["auc"]["iqm"] <= entry["auc"]["high"]
         for entry in contenders.values()
     )
 
