@@ -191,3 +191,11 @@ def test_dates_gaps_and_unusual_columns_pass_through(loans):
     data = tabscope.audit(table[:150], "default", table[150:]).to_dict()
     assert data["verdict"] == "reliable"
     assert {c["name"]: c["kind"] for c in data["columns"]}["opened"] == "date"
+
+
+def test_numbered_columns_and_numpy_options():
+    x = np.random.default_rng(0).standard_normal((80, 3))
+    options = {"k": np.int64(3), "tolerance": np.float32(0.25), "seed": np.int64(1)}
+    data = tabscope.audit(pd.DataFrame(np.c_[x, 2 * x[:, 1]]), 3, **options).to_dict()
+    assert json.loads(json.dumps(data))["provenance"]["settings"]["tolerance"] == 0.25
+    assert {"code": "target_leak", "columns": ["column1"], "rows": []} in data["flags"]

@@ -92,7 +92,11 @@ def test_targets_that_cannot_be_learnt():
     with pytest.raises(InputError, match="does not hold numbers"):
         Target.fit(table(y=["a", "b"]), "y", "regression")
     with pytest.raises(InputError, match="limit is 200 classes"):
-        Target.fit(table(y=[f"c{i}" for i in range(201)]), "y")
+        Target.fit(table(y=[f"c{i}" for i in range(201)] * 2), "y")
+    with pytest.raises(InputError, match="differs in nearly every row"):
+        Target.fit(table(y=pd.date_range("2024", periods=50)), "y")
+    with pytest.raises(InputError, match="beyond 1e30"):
+        Target.fit(table(y=[0.5, 1.5, 1e200]), "y")
 
 
 @pytest.mark.parametrize(

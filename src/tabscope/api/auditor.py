@@ -66,6 +66,7 @@ class Auditor:
     def provenance(self) -> Record:
         """All that is needed to repeat the result, apart from the query."""
         method, reference = self.method, self.reference
+        chosen = asdict(method.limits) | asdict(method.complexes)
         packages = ["numpy", "numba", "pandas", "torch"]
         packages += [reference.model.name] * (reference.model.name in LIBRARIES)
         return {
@@ -76,8 +77,7 @@ class Auditor:
             },
             "seed": int(method.seed),
             "settings": {
-                **asdict(method.limits),
-                **asdict(method.complexes),
+                **{name: np.asarray(value).item() for name, value in chosen.items()},
                 "scope": method.capture.scope,
                 "sub_blocks": method.capture.sub_blocks,
                 "folds": reference.structure.name,

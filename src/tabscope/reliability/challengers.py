@@ -15,7 +15,6 @@ _MOST_ROWS, _MOST_LEVELS, _TREES = 4096, 20, 40
 def challengers(reference: Reference) -> list[Record]:
     """The cross-validated errors of a linear model and of a random forest."""
     from sklearn import ensemble, linear_model
-    from sklearn.exceptions import ConvergenceWarning
 
     context, seed = reference.context, reference.seed
     if context.classes:
@@ -35,7 +34,7 @@ def challengers(reference: Reference) -> list[Record]:
         plain = (plain / (plain[: len(given)].std(0) + 1e-9)).clip(-10, 10)
         designs = (np.hstack([plain, *marks]).astype(float), numbers)
         for name, model, design in zip(names, (linear, forest), designs, strict=True):
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with warnings.catch_warnings(action="ignore"):  # their advice is not about the audit
                 model.fit(design[: len(given)], context.y[given])
             points[name].append(model.predict(design[len(given) :]))
     records = []

@@ -43,5 +43,7 @@ def leaking_features(context: Context, seed: int) -> np.ndarray:
     chance = surprise(y)
     if len(y) < 30 or (context.classes and chance < 8):
         return np.empty(0, int)
+    # Values that follow a feature exactly still step from each to the next, as sorted ones do.
+    limit = 0.02 * chance + (0 if context.classes else surprise(np.sort(y)))
     sorted_by = (y[column.argsort(kind="stable")] for column in x.T)
-    return np.flatnonzero([surprise(labels) < 0.02 * chance for labels in sorted_by])
+    return np.flatnonzero([surprise(labels) < limit for labels in sorted_by])

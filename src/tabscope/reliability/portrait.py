@@ -20,7 +20,7 @@ def portrait(
     drawn = np.unique(np.linspace(0, graphs.points - 1, _DRAWN_POINTS).astype(int))
     layers = np.unique(np.linspace(0, len(states) - 1, _DRAWN_LAYERS).round().astype(int))
     return {
-        "k": min(complexes.k, graphs.points - 1),
+        "k": min(int(complexes.k), graphs.points - 1),
         "metric": complexes.metric,
         "graph": complexes.graph,
         "layers": barcode.layers,

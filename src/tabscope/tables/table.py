@@ -67,6 +67,8 @@ class Table:
 
     def find(self, name: object) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing alone."""
+        if isinstance(name, int) and f"column{name}" in self.frame.columns:
+            return f"column{name}"  # a frame's numbered columns are renamed on the way in
         if str(name) in self.frame.columns:
             return str(name)
         matches = self._by_loose_name.get(_loose(name), [])

@@ -12,7 +12,7 @@ from tabscope.tables.table import Table
 
 MAX_CLASSES = 200
 _MOST_NUMBERED_CLASSES = 10
-UNSEEN_CLASS = -1.0
+_LARGEST_VALUE = 1e30
 
 
 def _number_keys(values: np.ndarray) -> pd.Series:
@@ -47,12 +47,18 @@ class Target:
                     raise InputError(f"{where} does not hold numbers, so it is no regression.")
                 if len(distinct) < 2:
                     raise InputError(f"{where} has one value in the context. It must vary.")
+                if np.abs(distinct).max() > _LARGEST_VALUE:
+                    raise InputError(
+                        f"{where} has values beyond 1e30. Rescale it, or make them gaps."
+                    )
                 return cls(name, "number", "regression", [], pd.Index([]))
             if (np.isnan(values) & cells.filled(table.frame[name])).any():
                 kind = "category"  # numbered classes beside named ones
             else:
                 order = pd.Index(_number_keys(distinct))
                 return cls._of_classes(name, kind, list(order), order, where)
+        if keys.nunique() >= max(20, 0.9 * keys.count()):
+            raise InputError(f"{where} differs in nearly every row, so it has no classes to learn.")
         pairs = pd.DataFrame({"key": keys, "spelt": spelt}).value_counts().sort_index()
         commonest = pairs.sort_values(ascending=False, kind="stable").reset_index()
         commonest = commonest.drop_duplicates("key").sort_values("spelt")
@@ -77,7 +83,7 @@ class Target:
         return cls(name, kind, "classification", classes, keys)
 
     def encode(self, table: Table) -> np.ndarray:
-        """Values or class numbers: NaN without a label, ``UNSEEN_CLASS`` for a class not known."""
+        """Values or class numbers: NaN without a label, -1 for a class not known."""
         name = table.require(self.name, "the target")
         keys = cells.category_keys(table.frame[name])
         if self.kind == "number":
