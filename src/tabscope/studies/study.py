@@ -77,7 +77,6 @@ def read_results(out: Path) -> pd.DataFrame:
             dtype=text,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {out / RESULTS}: {error}") from error
