@@ -1,5 +1,6 @@
 """Where training runs: the device, its precision, and the other processes under ``torchrun``."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,7 +52,12 @@ def training_process(settings: Settings) -> Iterator[Process]:
     torch.set_flush_denormal(True)  # sharp attention makes many, and they are slow
     try:
         yield Process(device, bfloat16, int(os.environ.get("RANK", "0")) if count > 1 else 0, count)
+        if count > 1:
+            distributed.barrier()
     finally:
         torch.set_flush_denormal(False)
         if count > 1:
+            # The DDP wrapper sits in a reference cycle and keeps the group's threads alive. One
+            # that outlives the interpreter aborts the process.
+            gc.collect()
             distributed.destroy_process_group()

@@ -103,7 +103,7 @@ def _run(
     sampler = Sampler(corpus.tables, draws, settings.seed)
     model = network
     if process.count > 1:
-        model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=True)
+        model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=per_cell)
     started, saved = time.monotonic() - state.seconds, state.seconds
     while (done := process.agree(_share_done(settings, state))) < 1:
         announce(f"Training, step {state.step:,}{curves.recent(state.losses)}", done)
