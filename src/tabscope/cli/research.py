@@ -65,8 +65,9 @@ def pretrain(
         )
         tell(
             [
-                f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}, "
-                f"without {counted(dropped, 'column')} that {out / 'model.json'} lists.",
+                f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}.",
+                *[f"Dropped {counted(dropped, 'column')}: {out / 'model.json'} says why."]
+                * bool(dropped),
                 f"Use it with --model {out}",
             ]
         )
