@@ -34,7 +34,7 @@ class Roles:
         time = group = None
         if self.time is not None:
             name = table.require(self.time, "the time")
-            is_date = columns.described(table, name).kind == "date"
+            is_date = columns.kind_of(table, name) == "date"
             time = table.dates(name)[0] if is_date else table.numbers(name)
             _require_filled(table, name, np.isnan(time), "a date or a number")
         if self.group is not None:
@@ -61,7 +61,7 @@ def ids(table: Table, name: str) -> list[str]:
 
 def id_keys(table: Table, name: str) -> list[str]:
     """Ids to join on: none may be blank, and 7.0 is 7."""
-    keys = pd.Series(ids(table, name)).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    keys = cells.without_zero_fraction(pd.Series(ids(table, name)))
     _require_filled(table, name, (keys == "").to_numpy(), "an id")
     return keys.tolist()
 
@@ -69,7 +69,7 @@ def id_keys(table: Table, name: str) -> list[str]:
 def segments(table: Table, name: str) -> pd.Series:
     """Each row's segment: its value, or its quarter if the column has many numbers."""
     name = table.require(name, "the segment")
-    if columns.described(table, name).kind == "number":
+    if columns.kind_of(table, name) == "number":
         values = pd.Series(table.numbers(name)).replace([np.inf, -np.inf], np.nan)
         if values.nunique() > _MOST_EXACT_SEGMENTS:
             groups = values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop"))

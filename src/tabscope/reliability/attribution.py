@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabscope.reliability.drift import Drift
+from tabscope.reliability.drift import MANY_GAPS, Drift
 from tabscope.reliability.reference import Reference
 
 _RELIED_ON = 0.08  # a change that moves the predictions this far matters to the model
@@ -38,7 +38,7 @@ def blame_columns(reference: Reference, drift: Drift, dates: np.ndarray) -> list
     faults: dict[int, str] = {}
     for feature in np.flatnonzero(drift.changed)[::-1]:
         fault = drift.fault(feature)
-        if fault and (not dates[feature] or drift.marginal.new_gaps[feature] >= 0.3):
+        if fault and (not dates[feature] or drift.marginal.new_gaps[feature] >= MANY_GAPS):
             faults[owners[feature]] = fault
     columns = range(owners[-1] + 1)
     sizes = [float(size[owners == column].max()) for column in columns]

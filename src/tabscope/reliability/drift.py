@@ -9,6 +9,7 @@ from tabscope.models import Context
 from tabscope.reliability.marginals import Marginal, at_ranks, compare_column, mid_ranks, present
 from tabscope.reliability.probes import Findings, Probes
 
+MANY_GAPS = 0.3  # the share of its values that a column must lose to be broken
 _FALSE_FINDINGS = 0.01  # the chance that an unchanged query has a shifted feature
 
 
@@ -50,7 +51,7 @@ class Drift:
         """What is wrong with a feature, if it looks broken and not merely resampled."""
         _, _, new_gaps, outside, novel, spread, _ = (field[feature] for field in self.marginal)
         if self.shifted[feature]:
-            if new_gaps >= 0.3:
+            if new_gaps >= MANY_GAPS:
                 return "is empty" if new_gaps == 1 else f"has lost {new_gaps:.0%} of its values"
             if (
                 len(np.unique(present(self.x[:, feature]))) == 1

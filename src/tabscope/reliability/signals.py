@@ -57,9 +57,8 @@ def measure(reference: Reference, drift: Drift, prediction: Prediction, shape: R
     if (drift.shifted & ~reference.context.categorical).any():
         repaired = reference.predictor.run(drift.repaired()).prediction
     after_repair = repaired.expected_errors(of=prediction)
-    mix = _outcomes(reference, prediction).mean(0) - _outcomes(
-        reference, reference.prediction
-    ).mean(0)
+    before, after = _outcomes(reference, reference.prediction), _outcomes(reference, prediction)
+    mix = after.mean(0) - before.mean(0)
 
     marginal, growth = drift.marginal, drift.findings.growth
     chance = held.shape[1] * (1 / len(held) + 1 / len(query))
@@ -69,7 +68,7 @@ def measure(reference: Reference, drift: Drift, prediction: Prediction, shape: R
         "confidence_drop": drop,
         "confidence_ratio": (confidence + 0.01) * (error + 0.01) / (held_confidence + 0.01) - 0.01,
         "reweighted": confidence + weights @ (reference.errors - held_expected) / unit,
-        **_by_outcome_mix(reference, prediction, held, movement),
+        **_by_outcome_mix(reference, before, after, held, movement),
         "replay": error + replayed,
         "replay_drop": drop + replayed - replayed_confidence,
         "repair": error + after_repair.mean() / unit - held_confidence,
@@ -131,13 +130,16 @@ def _outcomes(reference: Reference, prediction: Prediction) -> np.ndarray:
 
 
 def _by_outcome_mix(
-    reference: Reference, prediction: Prediction, held: np.ndarray, movement: np.ndarray
+    reference: Reference,
+    before: np.ndarray,
+    after: np.ndarray,
+    held: np.ndarray,
+    movement: np.ndarray,
 ) -> dict[str, float]:
     """The error if only the mix of outcomes changed, and how well that explains the columns."""
     outcome = reference.y
     if not reference.context.classes:
         outcome = np.searchsorted(np.quantile(outcome, _QUARTERS), outcome)
-    before, after = _outcomes(reference, reference.prediction), _outcomes(reference, prediction)
     prior = before.mean(0).clip(1e-6)
     by_em = (estimated_shares(after, prior, anchor=5) / prior)[outcome]
     by_moments = matched_shares(before, outcome, after)[outcome] / np.bincount(outcome)[outcome]

@@ -4,8 +4,8 @@ A data folder with ``dev``, ``eval`` and ``drift`` inside is used as such. In an
 table is scored, and the ablation is cross-validated over them.
 """
 
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from tabscope.evaluation.backtest import Trial, backtest_table
 from tabscope.evaluation.shifts import POOLED
 from tabscope.reliability import combiner
 from tabscope.studies.backtest_page import sections
-from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs
+from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs, table_identity
 from tabscope.studies.scoring import named_tables
 from tabscope.studies.streams import stream_job
 from tabscope.studies.study import Setup, Study
@@ -31,18 +31,27 @@ _FEWEST_ROWS = 150
 
 
 def _table_job(
-    source: str, model: str, target: str | None, seed: int, trial: Record, **paths: str | None
+    source: str, model: str, target: str | None, seed: int, trial: Record, **paths: Any
 ) -> list[Record]:
-    calibration = Path(found) if (found := paths.get("calibration")) else None
-    full = replace(Trial(**trial), calibration=calibration, nannyml=paths.get("nannyml"))
-    return backtest_table(source, target, cached_model(model), full, seed)
+    return backtest_table(source, target, cached_model(model), Trial(**trial, **paths), seed)
 
 
 def _usable(source: str, target: str | None, spec: str) -> bool:
     table, decided = datasets.labelled_table(source, target)
-    return len(table.frame) >= _FEWEST_ROWS and bool(
-        decided.classes or cached_model(spec).regresses
-    )
+    takes_task = bool(decided.classes) or cached_model(spec).regresses
+    return takes_task and len(table.frame) >= _FEWEST_ROWS
+
+
+def _fitting_trials(place: int, index: int, rivals: bool) -> list[Record]:
+    """The trials of target number ``index`` of table number ``place``."""
+
+    def sized(turn: int) -> Record:
+        context_rows, query_rows = _SIZES[turn % len(_SIZES)]
+        sizes = {"context_rows": context_rows, "query_rows": query_rows}
+        return sizes | {"judge": False, "rivals": rivals}
+
+    narrowed = sized(place + index + 3) | {"features": 4 + (place + 2 * index) % 6}
+    return [sized(place + index), narrowed] if index < _NARROWED else [sized(place + index)]
 
 
 def _fitting_jobs(
@@ -51,32 +60,15 @@ def _fitting_jobs(
     spec, name, weights = model
     jobs = []
     for place, (table, source) in enumerate(track(tables.items(), "Choosing targets")):
+        depends = (*table_identity(source), weights)
+        resources = {"source": source, "model": spec}
         for index, target in enumerate([None, *datasets.other_targets(source, others)]):
-            context_rows, query_rows = _SIZES[(place + index) % len(_SIZES)]
-            trial = {
-                "context_rows": context_rows,
-                "query_rows": query_rows,
-                "judge": False,
-                "rivals": rivals,
-            }
-            trials = [trial]
-            if index < _NARROWED:
-                sizes = dict(zip(trial, _SIZES[(place + index + 3) % len(_SIZES)], strict=False))
-                trials.append(trial | sizes | {"features": 4 + (place + 2 * index) % 6})
+            if not _usable(source, target, spec):
+                continue
             labels = {"model": name, "split": "dev", "table": table, "target": target}
-            depends = (file_hash(source), Path(source).parent.name, weights)
-            resources = {"source": source, "model": spec}
-            if _usable(source, target, spec):
-                jobs += [
-                    Job(
-                        _table_job,
-                        {"target": target, "seed": seed, "trial": t},
-                        resources,
-                        depends,
-                        labels,
-                    )
-                    for t in trials
-                ]
+            for trial in _fitting_trials(place, index, rivals):
+                settings = {"target": target, "seed": seed, "trial": trial}
+                jobs.append(Job(_table_job, settings, resources, depends, labels))
     return jobs
 
 
@@ -96,7 +88,7 @@ def _grid(setup: Setup) -> list[Job]:
         parts["eval"] = named_tables(setup.data)
     trial = {"context_rows": 80, "query_rows": 60, "repeats": 1} if setup.quick else {}
     paths = {
-        "calibration": setup.calibration and str(setup.calibration.absolute()),
+        "calibration": setup.calibration and setup.calibration.absolute(),
         "nannyml": setup.nannyml,
     }
     judged_by = (file_hash(setup.calibration or combiner.SHIPPED), f"nannyml {bool(setup.nannyml)}")
@@ -108,20 +100,14 @@ def _grid(setup: Setup) -> list[Job]:
             )
         for split, function in (("eval", _table_job), ("drift", stream_job)):
             for table, source in parts[split].items():
+                if not _usable(source, None, spec):
+                    continue
                 labels = {"model": name, "split": split, "table": table}
-                depends = (file_hash(source), Path(source).parent.name, weights, *judged_by)
+                depends = (*table_identity(source), weights, *judged_by)
                 resources = {"source": source, "model": spec, **paths}
-                jobs += [
-                    Job(
-                        function,
-                        {"target": None, "seed": seed, "trial": trial},
-                        resources,
-                        depends,
-                        labels,
-                    )
-                    for seed in setup.seed_range(1)
-                    if _usable(source, None, spec)
-                ]
+                for seed in setup.seed_range(1):
+                    settings = {"target": None, "seed": seed, "trial": trial}
+                    jobs.append(Job(function, settings, resources, depends, labels))
     if not any(job.labels["split"] == "eval" for job in jobs):
         raise InputError(f"{setup.data} holds no table of {_FEWEST_ROWS} labelled rows or more.")
     return jobs

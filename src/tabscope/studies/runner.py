@@ -67,6 +67,11 @@ def file_hash(source: str | Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else str(source)
 
 
+def table_identity(source: str) -> tuple[str, str]:
+    """What a run on a table depends on: its bytes, and its folder's name, which can set the task."""
+    return file_hash(source), Path(source).parent.name
+
+
 class RunStore:
     """One file per finished job in a folder, or nothing kept if there is no folder."""
 

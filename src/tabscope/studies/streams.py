@@ -1,7 +1,6 @@
 """A table in time order: the estimate window by window, and the monitor's test beside two others."""
 
-from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -32,7 +31,7 @@ def _detections(reference: Reference, x: np.ndarray, rng: np.random.Generator) -
 
 
 def stream_job(
-    source: str, model: str, target: str | None, seed: int, trial: Record, **paths: str | None
+    source: str, model: str, target: str | None, seed: int, trial: Record, **paths: Any
 ) -> list[Record]:
     """The first rows are the reference, and windows are spread over the rest.
 
@@ -49,8 +48,7 @@ def stream_job(
         windows = [Query(x[at : at + size], y[at : at + size]) for at in starts]
         return Reference(cached_model(model), context, seed), windows
 
-    calibration = Path(found) if (found := paths.get("calibration")) else None
-    full = replace(Trial(**trial), calibration=calibration, nannyml=paths.get("nannyml"))
+    full = Trial(**trial, **paths)
     reference, windows = opened(np.arange(count), 3 if trial else _WINDOWS)
     scored = score_queries(reference, [("time", window) for window in windows], full)
     records = [r | _detections(reference, w.x, rng) for r, w in zip(scored, windows, strict=True)]

@@ -88,16 +88,15 @@ def run_study(
     """Run whatever the folder lacks, then write the results and the page."""
     jobs = study.grid(setup)
     if (out / DESCRIPTION).exists():
-        _description(study, out)
+        earlier = _description(study, out)
     elif (out / RESULTS).exists() or (out / PAGE).exists():
         raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
     store = RunStore(out / "runs")
     if (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
+        added = ["run", *earlier["labels"]]
         for key, rows in read_results(out).groupby("run"):
             if store.get(str(key)) is None:
-                kept = rows.drop(
-                    columns=["run", *_description(study, out)["labels"]], errors="ignore"
-                )
+                kept = rows.drop(columns=added, errors="ignore")
                 store.put(
                     str(key), [{n: plain(v) for n, v in r.items()} for r in kept.to_dict("records")]
                 )

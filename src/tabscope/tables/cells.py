@@ -122,9 +122,14 @@ def date_readings(column: pd.Series) -> dict[str, np.ndarray]:
         return _best({f"{u}-first": _read_dates(written, u == "day") for u in ("day", "month")})
 
 
+def without_zero_fraction(written: pd.Series) -> pd.Series:
+    """Text in which 7.0 and 7,00 are written as 7."""
+    return written.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
 def category_keys(column: pd.Series) -> pd.Series:
     """One spelling per category: no case, no outer spaces, and 1.0 written as 1."""
-    keys = text(column).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    keys = without_zero_fraction(text(column))
     codes, distinct = pd.factorize(keys)
     folded = pd.Series(distinct, dtype=keys.dtype).str.normalize("NFKC").str.casefold()
     return pd.Series(folded.array.take(codes, allow_fill=True), index=column.index)

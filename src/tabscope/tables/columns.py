@@ -55,7 +55,8 @@ def _part(seconds: np.ndarray, part: str) -> np.ndarray:
     return np.asarray(getattr(_as_dates(seconds), part), float)
 
 
-def _kind(table: Table, name: str) -> Kind:
+def kind_of(table: Table, name: str) -> Kind:
+    """A column's kind. Unlike reading its values, this never raises a question of format."""
     column = table.frame[name]
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
@@ -67,7 +68,7 @@ def _kind(table: Table, name: str) -> Kind:
 
 def typed(table: Table, name: str) -> pd.Series:
     """The column in its own type. If any cell would be lost by that, it stays text."""
-    column, kind = table.frame[name], _kind(table, name)
+    column, kind = table.frame[name], kind_of(table, name)
     if not types.is_string_dtype(column.dtype):
         return column
     written = cells.text(column)
@@ -85,7 +86,7 @@ def typed(table: Table, name: str) -> pd.Series:
 
 def decide(table: Table, name: str) -> Column:
     """Look at a column of the context and decide what to do with it."""
-    kind = _kind(table, name)
+    kind = kind_of(table, name)
     if kind == "category":
         return _decide_text(name, cells.category_keys(table.frame[name]).dropna())
     values, order = (table.numbers(name), None) if kind == "number" else table.dates(name)
@@ -123,8 +124,3 @@ def _decide_text(name: str, keys: pd.Series) -> Column:
             return Column(name, "text", False, "an identifier: nearly every value is different")
     note = counted(len(categories), "value")
     return Column(name, "category", note=note, categories=categories)
-
-
-def described(table: Table, name: str) -> Column:
-    """Name a column's kind and no more, so that one which is left out can raise no question."""
-    return Column(name, _kind(table, name))

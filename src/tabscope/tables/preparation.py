@@ -1,7 +1,7 @@
 """Preparation: decided on the context, imposed on the query."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Preparation:
         """Decide on each column. Those in ``left_out`` are unused, for the reason given."""
         left_out = left_out or {}
         decided = [
-            replace(columns.described(table, name), used=False, note=left_out[name])
+            Column(name, columns.kind_of(table, name), False, left_out[name])
             if name in left_out
             else columns.decide(table, name)
             for name in table.frame.columns

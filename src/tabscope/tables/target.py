@@ -36,7 +36,7 @@ class Target:
         if task not in (None, *TASKS):
             raise InputError(f"The task must be one of {quoted(TASKS)}, not {task!r}.")
         where = f"The target {name!r} in {table.name}"
-        kind = columns.described(table, name).kind
+        kind = columns.kind_of(table, name)
         spelt, keys = cells.text(table.frame[name]), cells.category_keys(table.frame[name])
         if kind == "number" or task == "regression":
             values = table.numbers(name)

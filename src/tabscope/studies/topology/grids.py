@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from pathlib import Path
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.evaluation import datasets
 from tabscope.pretrain.finetuning import STEPS
-from tabscope.studies.runner import Job, cached_model, file_hash
+from tabscope.studies.runner import Job, cached_model, table_identity
 from tabscope.studies.scoring import named_tables
 from tabscope.studies.study import Setup
 from tabscope.studies.topology import runs
@@ -119,7 +118,7 @@ def real_tables(setup: Setup) -> list[Job]:
                 target.classes or cached_model(spec).regresses
             ):
                 settings = {"seed": seed, "n_context": n_context, "n_query": n_query}
-                depends = (file_hash(source), Path(source).parent.name, weights)
+                depends = (*table_identity(source), weights)
                 labels = {"model": name, "table": table, "seed": seed}
                 jobs.append(
                     Job(
