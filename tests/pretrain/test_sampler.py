@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tabscope.pretrain import geometry
 from tabscope.pretrain.corpus import CorpusTable
 from tabscope.pretrain.sampler import Sampler
 from tabscope.pretrain.settings import SamplerSettings
@@ -69,3 +70,19 @@ def test_a_batch_follows_from_the_seed_the_step_and_the_process():
     np.testing.assert_array_equal(first.x, again.x)
     assert not np.array_equal(first.y, later.y)
     assert not np.array_equal(first.y, other.y)
+
+
+def test_figures_take_their_share_and_only_of_the_kinds_asked_for(monkeypatch):
+    kinds, real = [], geometry.random_figure
+    monkeypatch.setattr(geometry, "random_figure", lambda *a: kinds.append(a[2]) or real(*a))
+    tasks(sampler(geometry_share=0.25, geometry_kinds=["knot", "fold"])[0], 300)
+    assert set(kinds) == {"knot", "fold"}
+    assert len(kinds) == pytest.approx(75, abs=20)
+
+
+def test_environments_change_synthetic_tasks_alone():
+    def first(**settings):
+        return np.concatenate([task.y for task in tasks(sampler(**settings)[0], 10)])
+
+    assert np.array_equal(first(synthetic_share=0), first(synthetic_share=0, environments=3))
+    assert not np.array_equal(first(synthetic_share=1), first(synthetic_share=1, environments=3))

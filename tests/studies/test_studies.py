@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -18,15 +19,22 @@ def quick(name, out):
     return "study", name, "--preset", "quick", "--out", out, "--jobs", 1
 
 
+@pytest.fixture(scope="module")
+def study_folders(tmp_path_factory):
+    """Side by side, so that they share the models that they train."""
+    return tmp_path_factory.mktemp("studies")
+
+
 @pytest.mark.parametrize("name", STUDIES)
-def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, tmp_path, name):
-    assert run(*quick(name, tmp_path))[0] == 0
-    page = (tmp_path / "index.html").read_text()
+def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_folders, name):
+    out = study_folders / name
+    assert run(*quick(name, out))[0] == 0
+    page = (out / "index.html").read_text()
     assert "<table>" in page
-    assert ">nan<" not in page
-    shutil.rmtree(tmp_path / "runs")
-    assert run("study", name, "--out", tmp_path, "--redraw")[0] == 0
-    assert (tmp_path / "index.html").read_text() == page
+    assert not re.search(r">[^<]*\bnan\b", page)
+    shutil.rmtree(out / "runs")
+    assert run("study", name, "--out", out, "--redraw")[0] == 0
+    assert (out / "index.html").read_text() == page
 
 
 def test_the_csv_alone_is_enough_to_resume(run, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""The commands for people with many tables: pretrain, evaluate, calibrate and study."""
+"""The commands for people with many tables to train on, to score on or to study."""
 
 import os
 from pathlib import Path
@@ -13,6 +13,8 @@ from tabscope.core.storage import check_outputs, json_bytes, write_files
 from tabscope.report import terminal
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="Tables whose last column is the target.")]
+Tables = Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER...", help="No labels needed.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="Pre-training settings, in TOML.")]
 Runs = Annotated[
     Path | None, Option(metavar="DIR", help="Keep finished runs here, to resume from.")
 ]
@@ -22,12 +24,16 @@ def _tables_in(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.rglob("*")) if path.suffix != ".json"]
 
 
+def _unused(id: str | None, ignore: list[str] | None) -> list[str]:
+    return [*(ignore or []), *filter(None, [id])]
+
+
 def pretrain(
-    tables: Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER...", help="No labels needed.")],
+    tables: Tables,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder, later used as --model.")],
     minutes: Annotated[float | None, Option(help="How long to train.  [default: 5]")] = None,
     steps: Annotated[int | None, Option(help="Or how many steps, which is repeatable.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    config: Config = None,
     size: Annotated[int | None, Option(help="Sets the width and depth.  [default: 4]")] = None,
     seed: Annotated[int | None, Option(help="Fixes the first weights and every task.")] = None,
     held_out: Annotated[
@@ -50,10 +56,7 @@ def pretrain(
 
         settings = read_settings(config, minutes=minutes, steps=steps, size=size, seed=seed)
         trainer.check_folder(out, resume, overwrite)
-        unused, reading = (
-            [*(ignore or []), *filter(None, [id])],
-            ReadOptions(decimal, dates, header, sheet),
-        )
+        unused, reading = _unused(id, ignore), ReadOptions(decimal, dates, header, sheet)
         corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, reading)
         state = trainer.train(corpus, settings, out, resume, overwrite)
     if os.environ.get("RANK", "0") == "0":
@@ -71,6 +74,31 @@ def pretrain(
                 f"Use it with --model {out}",
             ]
         )
+
+
+def inspect_corpus(
+    tables: Tables,
+    config: Config = None,
+    json: o.Json = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Show what pre-training would drop, and how useful each table is likely to be."""
+    check_outputs([json], [config, *(path for folder in tables for path in _tables_in(folder))])
+    with progress():
+        from tabscope.pretrain import inspection, read_settings
+        from tabscope.tables import ReadOptions
+
+        reading = ReadOptions(decimal, dates, header, sheet)
+        found = inspection.inspect_corpus(
+            tables, read_settings(config), _unused(id, ignore), reading
+        )
+        write_files({json: json_bytes(found)} if json else {})
+    show(terminal.corpus_summary(found))
 
 
 def evaluate(
@@ -144,7 +172,7 @@ def calibrate(
 
 
 def study(
-    name: Annotated[str, Argument(metavar="NAME", help="One of those in docs/studies.md.")],
+    name: Annotated[str, Argument(metavar="NAME", help="A wrong name lists them all.")],
     out: Annotated[Path, Option(metavar="DIR", help="For results.csv and index.html; it resumes.")],
     preset: Annotated[Literal["quick", "full"], Option(help="quick takes seconds.")] = "full",
     data: Annotated[
@@ -153,6 +181,7 @@ def study(
     model: o.Models = None,
     seed: o.Seed = 0,
     seeds: Annotated[int | None, Option(min=1, help="How many seeds, from --seed on.")] = None,
+    config: Config = None,
     calibration: o.Calibration = None,
     nannyml: Annotated[
         str | None, Option(metavar="PYTHON", help="Backtest NannyML, from this environment.")
@@ -173,10 +202,10 @@ def study(
         else:
             models = tuple(model or ["builtin"])
             setup = studies.Setup(
-                models, preset == "quick", data, seed, seeds, calibration, nannyml
+                models, preset == "quick", data, seed, seeds, calibration, nannyml, config, out
             )
-            studies.run_study(find_study(name), setup, out, jobs, scheduler)
+            studies.run_study(find_study(name), setup, jobs, scheduler)
     tell([f"Wrote {out / studies.PAGE}"])
 
 
-COMMANDS = (pretrain, evaluate, calibrate, study)
+COMMANDS = (pretrain, inspect_corpus, evaluate, calibrate, study)

@@ -25,6 +25,8 @@ BUNDLED = {
 }
 SUITES = {"cc18": 99, "ctr23": 353, "tabarena": 457}  # OpenML's numbers for them
 
+Split = tuple[Context, np.ndarray, np.ndarray]  # a context, and its query's features and labels
+
 
 def labelled_table(source: str, target: str | None = None) -> tuple[Table, Target]:
     """A file or a bundled table, less its unlabelled rows.
@@ -37,9 +39,12 @@ def labelled_table(source: str, target: str | None = None) -> tuple[Table, Targe
     return table.take(np.flatnonzero(~np.isnan(decided.encode(table)))), decided
 
 
-def split(
-    table: Table, target: Target, given: np.ndarray, held: np.ndarray
-) -> tuple[Context, np.ndarray, np.ndarray]:
+def written_classes(table: Table, target: Target) -> int:
+    """How many labels a classification has before their case is ignored; 0 for a regression."""
+    return table.frame[target.name].nunique() if target.classes else 0
+
+
+def split(table: Table, target: Target, given: np.ndarray, held: np.ndarray) -> Split:
     """A context of the rows ``given``, and the rows ``held`` as its query's features and labels."""
     prepared = Prepared.of(table.take(given), target.name, target.task, {})
     query = table.take(held)

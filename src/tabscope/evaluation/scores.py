@@ -29,17 +29,23 @@ def scores(prediction: Prediction, y: np.ndarray) -> dict[str, float]:
     }
 
 
-def score_table(source: str, contender: Model | str, seed: int = 0, rows: int = ROWS) -> Record:
-    """Score a model, or a rival by name, on up to ``rows`` rows: two thirds context, one third query."""
+def scoring_split(source: str, seed: int = 0, rows: int = ROWS) -> datasets.Split:
+    """Up to ``rows`` rows of a table: two thirds context, one third query."""
     table, target = datasets.labelled_table(source)
     order = datasets.dealt(
         target.encode(table), bool(target.classes), rng := np.random.default_rng(seed)
     )
     order = order[:rows]
     cut = len(order) * 2 // 3
-    context, x, y = datasets.split(table, target, rng.permutation(order[:cut]), order[cut:])
+    return datasets.split(table, target, rng.permutation(order[:cut]), order[cut:])
+
+
+def score_split(split: datasets.Split, contender: Model | str, seed: int = 0) -> Record:
+    """Score a model, or a rival by name."""
+    context, x, y = split
     if isinstance(contender, str):
         prediction = rival_prediction(contender, context, x, seed)
     else:
         prediction = condition(contender, context, seed).run(x).prediction
-    return {"task": target.task, "classes": context.classes, **scores(prediction, y)}
+    task = "classification" if context.classes else "regression"
+    return {"task": task, "classes": context.classes, **scores(prediction, y)}

@@ -45,8 +45,10 @@ def elo(scores: pd.DataFrame, anchor: str) -> pd.Series:
     wins = (win_rates(scores) * len(scores) + 0.5).to_numpy().sum(1)
     strength = np.ones(len(wins))
     for _ in range(2000):
-        strength = wins / (games / (strength[:, None] + strength)).sum(1)
+        before, strength = strength, wins / (games / (strength[:, None] + strength)).sum(1)
         strength /= strength.mean()
+        if np.abs(strength / before - 1).max() < 1e-10:
+            break
     ratings = pd.Series(400 * np.log10(strength), scores.columns)
     return ratings - ratings[anchor] + ELO_ANCHOR
 

@@ -1,7 +1,7 @@
 """The corpus: tables as numbers, cleaned column by column."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -39,6 +39,8 @@ class TableRecord:
     columns: int
     dropped: dict[str, str] = field(default_factory=dict)  # column to reason
     skipped: str | None = None  # why the whole table was left out
+    same_rows: str | None = None  # an earlier table that holds them
+    same_columns: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ def prepare_corpus(
     options: ReadOptions | None = None,
 ) -> Corpus:
     """Read and clean tables and folders of tables. None may share its rows with ``held_out``."""
+    prepared = list(prepare_tables(paths, settings, held_out, ignore, options))
+    kept = [table for table, record in prepared if not record.skipped]
+    return Corpus(kept, [record for _, record in prepared])
+
+
+def prepare_tables(
+    paths: Sequence[Path],
+    settings: CorpusSettings,
+    held_out: Sequence[Path] = (),
+    ignore: Sequence[str] = (),
+    options: ReadOptions | None = None,
+) -> Iterator[tuple[CorpusTable, TableRecord]]:
+    """Each table as cleaning leaves it, even if it is to be skipped."""
     files = [
         file
         for file in table_files(list(paths))
@@ -73,7 +88,7 @@ def prepare_corpus(
         file: Fingerprint.of(*_numbers(file, ignore, options))
         for file in track(table_files(list(held_out)), "Reading the evaluation tables")
     }
-    corpus, seen = Corpus([], []), dict[str, Fingerprint]()
+    seen: dict[str, Fingerprint] = {}
     for file in track(files, "Preparing the corpus"):
         x, preparation = _numbers(file, ignore, options)
         fingerprint, categorical = Fingerprint.of(x, preparation), preparation.categorical
@@ -85,15 +100,14 @@ def prepare_corpus(
                     f"{file} shares its rows with the evaluation table {other}. Remove one of "
                     "them, or name the first under corpus.exclude."
                 )
-        twin = next((name for name, theirs in seen.items() if fingerprint.overlaps(theirs)), None)
+        record.same_rows = next((n for n in seen if fingerprint.overlaps(seen[n])), None)
+        record.same_columns = next((n for n in seen if fingerprint.resembles(seen[n])), None)
         x = np.where(categorical, x, Scaling.fit(x).apply(x)).astype(np.float32)
         kept = _clean(x, preparation.feature_names, settings, dropped)
-        record.skipped = _reason_to_skip(x.shape, len(kept), twin, settings)
-        corpus.records.append(record)
+        record.skipped = _reason_to_skip(x.shape, len(kept), record, settings)
         if not record.skipped:
             seen[record.name] = fingerprint
-            corpus.tables.append(CorpusTable(record.name, x[:, kept], categorical[kept]))
-    return corpus
+        yield CorpusTable(record.name, x[:, kept], categorical[kept]), record
 
 
 def _numbers(
@@ -105,18 +119,24 @@ def _numbers(
     return preparation.encode(table).x, preparation
 
 
-def _clean(
-    x: np.ndarray, names: list[str], settings: CorpusSettings, dropped: dict[str, str]
-) -> list[int]:
-    """The columns to keep: of two near-duplicates, the first. The others go in ``dropped``."""
+def correlations(x: np.ndarray, kind: str) -> np.ndarray:
+    """Absolute correlations between columns: ``"pearson"``, ``"spearman"`` or the larger."""
     sample = x[:: -(-len(x) // _CORRELATION_ROWS)]
     sample = np.nan_to_num(sample).astype(float)
     views = {"pearson": [sample], "spearman": [rankdata(sample, axis=0)]}
     correlation = np.zeros((x.shape[1], x.shape[1]))
-    for view in views.get(settings.correlation) or [*views["pearson"], *views["spearman"]]:
+    for view in views.get(kind) or [*views["pearson"], *views["spearman"]]:
         view = view - view.mean(0)
         view = view / (np.linalg.norm(view, axis=0) + 1e-30)
         correlation = np.maximum(correlation, np.abs(view.T @ view).clip(max=1))
+    return correlation
+
+
+def _clean(
+    x: np.ndarray, names: list[str], settings: CorpusSettings, dropped: dict[str, str]
+) -> list[int]:
+    """The columns to keep: of two near-duplicates, the first. The others go in ``dropped``."""
+    correlation = correlations(x, settings.correlation)
     kept: list[int] = []
     for column, missing in enumerate(np.isnan(x).mean(0)):
         if missing > settings.max_missing:
@@ -132,13 +152,15 @@ def _clean(
 
 
 def _reason_to_skip(
-    shape: tuple[int, ...], kept: int, twin: str | None, settings: CorpusSettings
+    shape: tuple[int, ...], kept: int, record: TableRecord, settings: CorpusSettings
 ) -> str | None:
     """A table's features are its columns less one, the target."""
     if shape[0] < MIN_ROWS:
         return f"{counted(shape[0], 'row')}, and training needs {MIN_ROWS}"
-    if twin and settings.deduplicate:
-        return f"shares its rows with {twin} (corpus.deduplicate)"
+    if record.same_rows and settings.deduplicate:
+        return f"shares its rows with {record.same_rows} (corpus.deduplicate)"
+    if record.same_columns and settings.one_per_schema:
+        return f"has the columns of {record.same_columns} (corpus.one_per_schema)"
     if shape[1] - 1 < settings.min_features:
         return (
             f"{counted(shape[1] - 1, 'feature')} (corpus.min_features is {settings.min_features})"

@@ -34,7 +34,8 @@ def write_curves(folder: Path, losses: list[StepLoss]) -> None:
     from matplotlib.figure import Figure
 
     table = pd.DataFrame(losses, columns=TASKS, dtype=float).rename_axis("step")
-    figure = Figure(figsize=(7, 3.5), layout="constrained")
+    figure = Figure(figsize=(7, 3.5))
+    figure.subplots_adjust(0.1, 0.15, 0.97, 0.95)
     axes = figure.subplots()
     axes.plot(table.rolling(len(table) // 30 + 1, min_periods=1).mean(), label=TASKS)
     axes.set(xlabel="step", ylabel="loss on fresh tasks")

@@ -138,3 +138,23 @@ def random_clusters(
     if shape.random() < 0.6:
         x = standardised(x + _bend(shape, x) * shape.uniform(0, 4, columns))
     return x + log_uniform(shape, 0.03, 0.8) * noise.standard_normal(x.shape), cluster % classes
+
+
+def in_environments(
+    shape: Generator, noise: Generator, x: np.ndarray, categorical: np.ndarray, count: int
+) -> np.ndarray:
+    """Deal the rows among environments. Each but the first disturbs about a third of the columns.
+
+    A column is either intervened on, which cuts it loose from the others, or moved and rescaled.
+    The target is computed afterwards, so one mechanism holds in them all.
+    """
+    x, environment = x.copy(), noise.integers(count, size=len(x))
+    spread = np.nan_to_num(x).std(0)
+    for rows in (np.flatnonzero(environment == index) for index in range(1, count)):
+        disturbed = shape.random(x.shape[1]) < 1 / 3
+        loose = disturbed & (categorical | (shape.random(x.shape[1]) < 0.5))
+        moved = disturbed & ~loose
+        x[np.ix_(rows, loose)] = noise.permuted(x[np.ix_(rows, loose)], axis=0)
+        scale, offset = shape.standard_normal((2, x.shape[1])) * moved
+        x[rows] = x[rows] * np.exp(0.4 * scale) + offset * spread
+    return x

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tabscope.pretrain.muon import Muon
 from tabscope.pretrain.settings import Settings
 
 _REGRESSION_WEIGHT = 4.0  # brings the pinball loss to about the size of the cross-entropy
@@ -26,7 +27,9 @@ def task_losses(logits: Tensor, quantiles: Tensor | None, y: Tensor, classes: Te
     return torch.where(regression, _REGRESSION_WEIGHT * pinball, losses)
 
 
-def make_optimisers(network: nn.Module, settings: Settings) -> list[torch.optim.Optimizer]:
+def make_optimisers(
+    network: nn.Module, settings: Settings, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
     """Muon for the hidden weight matrices and AdamW for the rest."""
     hidden, rest = list[Tensor](), list[Tensor]()
     for name, parameter in network.named_parameters():
@@ -35,8 +38,8 @@ def make_optimisers(network: nn.Module, settings: Settings) -> list[torch.optim.
         (hidden if inner and is_matrix else rest).append(parameter)
     rate = settings.learning_rate
     return [
-        torch.optim.Muon(hidden, rate, settings.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, rate, betas=(0.9, 0.98), weight_decay=0.0),
+        Muon(hidden, rate, settings.weight_decay, torch.bfloat16 if bfloat16 else torch.float32),
+        torch.optim.AdamW(rest, rate, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
     ]
 
 

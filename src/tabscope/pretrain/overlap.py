@@ -48,6 +48,18 @@ class Fingerprint:
             np.sort(ours[self.telling]), np.sort(theirs[other.telling])
         )
 
+    def resembles(self, other: "Fingerprint") -> bool:
+        """Whether three quarters of the wider table's column names are in the other.
+
+        Names that only number the columns, such as ``V12``, do not count.
+        """
+        names = self.cells.columns.intersection(other.cells.columns)
+        numbered = names.str.fullmatch(r"[a-z]*[ _]?\d+")
+        stems = set(names[numbered].str.replace(r"\d+", "", regex=True))
+        telling = len(names) - (numbered.sum() if len(stems) == 1 else 0)
+        widest = max(self.cells.shape[1], other.cells.shape[1])
+        return bool(telling >= 3 and len(names) >= _SHARED_NAMES * widest)
+
 
 def _share_rows(first: np.ndarray, second: np.ndarray) -> bool:
     mix = np.random.default_rng(0).integers(2**63, size=first.shape[1], dtype=np.uint64) | 1

@@ -8,10 +8,12 @@ from numpy.random import Generator
 
 from tabscope.core.errors import InputError
 from tabscope.models.builtin.network import MAX_CLASSES
-from tabscope.pretrain import generators
+from tabscope.pretrain import generators, geometry
 from tabscope.pretrain.corpus import CorpusTable
 from tabscope.pretrain.generators import log_uniform
 from tabscope.pretrain.settings import SamplerSettings
+
+MAX_MODE = 0.97  # a target is not used if one value fills more of the context than this
 
 _CLASS_COUNTS = np.arange(2, MAX_CLASSES + 1)
 _CLASS_ODDS = np.array([42, 13, 9, 6, 6, 5, 4, 4, 11]) / 100
@@ -125,10 +127,15 @@ class Sampler:
 
         classes = int(shape.choice(_CLASS_COUNTS, p=_CLASS_ODDS))
         regression = shape.random() < settings.regression_share
-        if shape.random() < settings.synthetic_share:
+        if settings.geometry_share and width > 1 and shape.random() < settings.geometry_share:
+            kind = settings.geometry_kinds[shape.integers(len(settings.geometry_kinds))]
+            x, y = geometry.random_figure(shape, noise, kind, rows, width)
+            target, categorical, nuisance = -1, np.zeros(x.shape[1], bool), 0
+            y = y if regression else _cut(shape, y, classes)
+        elif shape.random() < settings.synthetic_share:
             target = -1
             x, categorical, y = _synthetic(
-                shape, noise, x, categorical, 0 if regression else classes
+                shape, noise, x, categorical, 0 if regression else classes, settings.environments
             )
         else:
             y = table.values[picked, target]
@@ -144,7 +151,7 @@ class Sampler:
             elif not regression and len(np.unique(y)) > MAX_CLASSES:
                 y = _cut(shape, y, classes)
 
-        if np.unique(y[:context], return_counts=True)[1].max() > 0.97 * context:
+        if np.unique(y[:context], return_counts=True)[1].max() > MAX_MODE * context:
             return None
         if regression:
             y, classes = (y - y[:context].mean()) / y[:context].std() * noise.choice([-1, 1]), 0
@@ -165,7 +172,12 @@ def _spread(noise: Generator, picked: np.ndarray, context: int, rows: int) -> np
 
 
 def _synthetic(
-    shape: Generator, noise: Generator, x: np.ndarray, categorical: np.ndarray, classes: int
+    shape: Generator,
+    noise: Generator,
+    x: np.ndarray,
+    categorical: np.ndarray,
+    classes: int,
+    environments: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Features, their kinds and a made-up target. Most often the features stay real."""
     source = shape.random()
@@ -174,6 +186,8 @@ def _synthetic(
         return x, np.zeros_like(categorical), y
     if source > 0.75:
         x, categorical = generators.random_columns(shape, noise, *x.shape)
+    if environments > 1:
+        x = generators.in_environments(shape, noise, x, categorical, environments)
     if classes > 2 and shape.random() < 0.7:
         scores = generators.random_scores(shape, noise, x, categorical, classes)
         return x, categorical, (scores + shape.normal(0, 0.4, classes)).argmax(1)

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tabscope.core.errors import InputError
+from tabscope.pretrain.geometry import KINDS, Kind
 
 
 class _Section(BaseModel):
@@ -22,7 +23,17 @@ class CorpusSettings(_Section):
     correlation: Literal["pearson", "spearman", "either"] = "either"
     min_features_left: int = Field(default=5, ge=0)
     deduplicate: bool = True
+    one_per_schema: bool = False
     min_features: int = Field(default=0, ge=0)
+
+
+class NetworkSettings(_Section):
+    """Variants of the row network."""
+
+    encoder: Literal["adaptive", "plain"] = "adaptive"
+    tied_keys: bool = False
+    looped: bool = False
+    gated: bool = False
 
 
 class SamplerSettings(_Section):
@@ -36,6 +47,9 @@ class SamplerSettings(_Section):
     regression_share: float = Field(default=0.35, ge=0, le=1)
     neighbour_share: float = Field(default=0.0, ge=0, le=1)
     max_tasks: int | None = Field(default=None, ge=1)
+    environments: int = Field(default=1, ge=1)
+    geometry_share: float = Field(default=0.0, ge=0, le=1)
+    geometry_kinds: tuple[Kind, ...] = Field(default=KINDS, min_length=1)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -60,7 +74,14 @@ class Settings(_Section):
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     licence: str = "not stated"
     corpus: CorpusSettings = CorpusSettings()
+    network: NetworkSettings = NetworkSettings()
     sampler: SamplerSettings = SamplerSettings()
+
+    @model_validator(mode="after")
+    def _row_only(self) -> Self:
+        if self.architecture == "cell" and self.network != NetworkSettings():
+            raise ValueError("[network] applies to the row architecture only")
+        return self
 
 
 def read_settings(path: Path | None, **overrides: Any) -> Settings:
@@ -78,5 +99,5 @@ def read_settings(path: Path | None, **overrides: Any) -> Settings:
         return Settings(**values)
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
+        name = ".".join(map(str, first["loc"])) or "architecture"
         raise InputError(f"The setting {name!r} is wrong: {first['msg']}.") from error

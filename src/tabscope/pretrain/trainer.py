@@ -47,12 +47,12 @@ def train(
     if not corpus.tables:
         why = "; ".join(f"{record.name}: {record.skipped}" for record in corpus.records[:5])
         raise InputError(f"No table is left to train on. {why}")
-    shape = Shape.of_size(settings.architecture, settings.size)
+    shape = Shape.of_size(settings.architecture, settings.size, **settings.network.model_dump())
     with training_process(settings) as process:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
             network = shape.build().to(process.device)
-        optimisers = make_optimisers(network, settings)
+        optimisers = make_optimisers(network, settings, process.bfloat16)
         fixed = settings.model_dump(mode="json", exclude={"checkpoint_seconds", "device"})
         state = RunState(fixed, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():

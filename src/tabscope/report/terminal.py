@@ -12,6 +12,12 @@ from tabscope.core.results import TASKS, Record, amount
 from tabscope.report import words
 
 _COLOURS = {"reliable": "green", "degraded": "yellow", "unreliable": "red", "cannot_assess": "blue"}
+_TABLE_REMARKS = {
+    "skipped": "is skipped",
+    "same_rows": "shares its rows with",
+    "same_columns": "has the columns of",
+}
+_LISTED_COLUMNS = 12
 
 
 def text(value: object, style: str = "") -> Text:
@@ -131,3 +137,39 @@ def calibration_summary(calibration: Record) -> RenderableType:
     return grid(
         rows, ("", "tables", "queries", "error on unseen tables", "the fixed rule's", "coverage")
     )
+
+
+def _task_count(log10: float | None) -> str:
+    if log10 is None:
+        return "0"
+    return f"{10**log10:,.0f}" if log10 < 6 else f"1e{log10:.0f}"
+
+
+def corpus_summary(corpus: Record) -> RenderableType:
+    """One line per table, then what cleaning does to each."""
+    rows, details = [], list[RenderableType]()
+    for table in corpus["tables"]:
+        kept, tasks = f"{table['kept']} of {table['columns']}", _task_count(table["log10_tasks"])
+        expected, skipped = words.number(table["usefulness"]), "skipped" * bool(table["skipped"])
+        rows.append(
+            (table["name"], f"{table['rows']:,}", kept, table["targets"], tasks, expected, skipped)
+        )
+        remarks = [(label, table[key]) for key, label in _TABLE_REMARKS.items() if table[key]]
+        dropped = [(f"drops {name!r}", why) for name, why in table["dropped"].items()]
+        if len(dropped) > _LISTED_COLUMNS:
+            rest = len(dropped) - _LISTED_COLUMNS + 1
+            dropped[_LISTED_COLUMNS - 1 :] = [(f"drops {rest} more", "--json FILE lists them all")]
+        if remarks or dropped:
+            details += [
+                "",
+                text(table["name"], "bold"),
+                grid(("", *row) for row in remarks + dropped),
+            ]
+    fit = corpus["predictor"]
+    note = (
+        "Usefulness is the mean AUC on unseen tables to expect of a very small model trained on "
+        f"that table alone. Cross-validated on {fit['tables']} tables, it is off by "
+        f"{fit['error']:.3f} (R² {fit['r2']:.2f}); a constant is off by {fit['constant_error']:.3f}."
+    )
+    header = ("table", "rows", "columns kept", "targets", "tasks", "usefulness", "")
+    return Group(grid(rows, header), "", text(note, "dim"), *details)

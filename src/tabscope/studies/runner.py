@@ -28,7 +28,8 @@ class Job:
     """One run: ``function(**settings, **resources)`` gives a list of flat records.
 
     The key covers the settings, and the hashes in ``depends``. Resources, such as paths, differ
-    between machines and are not part of it. ``labels`` are added to each record.
+    between machines and are not part of it. ``labels`` are added to each record. The jobs in
+    ``needs`` are run first, unless this one has finished; they leave files, not records.
     """
 
     function: Callable[..., list[Record]]
@@ -36,6 +37,7 @@ class Job:
     resources: Record = field(default_factory=dict)
     depends: tuple[str, ...] = ()
     labels: Record = field(default_factory=dict)
+    needs: tuple["Job", ...] = ()
 
     @property
     def key(self) -> str:
@@ -123,7 +125,11 @@ def _backend(scheduler: str | None) -> Iterator[None]:
 
 
 def run_jobs(
-    jobs: list[Job], store: RunStore, processes: int = -1, scheduler: str | None = None
+    jobs: list[Job],
+    store: RunStore,
+    processes: int = -1,
+    scheduler: str | None = None,
+    stage: str = "Run",
 ) -> list[Record]:
     """The records of every job, in the grid's order. Only those not yet in the store are run."""
     if processes == 0:
@@ -132,11 +138,13 @@ def run_jobs(
     waiting = {job.key: job for job in jobs if job.key not in done}
     total = len(done) + len(waiting)
     if waiting:
-        announce(f"Run {len(done)} of {total}", len(done) / total)
+        needed = [need for job in waiting.values() for need in job.needs]
+        run_jobs(needed, RunStore(None), processes, scheduler, "Model")
+        announce(f"{stage} {len(done)} of {total}", len(done) / total)
         with _backend(scheduler):
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
             for key, records in parallel(joblib.delayed(_execute)(job) for job in waiting.values()):
                 store.put(key, records)
                 done[key] = records
-                announce(f"Run {len(done)} of {total}", len(done) / total)
+                announce(f"{stage} {len(done)} of {total}", len(done) / total)
     return [{"run": job.key, **job.labels, **record} for job in jobs for record in done[job.key]]

@@ -7,9 +7,9 @@ import pandas as pd
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import Record
 from tabscope.evaluation import rivals
-from tabscope.evaluation.datasets import labelled_table
+from tabscope.evaluation.datasets import labelled_table, written_classes
 from tabscope.evaluation.leaderboard import leaderboard
-from tabscope.evaluation.scores import score_table
+from tabscope.evaluation.scores import score_split, scoring_split
 from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs
 from tabscope.studies.study import Setup
 from tabscope.tables.reader import table_files
@@ -27,7 +27,7 @@ def named_tables(folder: Path) -> dict[str, str]:
 
 
 def _score(source: str, seed: int, rows: int, rival: str = "", model: str = "") -> list[Record]:
-    return [score_table(source, rival or cached_model(model), seed, rows)]
+    return [score_split(scoring_split(source, seed, rows), rival or cached_model(model), seed)]
 
 
 def evaluate(
@@ -47,8 +47,7 @@ def evaluate(
     jobs, models, settings = [], setup.hashed_models(), {"seed": setup.seed, "rows": rows}
     for table, source in named_tables(folder).items():
         (rows_read, target), digest = labelled_table(source), file_hash(source)
-        written = rows_read.frame[target.name].nunique()  # before case is ignored
-        if max_classes and target.classes and written > max_classes:
+        if max_classes and written_classes(rows_read, target) > max_classes:
             continue
         for spec, name, weights in models:
             if target.classes or cached_model(spec).regresses:

@@ -1,5 +1,6 @@
 """A study and its folder: ``results.csv``, ``study.json``, ``index.html`` and ``runs/``."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,8 @@ class Setup:
     seeds: int | None = None
     calibration: Path | None = None
     nannyml: str | None = None
+    config: Path | None = None
+    out: Path = Path()
 
     def seed_range(self, default: int) -> range:
         """The seeds of a study whose full preset has ``default`` of them."""
@@ -51,12 +54,13 @@ class Setup:
 
 @dataclass(frozen=True)
 class Study:
-    """A grid of jobs, and the page that their records make."""
+    """A grid of jobs, and the page that their records make. Most take their models as given."""
 
     name: str
     title: str
     grid: Callable[[Setup], list[Job]]
     sections: Callable[[pd.DataFrame], list[Section]]
+    takes_models: bool = True
 
 
 def _description(study: Study, out: Path) -> Record:
@@ -68,10 +72,18 @@ def _description(study: Study, out: Path) -> Record:
     return description
 
 
+def _trained(jobs: list[Job]) -> list[Record]:
+    """How many models the study trained, by their size and budget."""
+    recipes = {need.key: need.settings["settings"] for job in jobs for need in job.needs}
+    names = ("size", "steps", "tokens_per_step")
+    counts = Counter(tuple(recipe[name] for name in names) for recipe in recipes.values())
+    return [dict(zip(names, budget, strict=True), models=n) for budget, n in counts.items()]
+
+
 def read_results(out: Path) -> pd.DataFrame:
     """A study's records."""
     try:
-        text = {"table": str, "model": str, "target": str}
+        text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
         return pd.read_csv(
             out / RESULTS,
             dtype=text,
@@ -83,14 +95,19 @@ def read_results(out: Path) -> pd.DataFrame:
 
 
 def run_study(
-    study: Study, setup: Setup, out: Path, processes: int = -1, scheduler: str | None = None
+    study: Study, setup: Setup, processes: int = -1, scheduler: str | None = None
 ) -> None:
     """Run whatever the folder lacks, then write the results and the page."""
-    jobs = study.grid(setup)
+    out = setup.out
+    if not study.takes_models and setup.models != Setup.models:
+        raise InputError(
+            f"{study.name} trains its own models. Set them with --config, not --model."
+        )
     if (out / DESCRIPTION).exists():
         earlier = _description(study, out)
     elif (out / RESULTS).exists() or (out / PAGE).exists():
         raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
+    jobs = study.grid(setup)
     store = RunStore(out / "runs")
     if (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
         added = ["run", *earlier["labels"]]
@@ -106,7 +123,10 @@ def run_study(
         "study": study.name,
         "preset": "quick" if setup.quick else "full",
         "tabscope": __version__,
-        "weights": {name: digest for _, name, digest in setup.hashed_models()},
+        "weights": {
+            name: digest for _, name, digest in setup.hashed_models() if study.takes_models
+        },
+        "trained": _trained(jobs),
         "runs": len(jobs),
         "labels": sorted({label for job in jobs for label in job.labels}),
     }

@@ -16,7 +16,7 @@ FACTS = CHANNELS + 6
 MAX_COLUMNS = 128
 
 _RIDGE = 0.05  # keeps a rare level from being blown up to unit variance
-_SOFT_CLIP = 5.0
+_SOFT_CLIP, _CLIP = 5.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -134,3 +134,20 @@ class CellEncoder:
         extra = [score, self._white_score @ score, self._white_rank @ shapes[:, :, 0]]
         channels = torch.cat([shapes, torch.stack(extra, 2)], 2)
         return (channels * self.active[..., None, None]).flatten(1, 2).mT
+
+
+class PlainEncoder:
+    """Each cell is its standard score, and columns keep their order. It never sees the labels."""
+
+    def __init__(self, x: Tensor) -> None:
+        """Fit on x (B, N, F) with NaN for gaps."""
+        self._mean = x.nanmean(1, keepdim=True)
+        spread = (x - self._mean).square().nanmean(1, keepdim=True).sqrt()
+        varies = spread > 1e-6
+        self._scale = varies / (spread * varies.sum(-1, keepdim=True).sqrt())
+        self._limit = _CLIP * spread
+        self.context = self.encode(x)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Scores (B, R, F) of rows x (B, R, F), scaled so that a row's length is about 1."""
+        return ((x - self._mean).clamp(-self._limit, self._limit) * self._scale).nan_to_num(0, 0, 0)

@@ -8,13 +8,15 @@ Shapes: B tasks, N context rows, R any rows, F columns, K channels, H heads, E w
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tabscope.models.builtin.cells import CHANNELS, FACTS, MAX_COLUMNS, SHAPES, CellEncoder
+from tabscope.models.builtin.cells import CHANNELS, FACTS, SHAPES, CellEncoder
+
+Keys = Literal["alike", "apart", "tied"]
 
 _GROUPS, _GROUP_WIDTH, _COLUMN_WIDTH = 3, 12, 64
 _ROWS_AT_ONCE = 256  # bounds the attention scores held in memory
@@ -91,11 +93,6 @@ class ColumnEmbedding(nn.Module):
         return tokens + (update - memory.own_share if own else update)
 
 
-def channel_directions(width: int) -> nn.Parameter:
-    """One direction per column and channel, shared by every ``ColumnEmbedding``."""
-    return nn.Parameter(torch.randn(MAX_COLUMNS, CHANNELS, width))
-
-
 class RowMemory(NamedTuple):
     """The context's keys and values."""
 
@@ -108,23 +105,26 @@ class Block(nn.Module):
     """Attention to the context rows, then a feed-forward layer.
 
     A score is minus the squared distance from query to key, times a sharpness that each row sets
-    for itself. Queries and keys start from one projection, so at first a row looks at its likes.
+    for itself. If ``keys`` is ``"alike"``, queries and keys start from one projection, so at first a
+    row looks at its likes; if ``"tied"`` they keep to one. A ``gated`` block scales its update by a
+    function of the context's mean token.
     """
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, keys: Keys = "alike", gated: bool = False) -> None:
         super().__init__()
         self.heads = heads
         self.query = nn.Linear(width, width - heads, bias=False)
-        self.key = nn.Linear(width, width - heads, bias=False)
+        self.key = None if keys == "tied" else nn.Linear(width, width - heads, bias=False)
         self.value = nn.Linear(width, width, bias=False)
         self.sharpness = nn.Linear(width, heads)
         self.out = nn.Linear(width, width, bias=False)
         self.up = nn.Linear(width, 2 * width)
         self.down = nn.Linear(2 * width, width, bias=False)
         nn.init.orthogonal_(self.query.weight)
-        with torch.no_grad():
-            self.key.weight.copy_(self.query.weight)
-        for silent in (self.sharpness, self.out, self.down):
+        if self.key and keys == "alike":
+            self.key.load_state_dict(self.query.state_dict())
+        self.gate = nn.Linear(width, width) if gated else None
+        for silent in filter(None, (self.sharpness, self.out, self.down, self.gate)):
             nn.init.zeros_(silent.weight)
 
     def _split(self, x: Tensor) -> Tensor:
@@ -134,7 +134,7 @@ class Block(nn.Module):
         """Read context tokens (B, N, E)."""
         normal = normalise(tokens)
         centre = normal.mean(1, keepdim=True)
-        keys = self._split(self.key(normal - centre))
+        keys = self._split((self.key or self.query)(normal - centre))
         # -|q - k|²/2 is q·k - |k|²/2 up to a term that the softmax ignores.
         keys = torch.cat([keys, (keys * keys).sum(-1, keepdim=True).to(keys.dtype) / -2], -1)
         return RowMemory(centre, keys, self._split(self.value(normal)).contiguous())
@@ -163,5 +163,8 @@ class Block(nn.Module):
                 weights.append(scores.mean(1))
         if attention is not None:
             attention.append(torch.cat(weights, 1))
-        tokens = tokens + self.out(torch.cat(parts, 1).flatten(2))
-        return tokens + self.down(functional.gelu(self.up(normalise(tokens))))
+        mixed = tokens + self.out(torch.cat(parts, 1).flatten(2))
+        updated = mixed + self.down(functional.gelu(self.up(normalise(mixed))))
+        if self.gate is None:
+            return updated
+        return tokens + 2 * self.gate(memory.centre).sigmoid() * (updated - tokens)

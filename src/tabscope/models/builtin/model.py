@@ -84,7 +84,7 @@ class RowPredictor:
     def identity(self) -> Identity:
         """The weights, and a note if not every feature could be used."""
         notes: tuple[str, ...] = ()
-        if (features := self._context.x.shape[1]) > MAX_COLUMNS:
+        if (features := self._context.x.shape[1]) > MAX_COLUMNS and not self._network.plain:
             notes = (
                 f"{self._model.name} reads {MAX_COLUMNS} features, so it kept those of the "
                 f"{features:,} that say most about the target in the context.",
@@ -97,7 +97,7 @@ class RowPredictor:
         check_capture(capture, self._model.name, cell_tokens=False)
         states, outputs, attention = None, [], []
         if keep := capture is not None and capture.scope == "query":
-            shape = (len(self._network.blocks), len(x), self._network.task.embedding_dim)
+            shape = (self._network.layers, len(x), self._network.task.embedding_dim)
             check_memory(4 * int(np.prod(shape)), "These states", "Audit a sample of the query.")
             states = np.empty(shape, np.float32)
         elif capture:

@@ -1,18 +1,21 @@
 """The row network: one token per row, labels on the context's tokens, and a head on the query's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tabscope.models.builtin.cells import CellEncoder
+from tabscope.models.builtin.cells import CHANNELS, MAX_COLUMNS, CellEncoder, PlainEncoder
 from tabscope.models.builtin.layers import (
     Block,
     ColumnEmbedding,
     ColumnMemory,
+    Keys,
     RowMemory,
-    channel_directions,
     normalise,
 )
 from tabscope.models.prediction import QUANTILES
@@ -24,7 +27,7 @@ MAX_CLASSES = 10
 class Reading:
     """All that the network keeps of a context."""
 
-    cells: CellEncoder
+    cells: CellEncoder | PlainEncoder
     classes: Tensor  # (B,), 0 for regression
     columns: list[ColumnMemory]
     rows: list[RowMemory]
@@ -42,17 +45,34 @@ def _label_channels(y: Tensor, classes: Tensor) -> Tensor:
 
 
 class RowNetwork(nn.Module):
-    """A transformer over rows. Cells enter before the first block and again before every other."""
+    """A transformer over rows. Cells enter before the first block and again before every other.
 
-    def __init__(self, width: int, layers: int, heads: int) -> None:
+    In a ``plain`` one they enter once, through a fixed linear map as in TabDPT, so attention is the
+    only path from the context's labels to a query. A ``looped`` one has one block for every layer.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        layers: int,
+        heads: int,
+        *,
+        plain: bool = False,
+        tied_keys: bool = False,
+        looped: bool = False,
+        gated: bool = False,
+    ) -> None:
         super().__init__()
-        self.directions = channel_directions(width)
+        self.layers, self.plain = layers, plain
+        distinct = 1 if looped else layers
+        keys: Keys = "tied" if tied_keys else "apart" if plain else "alike"
+        self.directions = nn.Parameter(torch.randn(MAX_COLUMNS, 1 if plain else CHANNELS, width))
         self.label = nn.Linear(MAX_CLASSES + 2, width, bias=False)
         self.task = nn.Embedding(MAX_CLASSES + 1, width)
         self.embeddings = nn.ModuleList(
-            ColumnEmbedding(width, first=layer == 0) for layer in range(0, layers, 2)
+            ColumnEmbedding(width, first=layer == 0) for layer in range(0, distinct, 2) if not plain
         )
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.blocks = nn.ModuleList(Block(width, heads, keys, gated) for _ in range(distinct))
         self.hidden = nn.Linear(width, 2 * width)
         self.head = nn.Linear(3 * width, MAX_CLASSES + 1 + QUANTILES)
         nn.init.normal_(self.label.weight, std=0.5)
@@ -60,26 +80,35 @@ class RowNetwork(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
+    def _stack(self) -> Iterator[tuple[Any, Any]]:
+        """Each layer's column embedding, if it has one, and its block."""
+        embeddings, blocks = cycle(self.embeddings), cycle(self.blocks)
+        for layer in range(self.layers):
+            yield None if layer % 2 else next(embeddings, None), next(blocks)
+
+    def _projected(self, cells: Tensor) -> Tensor:
+        """Columns past ``MAX_COLUMNS`` use the directions again."""
+        return cells @ self.directions[torch.arange(cells.shape[-1]) % MAX_COLUMNS, 0]
+
     def read(
         self, x: Tensor, y: Tensor, categorical: Tensor, classes: Tensor, keep_states: bool = False
     ) -> Reading:
         """Read contexts x (B, N, F) with class numbers or standardised values y (B, N)."""
         labels = _label_channels(y.contiguous(), classes)
         with torch.autocast(x.device.type, enabled=False):
-            cells = CellEncoder(x, categorical, labels)
+            cells = PlainEncoder(x) if self.plain else CellEncoder(x, categorical, labels)
         cells.context = cells.context.to(_working_type(x))
         reading = Reading(cells, classes, [], [], [])
         tokens = self.label(labels) + self.task(classes)[:, None].to(cells.context.dtype)
-        for layer, block in enumerate(self.blocks):
-            assert isinstance(block, Block)
-            if layer % 2 == 0:
-                embedding = self.embeddings[layer // 2]
-                assert isinstance(embedding, ColumnEmbedding)
-                columns = embedding.read(tokens, cells, self.directions)
-                reading.columns.append(columns)
-                tokens = embedding(tokens, cells.context, columns, own=True)
+        if self.plain:
+            tokens = tokens + self._projected(cells.context)
+        for layer, (embedding, block) in enumerate(self._stack()):
+            if embedding:
+                assert isinstance(cells, CellEncoder)
+                reading.columns.append(embedding.read(tokens, cells, self.directions))
+                tokens = embedding(tokens, cells.context, reading.columns[-1], own=True)
             reading.rows.append(block.read(tokens))
-            if keep_states or layer < len(self.blocks) - 1:  # nothing reads the last update
+            if keep_states or layer < self.layers - 1:  # nothing reads the last update
                 tokens = block(tokens, reading.rows[-1], own=True)
             if keep_states:
                 reading.states.append(tokens)
@@ -93,11 +122,12 @@ class RowNetwork(nn.Module):
             cells = reading.cells.encode(x)
         cells = cells.to(_working_type(x))
         tokens = self.task(reading.classes)[:, None].to(cells.dtype)
+        if self.plain:
+            tokens = tokens + self._projected(cells)
         states = []
-        for layer, block in enumerate(self.blocks):
-            if layer % 2 == 0:
-                columns = reading.columns[layer // 2]
-                tokens = self.embeddings[layer // 2](tokens, cells, columns, own=False)
+        for layer, (embedding, block) in enumerate(self._stack()):
+            if embedding:
+                tokens = embedding(tokens, cells, reading.columns[layer // 2], own=False)
             tokens = block(tokens, reading.rows[layer], own=False, attention=attention)
             states.append(tokens)
         return states

@@ -25,13 +25,18 @@ class Shape:
     width: int
     layers: int
     heads: int
+    encoder: str = "adaptive"
+    tied_keys: bool = False
+    looped: bool = False
+    gated: bool = False
 
     @classmethod
-    def of_size(cls, architecture: str, size: int) -> "Shape":
+    def of_size(cls, architecture: str, size: int, **variant: Any) -> "Shape":
         """The shape that the one size setting stands for."""
         if architecture == "cell":
             return cls(architecture, 16 * size, 12, size)
-        return cls(architecture, 32 * size, 2 * size, 2 ** max(1, size.bit_length() - 2))
+        heads = 2 ** max(1, size.bit_length() - 2)
+        return cls(architecture, 32 * size, 2 * size, heads, **variant)
 
     def build(self) -> nn.Module:
         """A network with fresh weights."""
@@ -39,7 +44,15 @@ class Shape:
             from tabscope.models.builtin.cell_network import CellNetwork
 
             return CellNetwork(self.width, self.layers, self.heads)
-        return RowNetwork(self.width, self.layers, self.heads)
+        return RowNetwork(
+            self.width,
+            self.layers,
+            self.heads,
+            plain=self.encoder == "plain",
+            tied_keys=self.tied_keys,
+            looped=self.looped,
+            gated=self.gated,
+        )
 
 
 @dataclass(frozen=True)
