@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -78,6 +79,26 @@ def test_a_full_disk_leaves_earlier_output_whole(run, penguins, tmp_path, monkey
     status, _, errors = run("audit", penguins, "--target", "species", *outputs)
     assert (status, "a.json: No space left" in errors) == (2, True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.html": "earlier"}
+
+
+def test_ctrl_c_leaves_earlier_output_whole(run, penguins, tmp_path, monkeypatch):
+    (tmp_path / "r.html").write_text("earlier")
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    assert run("audit", penguins, "--target", "species", "--html", tmp_path / "r.html")[0] == 130
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.html": "earlier"}
+
+
+def test_the_everyday_commands_use_no_network(run, penguins, tmp_path, monkeypatch):
+    for name in ("getaddrinfo", "socket"):
+        monkeypatch.setattr(socket, name, lambda *_: pytest.fail("used the network"))
+    page, target = ("--html", tmp_path / "r.html"), ("--target", "sex")
+    assert run("audit", penguins, *target, *page)[0] == 0
+    assert run("monitor", penguins, penguins, *target, *page)[0] == 0
+    assert run("pretrain", penguins, "--out", tmp_path / "m", "--steps", 1, "--size", 1)[0] == 0
 
 
 def test_users_text_stays_text(run, loans, tmp_path):

@@ -64,3 +64,15 @@ def test_other_rows_of_the_same_columns_are_no_overlap(folder, tmp_path, make_ta
         held := tmp_path / "held.csv", index=False
     )
     assert len(prepare_corpus([folder], CorpusSettings(), [held]).tables) == 2
+
+
+def test_a_lone_narrow_table_is_not_skipped(folder):
+    assert len(prepare_corpus([folder / "b_narrow.csv"], CorpusSettings()).tables) == 1
+
+
+def test_tables_of_one_schema_are_those_with_telling_names_in_common(tmp_path, loans, make_table):
+    for seed in range(2):
+        loans(80, seed).to_csv(tmp_path / f"loans{seed}.csv", index=False)
+        make_table(seed).to_csv(tmp_path / f"numbered{seed}.csv", index=False, header=False)
+    corpus = prepare_corpus([tmp_path], CorpusSettings(one_per_schema=True))
+    assert [table.name for table in corpus.tables] == ["loans0", "numbered0", "numbered1"]

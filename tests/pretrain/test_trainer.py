@@ -164,3 +164,29 @@ def test_fine_tuning_moves_a_twin_and_leaves_the_model(tmp_path, name):
     assert moved > 1e-5
     assert np.abs(predicted(twin) - before).max() > 1e-5
     np.testing.assert_array_equal(predicted(model), before)
+
+
+def test_an_interrupted_overwrite_leaves_the_old_model_usable(
+    run, arguments, tmp_path, monkeypatch
+):
+    run(*arguments("run", 2))
+    before = digest(tmp_path / "run")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "save_weights", interrupt)
+        assert run(*arguments("run", 3), "--overwrite")[0] == 130
+    assert load_model(tmp_path / "run").weights.sha256 == before
+    assert run(*arguments("run", 3), "--resume")[0] == 0
+    assert digest(tmp_path / "run") != before
+
+
+def test_an_audit_says_what_its_model_was_trained_on(run, arguments, tmp_path, loans):
+    run(*arguments("run", 2))
+    notes = [
+        tabscope.audit(loans(60), "default", model=m).to_dict()["notes"]
+        for m in (tmp_path / "run", "builtin")
+    ]
+    assert ("pre-trained on 'table'" in notes[0][0], notes[1]) == (True, [])

@@ -30,6 +30,8 @@ SAVED = {
     "padded title": "Shop report,,,\n,,,\n" + CLEAN,
     "empty rows and columns": CLEAN.replace("\n", ",,\n\n,,,,,\n"),
     "spaces after commas": CLEAN.replace(",2", ", 2").replace("city,", " city , "),
+    "totals": CLEAN + "Total,1254.75,,\n",
+    "compact dates": CLEAN.replace("-", ""),
     "question mark": CLEAN.replace(",,", ",?,"),
     "repeated header": CLEAN.replace("Oslo", "city,price,opened,kind\nOslo"),
     "day first": CLEAN.replace("2024-03-25", "25/03/2024")
@@ -60,6 +62,7 @@ def test_the_clean_file(saved):
     assert frame["opened"][1] == pd.Timestamp(2024, 4, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*was read without")
 @pytest.mark.parametrize("way", SAVED)
 def test_files_as_people_save_them_read_like_the_clean_one(saved, way):
     pd.testing.assert_frame_equal(
@@ -72,12 +75,14 @@ def test_other_formats_read_like_the_clean_one(saved, tmp_path, monkeypatch):
     clean.to_parquet(tmp_path / "t.parquet")
     clean.to_excel(tmp_path / "t.xlsx", index=False, startrow=2)
     clean.to_json(tmp_path / "t.jsonl", orient="records", lines=True, date_format="iso")
+    clean.to_json(tmp_path / "t.json", orient="records", date_format="iso", indent=1)
     kinds = zip(clean, ("STRING", "NUMERIC", "STRING", "{a,b}"), strict=True)
     header = "@relation t\n" + "".join(f"@attribute {n} {kind}\n" for n, kind in kinds) + "@data\n"
     saved(header + CLEAN.partition("\n")[2].replace(",,", ",?,"), "t.arff")
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
-    for path in (*tmp_path.glob("t.*"), "-"):
+    for path in tmp_path.glob("t*"):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
         pd.testing.assert_frame_equal(read_table(path), clean)
+        pd.testing.assert_frame_equal(read_table("-"), clean)
 
 
 def test_a_file_without_a_header_keeps_its_first_row(saved):
@@ -95,11 +100,11 @@ def test_numbers_in_even_steps_are_a_header(saved, header):
     [
         ("", "holds no table"),
         ("a,b\n", "no rows of data"),
-        ("a,b\n1,2\n3\n4,5\n", "line 3: 1 cell where the other rows have 2"),
+        ("a,b\n1,2\n3\n4,5\n", "line 3: 1 cell where the other rows have 2.*--ragged"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "header has fewer names"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2.*quotation mark"),
-        ("a,b,a\n1,2,3\n", "more than one column named 'a'"),
+        ("a,b,a\n1,2,3\n", "more than one column named 'a'.*--rename-repeats"),
         (
             "a,when\n1,01/02/2024\n2,03/04/2024\n",
             "'01/02/2024' could have the day or the month first.*--dates",
@@ -108,6 +113,10 @@ def test_numbers_in_even_steps_are_a_header(saved, header):
         (b"\x00\x01\x02\xff\xfe\x00" * 9, "is not text"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
         (b"PAR1 cut short", "Cannot read"),
+        (b"PK\x03\x04 cut short", "as a workbook"),
+        ("@relation t\n@attribute a NUMERIC\n@data\n1\nx\n", "as ARFF"),
+        ('{"a": 1}\n[2]', "an object to a row"),
+        ('{"a": 1}\n{"a": ', "as JSON Lines"),
     ],
 )
 def test_what_is_broken_or_ambiguous_is_named(saved, content, message):
@@ -121,6 +130,50 @@ def test_options_and_other_columns_settle_what_is_ambiguous(saved):
     assert read_table(saved(dates), dates="month-first")["when"][0].month == 1
     assert read_table(saved(numbers), decimal=".")["a"][0] == 1234
     assert read_table(saved(numbers.replace("7", "7,5")))["a"][0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "columns", "warning"),
+    [
+        (
+            "a,b\n1,2\n3\n4,5\n",
+            {"ragged": "pad"},
+            {"a": [1, 3, 4], "b": [2, -1, 5]},
+            "1 ragged line, padded with gaps: 3",
+        ),
+        (
+            "a,b\n1,2\n3\n4,5\n6,7,8\n",
+            {"ragged": "skip"},
+            {"a": [1, 4], "b": [2, 5]},
+            "2 ragged lines, left out: 3, 5",
+        ),
+        (
+            "a,b,c\n1,2\n3,4\n5,6,7\n8,9\n8,9\n",
+            {"ragged": "pad"},
+            {"a": [1, 3, 5, 8, 8], "b": [2, 4, 6, 9, 9], "c": [-1, -1, 7, -1, -1]},
+            "padded",
+        ),
+        (
+            "a,a_2,a\n1,2,3\n",
+            {"rename_repeats": True},
+            {"a": [1], "a_2": [2], "a_3": [3]},
+            "repeats 'a'",
+        ),
+        ("a,b\nkg,m/s\n1,2\n3,4\n", {}, {"a": [1, 3], "b": [2, 4]}, "holds units"),
+        ("a,b\nx,1\ny,2\nGrand total,3\n", {}, {"a": ["x", "y"], "b": [1, 2]}, "holds totals"),
+    ],
+)
+def test_no_line_is_mended_or_left_out_in_silence(saved, content, options, columns, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert read_table(saved(content), **options).fillna(-1).to_dict("list") == columns
+
+
+def test_a_last_row_called_total_that_is_no_sum_is_data(saved):
+    assert len(read_table(saved("firm,staff\nShell,5\nEni,7\nTotal,9\n"))) == 3
+
+
+def test_without_a_header_an_empty_column_keeps_its_place(saved):
+    assert read_table(saved("1,,5\n2,,7\n4,,6\n"))["column2"].tolist() == [5, 7, 6]
 
 
 def test_several_sheets_need_a_choice(tmp_path):
@@ -139,6 +192,15 @@ def test_floats_and_long_ids_survive_exactly(saved):
     )
     assert (frame["x"] == values).all()
     assert frame["id"][0] == "9007199254740993"
+
+
+def test_a_cell_may_hold_a_long_text(saved):
+    assert len(read_table(saved(f'a,b\n1,"{"x" * 300_000}"\n2,y\n'))["b"][0]) == 300_000
+
+
+def test_sparse_rows_are_refused_before_they_are_filled_out(saved):
+    with pytest.raises(InputError, match="too large"):
+        read_table(saved("".join(f'{{"k{i}": 1}}\n' for i in range(30_000))))
 
 
 def test_limits(saved, monkeypatch):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Unpack
 
 from tabscope.api import entries
 from tabscope.api.auditor import Auditor, Method, digest
@@ -20,7 +20,7 @@ from tabscope.reliability.challengers import challengers
 from tabscope.reliability.folds import hold_out
 from tabscope.reliability.shape import Complexes
 from tabscope.reliability.verdict import Limits
-from tabscope.tables import ReadOptions, Table, TableLike, load
+from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
 
 
 def audit(
@@ -47,10 +47,7 @@ def audit(
     metric: str = "euclidean",
     graph: str = "union",
     max_dim: int = 1,
-    decimal: Literal[".", ","] | None = None,
-    dates: Literal["day-first", "month-first"] | None = None,
-    header: bool | None = None,
-    sheet: str | None = None,
+    **reading: Unpack[Reading],
 ) -> Audit:
     """Say whether ``model``, given the labelled ``context``, can be trusted on the ``query``.
 
@@ -68,14 +65,13 @@ def audit(
         Path(calibration) if calibration else None,
     )
     announce("Reading the tables")
-    options = ReadOptions(decimal, dates, header, sheet)
-    table = load(context, "the context", options)
+    table = load(context, "the context", ReadOptions(**reading))
     target = table.require(target, "the target")
     if query is None:
         table, labelled_query = _held_out(table, method)
         notes = table_notes(table=table)
     else:
-        labelled_query = load(query, "the query", options)
+        labelled_query = load_query(query, "the query", table, target)
         notes = table_notes(context=table, query=labelled_query)
     prepared = Prepared.of(table, target, task, method.roles.left_out())
     rows = prepared.without_labels(labelled_query)

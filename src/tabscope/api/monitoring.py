@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tabscope.monitor.stream import Window
 from tabscope.reliability import flags
 from tabscope.reliability.verdict import MIN_DISTINCT, Limits
 from tabscope.report import pages
-from tabscope.tables import ReadOptions, Table, TableLike, load
+from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
 
 
 class Monitor:
@@ -50,10 +50,7 @@ class Monitor:
         tolerance: float | None = None,
         max_error: float | None = None,
         calibration: PathLike | None = None,
-        decimal: Literal[".", ","] | None = None,
-        dates: Literal["day-first", "month-first"] | None = None,
-        header: bool | None = None,
-        sheet: str | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         check_seed(seed)
         self._size = whole_number("The window", window, MIN_DISTINCT["query"])
@@ -62,8 +59,7 @@ class Monitor:
                 f"The false-alarm rate must be from {alarm.SMALLEST_RATE} to 0.5, not {false_alarm_rate}."
             )
         self._rate, self._id = float(false_alarm_rate), id
-        self._options = ReadOptions(decimal, dates, header, sheet)
-        table = load(reference, "the reference", self._options)
+        self._reference = table = load(reference, "the reference", ReadOptions(**reading))
         # The reference's rows are never joined to labels, so they need no id.
         roles = Roles(None if id is None else table.find(id), time, group, ignore)
         fitted = Path(calibration) if calibration else None
@@ -97,7 +93,7 @@ class Monitor:
 
     def feed(self, frame: TableLike) -> tuple[list[Window], bool]:
         """Like ``update``, but a batch fed before gives the windows it completed then, and True."""
-        table = load(frame, "the batch", self._options)
+        table = load_query(frame, "the batch", self._reference, self._prepared.target.name)
         rows = self._prepared.without_labels(table)
         encoded = self._prepared.preparation.encode(rows)
         keys = [] if self._id is None else id_keys(rows, self._id)
@@ -122,7 +118,8 @@ class Monitor:
         """Join labels on the id column. They may come before their rows; a later one wins."""
         if self._id is None:
             raise InputError("Labels are joined on an id column. Name one with --id, or id=.")
-        table = load(frame, "the labels", self._options)
+        table = load(frame, "the labels", self._reference.options)
+        self.notes += table_notes(**{"table of labels": table})
         with self._store.changing() as state:
             self._join(state, table)
         if unmatched := len(state.labels.keys() - set(state.ids)):

@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (*auditing.COMMANDS, *research.COMMANDS):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 def _version(asked: bool) -> None:

@@ -23,6 +23,7 @@ def _write(result: "Audit | Monitor", html: Path | None, json: Path | None) -> N
     write_files(contents | ({json: json_bytes(result.to_dict())} if json else {}))
 
 
+@o.reads_tables
 def audit(
     table: Context,
     target: o.Target,
@@ -64,26 +65,24 @@ def audit(
         Literal["union", "mutual", "rips"], Option(help="Which pairs join.")
     ] = "union",
     max_dim: Annotated[int, Option(metavar="N", help="The highest dimension of homology.")] = 1,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Estimate a model's error on a query without its labels, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "fail_on"):
+    for name in ("table", "html", "json", "fail_on", "reading"):
         del settings[name]
     check_outputs([html, json], [table, query, calibration])
     with progress():
         from tabscope import api
 
-        result = api.audit(table, **settings)
+        result = api.audit(table, **settings, **reading)
         _write(result, html, json)
     show(terminal.audit_summary(result.to_dict()))
     if fail_on and at_least(result.verdict, fail_on):
         raise Exit(FAILED)
 
 
+@o.reads_tables
 def predict(
     table: Context,
     target: o.Target,
@@ -94,32 +93,30 @@ def predict(
     task: o.Task = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Write a prediction, with probabilities or quantiles, for each row of a query."""
     check_outputs([out], [table, query])
     with progress():
         from tabscope.api import predicting, roles
         from tabscope.report.spreadsheet import check_table_name, table_bytes
-        from tabscope.tables import ReadOptions, load
+        from tabscope.tables import ReadOptions, load, load_query
 
         check_table_name(out)
-        reading = ReadOptions(decimal, dates, header, sheet)
-        context, rows = load(table, "the context", reading), load(query, "the query", reading)
+        context = load(table, "the context", ReadOptions(**reading))
+        rows = load_query(query, "the query", context, target)
         named = roles.Roles(id=id, ignore=ignore or ())
         predictions, notes = predicting.predict(context, target, rows, model, seed, task, named)
         write_files({out: table_bytes(predictions, out)})
     tell([*notes, f"Wrote {counted(len(predictions), 'prediction')} to {out}."])
 
 
+@o.reads_tables
 def monitor(
     reference: Annotated[Path, Argument(metavar="REFERENCE", help="Labelled rows: the context.")],
     target: o.Target,
     stream: Annotated[
-        list[Path] | None, Argument(metavar="STREAM...", help="Batches, in order.")
+        list[Path] | None, Argument(metavar="STREAM", help="Batches, in order.")
     ] = None,
     window: Annotated[int, Option(metavar="N", help="Rows per window.")] = 200,
     false_alarm_rate: Annotated[float, Option(help="Per window, over all tests.")] = 0.05,
@@ -145,14 +142,11 @@ def monitor(
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,
     calibration: o.Calibration = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Cut a stream into windows, estimate the error of each, and alarm when one drifts."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("stream", "labels", "html", "json", "fail_on"):
+    for name in ("stream", "labels", "html", "json", "fail_on", "reading"):
         del settings[name]
     check_outputs(
         [html, json], [reference, *(stream or []), *(labels or []), state and state / "state.json"]
@@ -160,7 +154,7 @@ def monitor(
     with progress():
         from tabscope import api
 
-        watcher = api.Monitor(**settings)
+        watcher = api.Monitor(**settings, **reading)
         completed = {w.index for batch in stream or [] for w in watcher.feed(batch)[0]}
         for table in labels or []:
             watcher.add_labels(table)

@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from tabscope.core.progress import COMPILING, listening
+from tabscope.report.terminal import plain
 from tabscope.report.words import printable
 
 BAD_INPUT, FAILED = 2, 3
@@ -19,8 +20,10 @@ _LOG_SECONDS = 10
 
 def show(renderable: RenderableType) -> None:
     """Print a result."""
-    console = Console(width=None if sys.stdout.isatty() else 100)
-    console.print(renderable)
+    if sys.stdout.isatty():
+        Console().print(renderable)
+    else:
+        print(plain(renderable))
 
 
 def tell(notes: Iterable[str]) -> None:

@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,14 +44,36 @@ Json = Annotated[Path | None, Option(metavar="FILE", help="Write the result as d
 Jobs = Annotated[int, Option(metavar="N", help="Processes to run; -1 is one per core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 
-Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if in doubt.")]
-Dates = Annotated[
-    Literal["day-first", "month-first"] | None, Option(help="How to read 01/02/2025, if in doubt.")
-]
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header", show_default=False, help="Whether the first row names the columns."
-    ),
-]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+
+def _reading(
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark, if in doubt.")
+    ] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        Option(help="How to read 01/02/2025, if in doubt."),
+    ] = None,
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            show_default=False,
+            help="Whether the first row names the columns.",
+        ),
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    ragged: Annotated[
+        Literal["pad", "skip"] | None, Option(help="What to do with a row of the wrong length.")
+    ] = None,
+    rename_repeats: Annotated[
+        bool, Option("--rename-repeats", help="Call a second column 'age' 'age_2'.")
+    ] = False,
+) -> None:
+    """The options that settle an ambiguous file."""
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command those options, which it receives as ``**reading``."""
+    *own, _ = signature(command).parameters.values()
+    vars(command)["__signature__"] = Signature([*own, *signature(_reading).parameters.values()])
+    return command

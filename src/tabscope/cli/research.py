@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -13,7 +13,7 @@ from tabscope.core.storage import check_outputs, json_bytes, write_files
 from tabscope.report import terminal
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="Tables whose last column is the target.")]
-Tables = Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER...", help="No labels needed.")]
+Tables = Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER", help="No labels needed.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="Pre-training settings, in TOML.")]
 Runs = Annotated[
     Path | None, Option(metavar="DIR", help="Keep finished runs here, to resume from.")
@@ -28,6 +28,7 @@ def _unused(id: str | None, ignore: list[str] | None) -> list[str]:
     return [*(ignore or []), *filter(None, [id])]
 
 
+@o.reads_tables
 def pretrain(
     tables: Tables,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder, later used as --model.")],
@@ -44,10 +45,7 @@ def pretrain(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Train a model by self-supervision, on one table or on many."""
     with progress():
@@ -56,11 +54,12 @@ def pretrain(
 
         settings = read_settings(config, minutes=minutes, steps=steps, size=size, seed=seed)
         trainer.check_folder(out, resume, overwrite)
-        unused, reading = _unused(id, ignore), ReadOptions(decimal, dates, header, sheet)
-        corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, reading)
+        unused, options = _unused(id, ignore), ReadOptions(**reading)
+        corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, options)
         state = trainer.train(corpus, settings, out, resume, overwrite)
     if os.environ.get("RANK", "0") == "0":
         dropped = sum(len(record.dropped) for record in corpus.records if not record.skipped)
+        tell(f"{record.name} {note}." for record in corpus.records for note in record.notes)
         tell(
             f"Skipped {record.name}: {record.skipped}."
             for record in corpus.records
@@ -76,16 +75,14 @@ def pretrain(
         )
 
 
+@o.reads_tables
 def inspect_corpus(
     tables: Tables,
     config: Config = None,
     json: o.Json = None,
     id: o.Id = None,
     ignore: o.Ignore = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
-    header: o.Header = None,
-    sheet: o.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Show what pre-training would drop, and how useful each table is likely to be."""
     check_outputs([json], [config, *(path for folder in tables for path in _tables_in(folder))])
@@ -93,9 +90,9 @@ def inspect_corpus(
         from tabscope.pretrain import inspection, read_settings
         from tabscope.tables import ReadOptions
 
-        reading = ReadOptions(decimal, dates, header, sheet)
+        options = ReadOptions(**reading)
         found = inspection.inspect_corpus(
-            tables, read_settings(config), _unused(id, ignore), reading
+            tables, read_settings(config), _unused(id, ignore), options
         )
         write_files({json: json_bytes(found)} if json else {})
     show(terminal.corpus_summary(found))

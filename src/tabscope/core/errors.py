@@ -22,8 +22,13 @@ def check_seed(seed: object) -> None:
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
-    """List names for a message, cutting a long list short."""
-    shown = [repr(str(name)) for name in names]
+    """List names for a message."""
+    return listed((repr(str(name)) for name in names), most)
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """List things for a message, cutting a long list short."""
+    shown = [str(item) for item in items]
     if len(shown) > most:
         return f"{', '.join(shown[:most])} and {len(shown) - most} more"
     return ", ".join(shown)

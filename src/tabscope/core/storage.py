@@ -25,6 +25,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
         taken[path.resolve()] = "another output"
 
 
+def make_folder(folder: Path) -> None:
+    """Make a folder for output, if it is not there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write every file in full beside its destination, and only then move them into place."""
     staged: dict[Path, Path] = {}

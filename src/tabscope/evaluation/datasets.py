@@ -13,7 +13,7 @@ from sklearn import datasets
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.progress import track
 from tabscope.core.results import TASKS
-from tabscope.core.storage import write_files
+from tabscope.core.storage import make_folder, write_files
 from tabscope.models import Context
 from tabscope.models.inputs import Prepared
 from tabscope.tables import Table, Target, load
@@ -101,7 +101,7 @@ def fetch_suite(suite: str, folder: Path) -> None:
                 bunch = datasets.fetch_openml(data_id=int(number), as_frame=True)
                 numeric = pd.api.types.is_numeric_dtype(bunch.target) and suite != "cc18"
                 path = folder / TASKS[numeric] / f"openml_{number}.parquet"
-                path.parent.mkdir(parents=True, exist_ok=True)
+                make_folder(path.parent)
                 write_files({path: pd.concat([bunch.data, bunch.target], axis=1).to_parquet()})
     except (OSError, KeyError, ValueError) as error:
         raise InputError(f"Cannot fetch {suite} from OpenML: {error}") from error

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
-from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.core.storage import json_bytes, make_folder, read_versioned, write_files
 
 FORMAT = 1
 STATE = "state.json"
@@ -39,10 +39,7 @@ class Store:
     def __init__(self, setup: Record, folder: Path | None) -> None:
         self.folder, self._state = folder, State(setup)
         if folder:
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot keep state in {folder}: {error.strerror}.") from error
+            make_folder(folder)
         self.read()
 
     def read(self) -> State:

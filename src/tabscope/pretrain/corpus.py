@@ -14,7 +14,7 @@ from tabscope.core.progress import track
 from tabscope.models.scaling import Scaling
 from tabscope.pretrain.overlap import Fingerprint
 from tabscope.pretrain.settings import CorpusSettings
-from tabscope.tables import Preparation, ReadOptions, load
+from tabscope.tables import Preparation, ReadOptions, Table, load
 from tabscope.tables.reader import table_files
 
 MIN_ROWS = 50
@@ -41,6 +41,7 @@ class TableRecord:
     skipped: str | None = None  # why the whole table was left out
     same_rows: str | None = None  # an earlier table that holds them
     same_columns: str | None = None
+    notes: tuple[str, ...] = ()  # on how the file was read
 
 
 @dataclass(frozen=True)
@@ -84,16 +85,21 @@ def prepare_tables(
         for file in table_files(list(paths))
         if not any(fnmatch(file.name.split(".")[0], pattern) for pattern in settings.exclude)
     ]
+    if len(files) == 1:  # there is no better table to prefer
+        settings = settings.model_copy(update={"min_features_left": 0})
     guarded = {
-        file: Fingerprint.of(*_numbers(file, ignore, options))
+        file: Fingerprint.of(*_numbers(load(file, "a table", options), ignore))
         for file in track(table_files(list(held_out)), "Reading the evaluation tables")
     }
     seen: dict[str, Fingerprint] = {}
     for file in track(files, "Preparing the corpus"):
-        x, preparation = _numbers(file, ignore, options)
+        table = load(file, "a table", options)
+        x, preparation = _numbers(table, ignore)
         fingerprint, categorical = Fingerprint.of(x, preparation), preparation.categorical
         dropped = {column.name: column.note for column in preparation.columns if not column.used}
-        record = TableRecord(file.name.split(".")[0], len(x), len(preparation.columns), dropped)
+        record = TableRecord(
+            file.name.split(".")[0], len(x), len(preparation.columns), dropped, notes=table.notes
+        )
         for other, theirs in guarded.items():
             if fingerprint.overlaps(theirs):
                 raise InputError(
@@ -110,10 +116,7 @@ def prepare_tables(
         yield CorpusTable(record.name, x[:, kept], categorical[kept]), record
 
 
-def _numbers(
-    file: Path, ignore: Sequence[str], options: ReadOptions | None
-) -> tuple[np.ndarray, Preparation]:
-    table = load(file, "a table", options)
+def _numbers(table: Table, ignore: Sequence[str]) -> tuple[np.ndarray, Preparation]:
     ignored = {found: "ignored" for name in ignore if (found := table.find(name))}
     preparation = Preparation.fit(table, ignored)
     return preparation.encode(table).x, preparation

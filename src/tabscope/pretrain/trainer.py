@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tabscope.core.errors import InputError
 from tabscope.core.progress import announce
+from tabscope.core.storage import make_folder
 from tabscope.core.version import __version__
 from tabscope.models.builtin.cell_network import CellNetwork
 from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Shape, save_weights
@@ -42,7 +43,10 @@ def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
 def train(
     corpus: Corpus, settings: Settings, out: Path, resume: bool = False, overwrite: bool = False
 ) -> RunState:
-    """Train a network on the corpus and leave it in ``out``, with its checkpoint and curves."""
+    """Train a network on the corpus and leave it in ``out``, with its checkpoint and curves.
+
+    Weights that are overwritten stay usable until the new ones are finished.
+    """
     check_folder(out, resume, overwrite)
     if not corpus.tables:
         why = "; ".join(f"{record.name}: {record.skipped}" for record in corpus.records[:5])
@@ -57,8 +61,7 @@ def train(
         state = RunState(fixed, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():
             state = load_checkpoint(out, state, network, optimisers)
-        elif process.rank == 0:
-            _clear(out)
+        make_folder(out)
 
         def save() -> None:
             if process.rank == 0:
@@ -78,15 +81,6 @@ def train(
             }
             save_weights(out, network, shape, about)
     return state
-
-
-def _clear(out: Path) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        for name in _RUN_FILES:
-            (out / name).unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
 
 
 def _run(

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tabscope.core.errors import counted, quoted
+from tabscope.core.errors import counted, listed, quoted
 from tabscope.core.results import Flag
 from tabscope.models.inputs import Prepared
 from tabscope.reliability import checks
@@ -28,8 +28,10 @@ _SENTENCES = {
     "no_label": "The context was used without {rows} that had no {columns}.",
     "merged_labels": "Labels of {columns} that differ only in letter case count as one class, "
     "which affects {rows}. If they are different classes, rename them.",
-    "rare_class": "A class of {columns} has a single row in the context ({rows} in all), which is "
-    "too few to learn it from.",
+    "rare_class": "A class of {columns} has a single row in the context, which is too few to learn it "
+    "from. That affects {rows}.",
+    "counted_dates": "The query has numbers in {columns} where the context has dates. They were read "
+    "as a spreadsheet's days or as Unix time.",
     "extra_columns": "The query's {columns} is not in the context, and was not used.",
     "reordered_columns": "The query's columns are in another order, and were matched by name.",
     "topology_fragmented": "Inside the model the query's rows change neighbours more than held-out "
@@ -71,6 +73,10 @@ def query_flags(
     return flags
 
 
+def _rows(rows: list[int]) -> str:
+    return f"{counted(len(rows), 'row')} ({listed((f'#{row}' for row in rows), most=3)})"
+
+
 def sentences(flags: list[Flag]) -> dict[str, str]:
     """One sentence per code, the most important first."""
     by_code = defaultdict(list)
@@ -79,7 +85,7 @@ def sentences(flags: list[Flag]) -> dict[str, str]:
     return {
         code: sentence.format(
             columns=quoted(name for flag in by_code[code] for name in flag["columns"]),
-            rows=counted(len({row for flag in by_code[code] for row in flag["rows"]}), "row"),
+            rows=_rows(sorted({row for flag in by_code[code] for row in flag["rows"]})),
         )
         for code, sentence in _SENTENCES.items()
         if code in by_code

@@ -16,7 +16,7 @@ from tabscope.core.errors import InputError
 from tabscope.core.extras import require
 from tabscope.core.progress import announce, listening
 from tabscope.core.results import Record
-from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.core.storage import json_bytes, make_folder, read_versioned, write_files
 from tabscope.models import Context, Model, condition, load_model
 
 FORMAT = 1
@@ -80,10 +80,7 @@ class RunStore:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         if folder:
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+            make_folder(folder)
 
     def get(self, key: str) -> list[Record] | None:
         """A job's records, if it has finished."""

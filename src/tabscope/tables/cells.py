@@ -15,6 +15,7 @@ _GAPS += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 _BLANKS = ["none", "-", "--", ".", "\u2013", "\u2014", "missing", "unknown"]
 _PARSED_SHARE = 0.9
 _MANY_VALUES = 20
+_SPREADSHEET_1970 = 25569
 
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 _UNSIGNED = {
@@ -122,14 +123,39 @@ def date_readings(column: pd.Series) -> dict[str, np.ndarray]:
         return _best({f"{u}-first": _read_dates(written, u == "day") for u in ("day", "month")})
 
 
+def compact_dates(values: np.ndarray) -> np.ndarray | None:
+    """Seconds since 1970, if every number is a date written like 20240325."""
+    known = values[~np.isnan(values)]
+    if not known.size or known.min() < 19000101 or known.max() > 21001231 or (known % 1).any():
+        return None
+    written = pd.Series(values).astype("Int64").astype("string")
+    seconds = _seconds(pd.to_datetime(written, format="%Y%m%d", errors="coerce", utc=True))
+    return seconds if (~np.isnan(seconds)).sum() == known.size else None
+
+
+def counted_dates(values: np.ndarray) -> np.ndarray:
+    """Seconds since 1970, from numbers that are known to be dates.
+
+    Their size tells a spreadsheet's count of days from Unix time in seconds or milliseconds.
+    """
+    if (compact := compact_dates(values)) is not None:
+        return compact
+    sizes = [
+        (low <= values) & (values < high) for low, high in ((1e4, 1e5), (1e8, 1e10), (1e11, 1e13))
+    ]
+    days = values.clip(0, 1e5) - _SPREADSHEET_1970
+    return np.select(sizes, [(days * 86400).round(), values, values / 1000], np.nan)
+
+
 def without_zero_fraction(written: pd.Series) -> pd.Series:
     """Text in which 7.0 and 7,00 are written as 7."""
     return written.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def category_keys(column: pd.Series) -> pd.Series:
-    """One spelling per category: no case, no outer spaces, and 1.0 written as 1."""
+    """One spelling per category: no case, no outer spaces, and 1.0 and true written as 1."""
     keys = without_zero_fraction(text(column))
     codes, distinct = pd.factorize(keys)
     folded = pd.Series(distinct, dtype=keys.dtype).str.normalize("NFKC").str.casefold()
+    folded = folded.replace({"true": "1", "false": "0"})
     return pd.Series(folded.array.take(codes, allow_fill=True), index=column.index)

@@ -42,6 +42,8 @@ class Column:
             features = np.column_stack([values, *(_part(values, p) for p in self.date_parts)])
         else:
             values = table.numbers(name)
+            if np.isnan(values).all():  # true and false, where the context has 1 and 0
+                values = cells.number_readings(cells.category_keys(column)).popitem()[1]
             features = np.where(np.isfinite(values), values, np.nan)[:, None]
         return features, np.isnan(features[:, 0]) & cells.filled(column)
 
@@ -60,10 +62,10 @@ def kind_of(table: Table, name: str) -> Kind:
     column = table.frame[name]
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
-    for kind, read in (("number", cells.number_readings), ("date", cells.date_readings)):
-        if cells.parses(column, next(iter(read(column).values()))):
-            return "number" if kind == "number" else "date"
-    return "category"
+    if table.holds_numbers(name):
+        return "date" if table.holds_compact_dates(name) else "number"
+    is_date = cells.parses(column, next(iter(cells.date_readings(column).values())))
+    return "date" if is_date else "category"
 
 
 def typed(table: Table, name: str) -> pd.Series:

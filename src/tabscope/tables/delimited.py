@@ -1,4 +1,4 @@
-"""From separated text, or a sheet's cells, to a frame: the separator, the title and the header."""
+"""From separated text to a grid of cells: the separator, and rows of the wrong length."""
 
 import csv
 import io
@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-import numpy as np
 import pandas as pd
 
-from tabscope.core.errors import InputError, counted
-from tabscope.tables import cells
-from tabscope.tables.table import ReadOptions, Table, check_size
+from tabscope.core.errors import InputError, counted, listed
+from tabscope.tables.grid import from_grid
+from tabscope.tables.options import ReadOptions
+from tabscope.tables.table import Table, check_size
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _SAMPLE_ROWS = 200
@@ -54,9 +54,11 @@ def _layout(text: str) -> tuple[str, int]:
 def from_text(text: str, name: str, options: ReadOptions) -> Table:
     """Split separated text into a table of strings."""
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text).rstrip("\x1a")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     separator, width = _layout(text)
+    check_size(name, text.count("\n") - 1, width)
     rows: list[list[str]] = []
-    titles, short_header = 0, None
+    titles, short_header, ragged = 0, None, list[int]()
     for line, row in _records(text, separator, name):
         if len(row) != width:
             used = max(index for index, cell in enumerate(row) if cell.strip()) + 1
@@ -64,78 +66,35 @@ def from_text(text: str, name: str, options: ReadOptions) -> Table:
                 titles += 1
                 continue
             if used > width or (rows and len(row) < width):
-                raise InputError(
-                    f"{name}, line {line}: {counted(len(row), 'cell')} where the other rows have "
-                    f"{width}. Mend or remove the line; a cell that holds {separator!r} needs quotes."
-                )
-            if len(row) < width:
+                # Without its first row, a table would take the second for its header.
+                if options.ragged is None or (options.ragged == "skip" and not rows):
+                    raise _ragged(name, line, len(row), width, separator, bool(rows))
+                ragged.append(line)
+                if options.ragged == "skip":
+                    continue
+                check_size(name, text.count("\n") - 1, used)
+            elif len(row) < width:
                 short_header = line
-            row = [*row, *[""] * width][:width]
+            row = [*row, *[""] * width][: max(width, used)]
         rows.append(row)
-        if len(rows) % 4096 == 1:
-            check_size(name, len(rows) - 1, width)
-    grid = pd.DataFrame(rows, dtype="string[pyarrow]")
-    if short_header and (grid.iloc[:, -1].str.strip() != "").any():
+    grid = pd.DataFrame(rows, dtype="string[pyarrow]").fillna("")
+    if short_header and not options.ragged and (grid.iloc[:, -1].str.strip() != "").any():
         raise InputError(
             f"{name}, line {short_header}: the header has fewer names than the rows have cells "
-            f"({width}). Name every column."
+            f"({width}). Name every column, or pass --ragged pad if the unnamed ones are the last."
         )
-    return from_grid(grid, name, options, separator, skipped=titles)
+    notes = []
+    if ragged:
+        fate = "padded with gaps" if options.ragged == "pad" else "left out"
+        notes = [f"has {counted(len(ragged), 'ragged line')}, {fate}: {listed(ragged)}"]
+    return from_grid(grid, name, options, separator, titles, notes)
 
 
-def from_grid(
-    grid: pd.DataFrame, name: str, options: ReadOptions, separator: str | None, skipped: int = 0
-) -> Table:
-    """Find the header in a grid of strings, and drop the empty margins around the table."""
-    written = grid.apply(lambda column: column.str.strip() != "").to_numpy(bool)
-    grid = grid.loc[written.any(axis=1), written.any(axis=0)]
-    if grid.empty:
-        raise InputError(f"{name} holds no table.")
-    counts = written.sum(axis=1)[written.any(axis=1)][:_SAMPLE_ROWS]
-    start = 0
-    if options.header is not False:
-        start = int(np.argmax(counts > np.median(counts) / 2))
-    skipped, grid = skipped + start, grid.iloc[start:]
-    notes = [f"was read without {counted(skipped, 'line')} above its header"] if skipped else []
-
-    names = [""] * grid.shape[1]
-    if _has_header(grid.iloc[:_SAMPLE_ROWS]) if options.header is None else options.header:
-        header, grid = grid.iloc[0], grid.iloc[1:]
-        names = [cell.strip() for cell in header]
-        if (again := (grid == header).all(axis=1)).any():
-            notes.append(f"was read without {counted(again.sum(), 'repeat')} of its header")
-            grid = grid[~again]
-    else:
-        notes.append("has no header, so its columns are column0, column1 and so on")
-    names = [given or f"column{index}" for index, given in enumerate(names)]
-    frame = grid.set_axis(names, axis=1).reset_index(drop=True)
-    return Table(frame, name, options, tuple(notes), separator)
-
-
-def _has_header(grid: pd.DataFrame) -> bool:
-    """Whether some cell of the first row is unlike the cells below it."""
-    first = grid.iloc[0].str.strip().tolist()
-    if len(grid) == 1 or first == [str(index) for index in range(len(first))]:
-        return True
-    grid = pd.concat([grid.iloc[:1], grid[~(grid == grid.iloc[0]).all(axis=1)]])  # files joined
-    like_data = False
-    for _, column in grid.items():
-        if not cells.filled(column.iloc[:1])[0]:
-            continue
-        for read in (cells.number_readings, cells.date_readings):
-            values = next(iter(read(column).values()))
-            if cells.parses(column.iloc[1:], values[1:]):
-                if np.isnan(values[0]):
-                    return True
-                like_data = True
-                break
-    if like_data and not _rises(first):
-        return False
-    keys = grid.apply(cells.category_keys)
-    return bool((keys.iloc[1:] == keys.iloc[0]).any().mean() < 0.6)
-
-
-def _rises(first: list[str]) -> bool:
-    """Whether the numbers in a row run in even steps, as years or wavelengths in a header do."""
-    steps = np.diff([int(cell) for cell in first if cell.isdecimal()])
-    return bool(len(steps) >= 2 and steps[0] > 0 and (steps == steps[0]).all())
+def _ragged(
+    name: str, line: int, cells: int, width: int, separator: str, can_skip: bool
+) -> InputError:
+    return InputError(
+        f"{name}, line {line}: {counted(cells, 'cell')} where the other rows have {width}. Mend the "
+        f"line (a cell that holds {separator!r} needs quotes), or pass --ragged pad to fill short "
+        f"rows with gaps{', or --ragged skip to leave such lines out' * can_skip}."
+    )

@@ -83,8 +83,14 @@ class Preparation:
             )
         parts, flags = [], []
         for column in self.used:
-            features, lost = column.encode(table, table.require(column.name, "a feature"))
+            features, lost = column.encode(table, name := table.require(column.name, "a feature"))
             parts.append(features)
+            if (
+                column.kind == "date"
+                and columns.kind_of(table, name) == "number"
+                and not lost.all()
+            ):
+                flags.append(Flag(code="counted_dates", columns=[column.name], rows=[]))
             if lost.any():
                 code = "unseen_category" if column.kind == "category" else "unparsed"
                 rows = table.frame.index[lost].tolist()

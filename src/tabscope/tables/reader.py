@@ -4,12 +4,13 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
+import warnings
 import zipfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import arff
 import charset_normalizer
@@ -21,21 +22,40 @@ from pyarrow import parquet
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import PathLike
 from tabscope.tables import columns, delimited
-from tabscope.tables.table import ReadOptions, Table, check_size
+from tabscope.tables.grid import NO_HEADER, from_grid
+from tabscope.tables.options import Reading, ReadOptions
+from tabscope.tables.table import Table, check_size
 
 TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table
 
 MAX_BYTES = 2**30
-_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".parquet", ".arff", ".jsonl", ".ndjson", *_SHEETS)
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".data",
+    ".parquet",
+    ".arff",
+    ".jsonl",
+    ".ndjson",
+    ".xlsx",
+    ".xlsm",
+    ".xlsb",
+    ".xls",
+    ".ods",
+)
 
 
-def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
+def read_table(path: PathLike, **reading: Unpack[Reading]) -> pd.DataFrame:
     """Read a file into a frame whose columns hold numbers, dates or text, with gaps missing.
 
-    ``options`` are ``decimal``, ``dates``, ``header`` and ``sheet``.
+    It warns of any line that it leaves out, such as a title or a row of totals.
     """
-    table = load(path, "the table", ReadOptions(**options))
+    table = load(path, "the table", ReadOptions(**reading))
+    for note in table.notes:
+        if note != NO_HEADER:
+            warnings.warn(f"{table.name} {note}.", stacklevel=2)
     return pd.DataFrame({name: columns.typed(table, name) for name in table.frame.columns})
 
 
@@ -50,7 +70,7 @@ def load(source: TableLike, role: str, options: ReadOptions | None = None) -> Ta
         table = _from_object(source, role, options)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows of data.")
-    return table
+    return table.with_distinct_names()
 
 
 def table_files(paths: list[Path]) -> list[Path]:
@@ -71,7 +91,7 @@ def _suffix(path: Path) -> str:
 
 
 def _from_object(source: Any, name: str, options: ReadOptions) -> Table:
-    if isinstance(source, np.ndarray) and source.ndim == 2:
+    if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
         source = pd.DataFrame(source).infer_objects()
     elif hasattr(source, "to_pandas"):
         source = source.to_pandas()
@@ -79,10 +99,9 @@ def _from_object(source: Any, name: str, options: ReadOptions) -> Table:
         raise InputError(
             f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
         )
-    if list(source.columns) == list(range(source.shape[1])):
-        source = source.add_prefix("column")
-    names = [str(column) for column in source.columns]
-    return Table(source.set_axis(names, axis=1).reset_index(drop=True), name, options)
+    named = list(source.columns) != list(range(source.shape[1]))
+    names = [str(column) if named else f"column{column}" for column in source.columns]
+    return Table(source.set_axis(names, axis=1).reset_index(drop=True), name, options, named=named)
 
 
 def _from_file(path: Path, options: ReadOptions) -> Table:
@@ -92,11 +111,14 @@ def _from_file(path: Path, options: ReadOptions) -> Table:
         if data.startswith(b"PAR1") or _suffix(path) == ".parquet":
             file = parquet.ParquetFile(pa.BufferReader(data))
             check_size(name, file.metadata.num_rows, file.metadata.num_columns)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            _check_bytes(name, sum(group.total_byte_size for group in groups))
             frame = file.read().to_pandas()
             named_index = [level for level in frame.index.names if level is not None]
             return _from_object(frame.reset_index(named_index), name, options)
-        if _suffix(path) in _SHEETS:
+        if data.startswith(_WORKBOOK_MARKS):
             return _from_workbook(data, name, options)
+        check_size(name, data.count(b"\n") - 1, 1)
         encodings = ["utf_8", "utf_16", "cp1252"]
         decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
         if decoded is None or "\0" in str(decoded):
@@ -127,17 +149,35 @@ def _contents(path: Path, name: str) -> bytes:
 
 
 def _from_text(text: str, suffix: str, name: str, options: ReadOptions) -> Table:
-    if suffix not in (".arff", ".jsonl", ".ndjson"):
-        return delimited.from_text(text, name, options)
+    """Standard input has no suffix, so ARFF and JSON are also known by how they start."""
+    if suffix == ".arff" or re.match(r"(?i)(?:\s*+%.*+)*+\s*+@relation\s", text):
+        return _from_object(_arff_frame(text, name), name, options)
+    if suffix in (".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
+        return _from_object(_json_frame(text, name), name, options)
+    return delimited.from_text(text, name, options)
+
+
+def _arff_frame(text: str, name: str) -> pd.DataFrame:
     try:
-        if suffix == ".arff":
-            content = arff.loads(text)
-            frame = pd.DataFrame(content["data"], columns=[a for a, _ in content["attributes"]])
-        else:
-            frame = pd.DataFrame([json.loads(line) for line in text.split("\n") if line.strip()])
-    except (arff.ArffException, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {name} as {suffix[1:].upper()}: {error}") from error
-    return _from_object(frame, name, options)
+        content = arff.loads(text, return_type=arff.DENSE_GEN)
+        check_size(name, text.count("\n") - len(content["attributes"]), len(content["attributes"]))
+        return pd.DataFrame(content["data"], columns=[a for a, _ in content["attributes"]])
+    except arff.ArffException as error:
+        raise InputError(f"Cannot read {name} as ARFF: {error}") from error
+
+
+def _json_frame(text: str, name: str) -> pd.DataFrame:
+    """One object to a line, or one array of them."""
+    try:
+        lines = (json.loads(line) for line in text.split("\n") if line.strip())
+        rows = json.loads(text) if text.lstrip().startswith("[") else list(lines)
+        names = {key for row in rows for key in dict.keys(row)}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read {name} as JSON Lines, an object to a row: {error}"
+        ) from error
+    check_size(name, len(rows), len(names))
+    return pd.DataFrame(rows)
 
 
 def _from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
@@ -150,10 +190,15 @@ def _from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
             io.BytesIO(data), None, header=None, dtype=str, na_filter=False, engine="calamine"
         )
     except CalamineError as error:
-        raise InputError(f"Cannot read {name} as a workbook: {error}") from error
-    candidates = [sheet for sheet, grid in sheets.items() if min(grid.shape) > 1]
+        raise InputError(
+            f"Cannot read {name} as a workbook: {error}. If it is a zip archive or has a "
+            "password, open it and save the table as CSV."
+        ) from error
+    candidates = [
+        sheet for sheet, grid in sheets.items() if min(grid.shape) > 1 or len(sheets) == 1
+    ]
     sheet = options.sheet or (candidates[0] if len(candidates) == 1 else None)
     if sheet not in sheets:
         raise InputError(f"{name} has the sheets {quoted(sheets)}. Choose one with --sheet.")
     grid = sheets[sheet].astype("string[pyarrow]").fillna("")
-    return delimited.from_grid(grid, name, replace(options, sheet=sheet), None)
+    return from_grid(grid, name, options, None)

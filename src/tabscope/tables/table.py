@@ -4,34 +4,19 @@ import difflib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.tables import cells
+from tabscope.tables.options import ReadOptions
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Answers to what a file can leave open. Each is needed only when a message asks for it."""
-
-    decimal: Literal[".", ","] | None = None
-    dates: Literal["day-first", "month-first"] | None = None
-    header: bool | None = None
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        for name, choices in (("decimal", (".", ",")), ("dates", ("day-first", "month-first"))):
-            if getattr(self, name) not in (None, *choices):
-                raise InputError(f"{name} must be one of {quoted(choices)}.")
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -53,17 +38,36 @@ class Table:
 
     frame: pd.DataFrame
     name: str
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions = field(default_factory=ReadOptions)
     notes: tuple[str, ...] = ()  # on how it was read; each completes "The table ..."
     separator: str | None = None
+    named: bool = True  # False if the columns came without names, and were numbered
 
     def __post_init__(self) -> None:
         check_size(self.name, *self.frame.shape)
-        if repeated := [name for name, count in Counter(self.frame.columns).items() if count > 1]:
+
+    def with_distinct_names(self) -> "Table":
+        """The table with its second ``age`` called ``age_2``, if the options allow that."""
+        repeated = [name for name, count in Counter(self.frame.columns).items() if count > 1]
+        if not repeated:
+            return self
+        if not self.options.rename_repeats:
             raise InputError(
-                f"{self.name} has more than one column named {quoted(repeated)}. Rename them, "
-                "or pass --no-header if the first row is data."
+                f"{self.name} has more than one column named {quoted(repeated)}. Pass "
+                "--rename-repeats to number them, or --no-header if the first row is data."
             )
+        names, taken, last = [], set(self.frame.columns), Counter[str]()
+        for name in self.frame.columns:
+            last[name] += 1
+            while last[name] > 1 and f"{name}_{last[name]}" in taken:
+                last[name] += 1
+            names.append(name if last[name] == 1 else f"{name}_{last[name]}")
+            taken.add(names[-1])
+        return self.renamed(names, f"repeats {quoted(repeated)}, so the later ones were numbered")
+
+    def renamed(self, names: list[str], note: str) -> "Table":
+        """The table under other column names, with a note that says why."""
+        return replace(self, frame=self.frame.set_axis(names, axis=1), notes=(*self.notes, note))
 
     def find(self, name: object) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing alone."""
@@ -90,13 +94,21 @@ class Table:
         """The table less these columns."""
         return replace(self, frame=self.frame.drop(columns=list(columns)))
 
+    def holds_numbers(self, column: str) -> bool:
+        """Whether enough cells are numbers, under either decimal mark."""
+        return cells.parses(self.frame[column], next(iter(self._number_readings(column).values())))
+
+    def holds_compact_dates(self, column: str) -> bool:
+        """Whether its numbers are all dates written like 20240325."""
+        return cells.compact_dates(next(iter(self._number_readings(column).values()))) is not None
+
     def numbers(self, column: str) -> np.ndarray:
         """The column as floats, NaN where a cell is a gap or no number."""
-        readings = cells.number_readings(self.frame[column])
+        readings = self._number_readings(column)
         if len(readings) == 1:
-            return next(iter(readings.values()))
+            return next(iter(readings.values())).copy()
         if mark := self.options.decimal or self._decimal_mark:
-            return readings[mark]
+            return readings[mark].copy()
         raise self._ambiguous(column, readings, "use either decimal mark", "--decimal . or ,")
 
     def dates(self, column: str, order: str | None = None) -> tuple[np.ndarray, str | None]:
@@ -104,6 +116,8 @@ class Table:
 
         ``order`` settles a column that can be read both ways.
         """
+        if self.holds_numbers(column):
+            return cells.counted_dates(self.numbers(column)), None
         readings = cells.date_readings(self.frame[column])
         if len(readings) > 1:
             order = self.options.dates or order or self._date_order
@@ -113,6 +127,15 @@ class Table:
             return readings[order], order
         order, seconds = readings.popitem()
         return seconds, order or None
+
+    def _number_readings(self, column: str) -> dict[str, np.ndarray]:
+        if column not in self._parsed:
+            self._parsed[column] = cells.number_readings(self.frame[column])
+        return self._parsed[column]
+
+    @cached_property
+    def _parsed(self) -> dict[str, dict[str, np.ndarray]]:
+        return {}
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[str]]:
@@ -126,8 +149,8 @@ class Table:
         """The mark of the columns that leave no doubt. Only semicolons suggest a comma."""
         marks: set[str] = set()
         for column in self.frame.columns:
-            readings = cells.number_readings(self.frame[column])
-            if len(readings) == 1 and cells.parses(self.frame[column], *readings.values()):
+            readings = self._number_readings(column)
+            if len(readings) == 1 and self.holds_numbers(column):
                 marks |= readings.keys() - {""}
         if len(marks) == 1:
             return marks.pop()

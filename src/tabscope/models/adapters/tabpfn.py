@@ -159,4 +159,4 @@ class CellModel(Adapter):
         return twin, network
 
     def identity(self, estimator: Any) -> Identity:
-        return Identity(self.weights.sha256, self.weights.licence)
+        return Identity(self.weights.sha256, self.weights.licence, self.weights.notes(self.name))

@@ -54,7 +54,9 @@ class RowModel:
     def independent(self, context: Context) -> tuple["RowModel", torch.nn.Module]:
         """A twin with weights of its own, and the network that holds them."""
         network = copy.deepcopy(self.weights.network)
-        return replace(self, weights=Weights(network, "fine-tuned", self.weights.licence)), network
+        return replace(
+            self, weights=replace(self.weights, network=network, sha256="fine-tuned")
+        ), network
 
     def logits(self, network: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
@@ -83,9 +85,9 @@ class RowPredictor:
 
     def identity(self) -> Identity:
         """The weights, and a note if not every feature could be used."""
-        notes: tuple[str, ...] = ()
+        notes = self._model.weights.notes(self._model.name)
         if (features := self._context.x.shape[1]) > MAX_COLUMNS and not self._network.plain:
-            notes = (
+            notes += (
                 f"{self._model.name} reads {MAX_COLUMNS} features, so it kept those of the "
                 f"{features:,} that say most about the target in the context.",
             )

@@ -9,9 +9,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from tabscope.core.errors import InputError
+from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import json_bytes, read_versioned, write_files
 from tabscope.models.builtin.network import RowNetwork
+from tabscope.models.registry import SHIPPED
 
 FORMAT = 1
 TENSORS, DESCRIPTION = "weights.safetensors", "model.json"
@@ -62,6 +63,16 @@ class Weights:
     network: nn.Module
     sha256: str
     licence: str
+    tables: tuple[str, ...] = ()  # those that it was trained on
+
+    def notes(self, name: str) -> tuple[str, ...]:
+        """A warning for weights that may have been trained on the very rows that they now score."""
+        if name in SHIPPED or not self.tables:
+            return ()
+        return (
+            f"{name} was pre-trained on {quoted(self.tables, most=3)}. If these rows were among "
+            "them, cross-validation may flatter it.",
+        )
 
 
 def save_weights(folder: Path, network: nn.Module, shape: Shape, about: dict[str, Any]) -> None:
@@ -92,6 +103,7 @@ def load_weights(folder: Path) -> Weights:
         with torch.random.fork_rng(devices=[]):
             network = Shape(**description["shape"]).build()
         network.load_state_dict(safetensors.torch.load(tensors))
+        tables = tuple(t["name"] for t in description.get("tables", ()) if not t["skipped"])
     except (KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.") from error
-    return Weights(network.eval(), digest, str(description.get("licence", "not stated")))
+    return Weights(network.eval(), digest, str(description.get("licence", "not stated")), tables)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.datasets import make_classification
 
 from tabscope.core.errors import InputError
-from tabscope.core.storage import write_files
+from tabscope.core.storage import make_folder, write_files
 from tabscope.studies.scoring import named_tables
 from tabscope.studies.study import Setup
 from tabscope.tables import read_table
@@ -81,6 +81,7 @@ def _made_up(folder: Path) -> Path:
     widths = {"pretrain": (40, 34, 8, 6), "eval": (6, 9, 12, 7), "dev": (8,)}
     files, marks = dict[Path, bytes](), []
     for part, counts in widths.items():
+        make_folder(folder / part)
         for index, width in enumerate(counts):
             x, y = make_classification(150, width, random_state=len(files))
             target = x[:, :3].sum(1) if (part, index) == ("eval", 3) else np.array(["a", "b"])[y]
@@ -89,10 +90,5 @@ def _made_up(folder: Path) -> Path:
             files[folder / name] = table.to_csv(index=False).encode()
             marks.append((name, "strong" if width > 30 else "weak", "ab"[index % 2]))
     manifest = pd.DataFrame(marks, columns=["file", *_MARKS]).to_csv(index=False)
-    try:
-        for part in widths:
-            (folder / part).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
     write_files(files | {folder / "manifest.csv": manifest.encode()})
     return folder

@@ -1,0 +1,40 @@
+"""Answers to what a file can leave open. Each is needed only when a message asks for it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from tabscope.core.errors import InputError, quoted
+
+_CHOICES = {
+    "decimal": (".", ","),
+    "dates": ("day-first", "month-first"),
+    "ragged": ("pad", "skip"),
+}
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of every function that reads tables: see docs/tables.md."""
+
+    decimal: Literal[".", ","] | None
+    dates: Literal["day-first", "month-first"] | None
+    header: bool | None
+    sheet: str | None
+    ragged: Literal["pad", "skip"] | None
+    rename_repeats: bool
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Those keywords, checked."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    ragged: str | None = None
+    rename_repeats: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} must be one of {quoted(choices)}.")
