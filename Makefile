@@ -20,7 +20,6 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(INSTALL) transformers
 	$(BIN)/python benchmarks/run.py
 
 .venv/.base: pyproject.toml constraints.txt

@@ -1,32 +1,76 @@
-"""The docs' Python examples run, their links lead somewhere, and they name every option."""
+"""The docs' examples run, their links lead somewhere, and they name every option and study.
 
+A block marked ``python`` or ``sh`` is run, from a folder that holds the examples and results. A block
+marked ``text`` is a synopsis, or needs tables or weights that are not in the repository.
+"""
+
+import os
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import typer
 
 from tabscope.cli import app
+from tabscope.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"(?<!<!-- not run -->\n)```python\n(.*?)```", page.read_text(), re.DOTALL)
+def blocks(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def pages_with(language):
+    found = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    exec("\n".join(examples(page)), {})
+    for folder in ("examples", "recipes", "results"):
+        unkept = shutil.ignore_patterns("runs", "models")
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=unkept)
+
+
+@pages_with("python")
+def test_python_examples_run(page, checkout):
+    try:
+        exec(blocks(page, "python"), {})
+    except OSError:
+        if "CI" in os.environ or "from_pretrained" not in blocks(page, "python"):
+            raise
+        pytest.skip("the model hub cannot be reached")
+
+
+@pages_with("sh")
+def test_commands_run(page, checkout, run):
+    """Training is cut to a second. Installing is left to test_installing.py."""
+    script = re.sub(r"--minutes \d+", "--minutes 0.02", blocks(page, "sh").replace("\\\n", ""))
+    for line in script.splitlines():
+        if not line.startswith("tabscope"):
+            assert re.match(r"make |pip |$", line)
+            continue
+        words = shlex.split(line, comments=True)[1:]
+        words = [
+            w for word in words for w in (sorted(Path().glob(word)) if "*" in word else [word])
+        ]
+        status, _, said = run(*words)
+        assert status == (3 if "exits with 3" in line else 0), said
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_the_reference_names_every_option():
@@ -35,10 +79,12 @@ def test_the_reference_names_every_option():
         typer.main.get_command(app).commands,
     )
     options = {
-        name
-        for command in commands.values()
-        for p in command.params
-        for name in p.opts
-        if name[:2] == "--"
+        name for c in commands.values() for p in c.params for name in p.opts if name[:2] == "--"
     }
     assert {name for name in options if not re.search(rf"{name}\b", text)} == set()
+
+
+def test_every_study_is_described_and_has_its_results():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [name for name in STUDIES if f"`{name}`" not in text] == []
+    assert {path.parent.name for path in ROOT.glob("results/*/results.csv")} == STUDIES.keys()

@@ -59,7 +59,10 @@ def monitor_page(monitor: Record) -> str:
     from tabscope.report import figures, timeline_plots
 
     pictures = {
-        name: figures.svg(getattr(timeline_plots, name), monitor, width=7.5, height=2.7)
+        name: {
+            size: figures.svg(getattr(timeline_plots, name), monitor, width=width, height=2.7)
+            for size, width in (("wide", 7.5), ("narrow", 4.2))
+        }
         for name in ("error", "drift", "shape")
         if monitor["windows"]
     }

@@ -155,6 +155,7 @@ def corpus_summary(corpus: Record) -> RenderableType:
             (table["name"], f"{table['rows']:,}", kept, table["targets"], tasks, expected, skipped)
         )
         remarks = [(label, table[key]) for key, label in _TABLE_REMARKS.items() if table[key]]
+        remarks += [("the file", note) for note in table["notes"]]
         dropped = [(f"drops {name!r}", why) for name, why in table["dropped"].items()]
         if len(dropped) > _LISTED_COLUMNS:
             rest = len(dropped) - _LISTED_COLUMNS + 1

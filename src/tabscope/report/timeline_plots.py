@@ -17,8 +17,8 @@ def _timeline(axes: Axes, windows: list[Record], label: str) -> None:
     axes.set(xlim=(-0.5, len(windows) - 0.5), xlabel="window", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.2 * (high - low))
-    axes.legend(loc="upper left", ncols=4, columnspacing=1.2)
+    axes.set_ylim(low, high + 0.3 * (high - low))
+    axes.legend(loc="upper left", ncols=int(axes.bbox.width // 160), columnspacing=1.2)
 
 
 def error(axes: Axes, monitor: Record) -> None:

@@ -1,0 +1,83 @@
+"""Each kind of page in Chromium: on a phone, on paper, and with hostile text in it."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import tabscope
+from tabscope.studies.catalogue import STUDIES
+from tabscope.studies.study import Setup, run_study
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+NASTY = "<img src=x.png onerror=alert(1)> $a^$ " + "a_very_long_name_" * 3
+PHONE, PAPER = 360, 718  # pixels; A4 less its margins
+
+pytestmark = pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium")
+
+# What sticks out past the right edge, unless it is in a box that scrolls.
+STICKS_OUT = """() => [...document.querySelectorAll('main *')].filter(e => {
+    const box = e.closest('.scroll'), scrolls = box && getComputedStyle(box).overflowX == 'auto'
+    return !scrolls && !e.ownerSVGElement && e.getBoundingClientRect().right > innerWidth + 1
+}).map(e => e.outerHTML.slice(0, 80))"""
+SCROLLING = """() => [...document.querySelectorAll('.scroll')].filter(
+    e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText.slice(0, 80))"""
+# The size at which the smallest text is drawn, in the figures too.
+SMALLEST = """() => Math.min(...[...document.querySelectorAll('p, td, th, li, svg text')]
+    .filter(e => e.checkVisibility()).map(
+    e => parseFloat(getComputedStyle(e).fontSize) * (e.ownerSVGElement?.getScreenCTM().a ?? 1)))"""
+
+
+@pytest.fixture(scope="module")
+def pages(loans, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    context, query = (
+        loans(rows, seed).rename(columns={"income": NASTY}).replace({"North": NASTY, "yes": NASTY})
+        for rows, seed in ((150, 0), (180, 1))
+    )
+    query.loc[60:, NASTY] /= 1000
+    tabscope.audit(context, "default", query, segment="region").write_html(folder / "audit.html")
+    monitor = tabscope.Monitor(context, "default", window=60)
+    monitor.update(query)
+    monitor.write_html(folder / "monitor.html")
+    run_study(STUDIES["task-count"], Setup(quick=True, out=folder / "study"), processes=1)
+    return {path.stem: path for path in folder.rglob("*.html")}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture(params=["audit", "monitor", "index"])
+def page(request, pages, browser):
+    with browser.new_context(offline=True, viewport={"width": PHONE, "height": 740}) as context:
+        page, events = context.new_page(), []
+        page.on("request", lambda asked: events.append(asked.url))
+        page.on("console", lambda said: events.append(said.text))  # a blocked request is said here
+        page.on("dialog", lambda dialog: events.append(dialog.message))
+        page.goto(pages[request.param].as_uri(), wait_until="load")
+        yield page
+        assert events == [page.url]
+
+
+def test_a_page_asks_for_nothing_and_users_text_is_only_text(page):
+    assert page.locator("script, img, iframe, link[rel=stylesheet]").count() == 0
+    assert ("onerror=alert(1)> $a^$" in page.inner_text("main")) == ("index" not in page.url)
+
+
+def test_a_page_fits_a_phone_and_can_be_read_there(page):
+    assert page.evaluate(STICKS_OUT) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    if "index" not in page.url:  # only a study's tables may scroll sideways
+        assert page.evaluate(SCROLLING) == []
+    assert page.evaluate(SMALLEST) >= 7.5
+
+
+def test_a_page_prints_whole(page):
+    page.set_viewport_size({"width": PAPER, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate(STICKS_OUT) == []
+    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 8
