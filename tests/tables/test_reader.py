@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tabscope import InputError, read_table
-from tabscope.tables import reader, table
+from tabscope.tables import limits
 
 CLEAN = """city,price,opened,kind
 Zürich,1234.5,2024-03-25,a
@@ -204,9 +204,9 @@ def test_sparse_rows_are_refused_before_they_are_filled_out(saved):
 
 
 def test_limits(saved, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
         read_table(saved(gzip.compress(b"a,b\n" + b"1,2\n" * 1000)))
-    monkeypatch.setattr(table, "MAX_ROWS", 2)
+    monkeypatch.setattr(limits, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="too large"):
         read_table(saved(CLEAN))

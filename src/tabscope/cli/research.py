@@ -127,10 +127,8 @@ def evaluate(
 
         if fetch:
             datasets.fetch_suite(fetch, folder)
-        setup, chosen = (
-            study.Setup(tuple(model or ["builtin"]), seed=seed),
-            rival or rivals.installed(),
-        )
+        setup = study.Setup(tuple(model or ["builtin"]), seed=seed)
+        chosen = rival or rivals.installed()
         summary = scoring.evaluate(
             folder, setup, chosen, rows, max_classes, runner.RunStore(runs), jobs
         )

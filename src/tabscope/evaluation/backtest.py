@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from tabscope.core.results import TASKS, Record
+from tabscope.core.results import Record
 from tabscope.evaluation import datasets, published
 from tabscope.evaluation.nannyml_client import nannyml_estimates
 from tabscope.evaluation.shifts import POOLED, SHIFTS, Pool, Query, noisy_labels
@@ -86,7 +86,7 @@ def score_queries(
         measured = assessor.measure(query.x)
         errors = measured.prediction.errors(query.y) / unit
         record = {
-            "task": TASKS[not reference.context.classes],
+            "task": reference.context.task,
             "shift": kind,
             "rows": len(query.y),
             "truth": float(errors.mean()),

@@ -20,10 +20,8 @@ def query_probabilities(
     trees = HistGradientBoostingClassifier(
         learning_rate=0.25, max_iter=15, max_depth=3, max_bins=32, random_state=seed
     )
-    x, folds = (
-        np.nan_to_num(np.vstack([held, query]), nan=-1e30),
-        StratifiedKFold(2, shuffle=True, random_state=seed),
-    )
+    x = np.nan_to_num(np.vstack([held, query]), nan=-1e30)
+    folds = StratifiedKFold(2, shuffle=True, random_state=seed)
     probability = cross_val_predict(trees, x, side, cv=folds, method="predict_proba")[:, 1]
     return probability[: len(held)], probability[len(held) :]
 

@@ -47,5 +47,4 @@ def score_split(split: datasets.Split, contender: Model | str, seed: int = 0) ->
         prediction = rival_prediction(contender, context, x, seed)
     else:
         prediction = condition(contender, context, seed).run(x).prediction
-    task = "classification" if context.classes else "regression"
-    return {"task": task, "classes": context.classes, **scores(prediction, y)}
+    return {"task": context.task, "classes": context.classes, **scores(prediction, y)}

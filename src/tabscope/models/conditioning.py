@@ -55,10 +55,8 @@ class _Fitted:
 
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         x = x.copy() if self.known else x
-        for (
-            feature,
-            codes,
-        ) in self.known.items():  # a fold or a sample may lack some of the context's
+        # A fold or a sample may lack some of the context's categories.
+        for feature, codes in self.known.items():
             x[~np.isin(x[:, feature], codes), feature] = np.nan
         first = self.passes[0].run(x, capture)
         if not np.isfinite(first.prediction.distribution).all():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 
 from tabscope.core.errors import InputError, quoted
+from tabscope.core.results import TaskName
 from tabscope.models.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -33,6 +34,11 @@ class Context:
     def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Context":
         """A context with no categories."""
         return cls(x, y, classes, np.zeros(x.shape[1], bool), np.arange(x.shape[1]))
+
+    @property
+    def task(self) -> TaskName:
+        """``classification`` or ``regression``."""
+        return "classification" if self.classes else "regression"
 
     def take(self, rows: np.ndarray) -> "Context":
         """The context of these rows."""

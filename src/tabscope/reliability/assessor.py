@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tabscope.core.progress import announce
-from tabscope.core.results import TASKS, Record
+from tabscope.core.results import Record
 from tabscope.models import Prediction
 from tabscope.reliability import signals
 from tabscope.reliability.attribution import Blame, blame_columns
@@ -54,8 +54,9 @@ class Assessor:
     ) -> None:
         self.reference, self._classify = reference, bool(reference.context.classes)
         self.shapes = ShapeReference(reference, complexes or Complexes())
-        task = TASKS[not self._classify]
-        self.combiner = load_combiner(calibration, reference.identity.sha256, task)
+        self.combiner = load_combiner(
+            calibration, reference.identity.sha256, reference.context.task
+        )
         self.context_hashes = row_hashes(reference.context.x)
 
     def measure(self, x: np.ndarray) -> Measurement:

@@ -9,7 +9,7 @@ from tabscope.core.errors import InputError
 FOLDS = 5
 HELD_OUT_SHARE = 0.25
 
-Split = tuple[np.ndarray, np.ndarray]  # the rows given to the model, and the rows held out
+FoldRows = tuple[np.ndarray, np.ndarray]  # the rows given to the model, and the rows held out
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def _order(rows: int, structure: Structure, rng: np.random.Generator) -> np.ndar
     return rng.permutation(rows)
 
 
-def hold_out(rows: int, structure: Structure, seed: int) -> Split:
+def hold_out(rows: int, structure: Structure, seed: int) -> FoldRows:
     """A context and a query from one table, chosen without a look at any label."""
     keys = _order(rows, structure, np.random.default_rng([seed, 0]))
     held = _blocks(keys, np.array([1 - HELD_OUT_SHARE])) == 1
@@ -51,7 +51,7 @@ def hold_out(rows: int, structure: Structure, seed: int) -> Split:
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def make_folds(y: np.ndarray, classes: int, structure: Structure, seed: int) -> list[Split]:
+def make_folds(y: np.ndarray, classes: int, structure: Structure, seed: int) -> list[FoldRows]:
     """Five folds. In time, the later half is cut in five, and each part is predicted from its past."""
     keys = _order(len(y), structure, np.random.default_rng([seed, 1]))
     if structure.time is not None:

@@ -13,7 +13,7 @@ PALETTE = (
     "#d55e00", "#7a5195", "#8c8c00", "#7f4f24", "#444444",
 )  # fmt: skip
 RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#d9c400")
-GREY, RED = "#7b8794", "#c0392b"
+GREY = "#7b8794"
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",

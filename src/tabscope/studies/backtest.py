@@ -74,18 +74,12 @@ def _fitting_jobs(
 
 def _grid(setup: Setup) -> list[Job]:
     parts: dict[str, dict[str, str]] = {"dev": {}, "drift": {}}
-    if setup.data is None:
-        if not setup.quick:
-            raise InputError(
-                "The full backtest needs tables. Pass --data FOLDER, or --preset quick."
-            )
+    if (data := setup.data_folder()) is None:
         parts["eval"] = {name: name for name in datasets.BUNDLED}
-    elif (setup.data / "eval").is_dir():
-        parts |= {
-            p: named_tables(setup.data / p) for p in (*parts, "eval") if (setup.data / p).is_dir()
-        }
+    elif (data / "eval").is_dir():
+        parts |= {p: named_tables(data / p) for p in (*parts, "eval") if (data / p).is_dir()}
     else:
-        parts["eval"] = named_tables(setup.data)
+        parts["eval"] = named_tables(data)
     trial = {"context_rows": 80, "query_rows": 60, "repeats": 1} if setup.quick else {}
     paths = {
         "calibration": setup.calibration and setup.calibration.absolute(),

@@ -51,10 +51,8 @@ def evaluate(
             continue
         for spec, name, weights in models:
             if target.classes or cached_model(spec).regresses:
-                labels, resources = (
-                    {"table": table, "contender": name},
-                    {"source": source, "model": spec},
-                )
+                labels = {"table": table, "contender": name}
+                resources = {"source": source, "model": spec}
                 jobs.append(
                     Job(_score, settings, resources, (digest, target.task, weights), labels)
                 )

@@ -36,6 +36,12 @@ class Setup:
         """The seeds of a study whose full preset has ``default`` of them."""
         return range(self.seed, self.seed + (self.seeds or (1 if self.quick else default)))
 
+    def data_folder(self) -> Path | None:
+        """The tables of a study that needs some. Only the quick preset may do without."""
+        if self.data is None and not self.quick:
+            raise InputError("This study needs tables. Pass --data FOLDER, or --preset quick.")
+        return self.data
+
     def hashed_models(self) -> list[tuple[str, str, str]]:
         """Each model's spec, its name in results, and its weights' hash."""
         names = [

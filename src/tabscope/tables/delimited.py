@@ -11,8 +11,9 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, counted, listed
 from tabscope.tables.grid import from_grid
+from tabscope.tables.limits import check_size
 from tabscope.tables.options import ReadOptions
-from tabscope.tables.table import Table, check_size
+from tabscope.tables.table import Table
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _SAMPLE_ROWS = 200

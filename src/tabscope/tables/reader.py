@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import re
 import sys
@@ -12,23 +11,20 @@ import zlib
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
-import arff
 import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import PathLike
-from tabscope.tables import columns, delimited
+from tabscope.tables import columns, delimited, formats, limits
 from tabscope.tables.grid import NO_HEADER, from_grid
 from tabscope.tables.options import Reading, ReadOptions
-from tabscope.tables.table import Table, check_size
+from tabscope.tables.table import Table
 
 TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table
 
-MAX_BYTES = 2**30
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SUFFIXES = (
     ".csv",
@@ -109,16 +105,10 @@ def _from_file(path: Path, options: ReadOptions) -> Table:
     try:
         data = _contents(path, name)
         if data.startswith(b"PAR1") or _suffix(path) == ".parquet":
-            file = parquet.ParquetFile(pa.BufferReader(data))
-            check_size(name, file.metadata.num_rows, file.metadata.num_columns)
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            _check_bytes(name, sum(group.total_byte_size for group in groups))
-            frame = file.read().to_pandas()
-            named_index = [level for level in frame.index.names if level is not None]
-            return _from_object(frame.reset_index(named_index), name, options)
+            return _from_object(formats.parquet_frame(data, name), name, options)
         if data.startswith(_WORKBOOK_MARKS):
-            return _from_workbook(data, name, options)
-        check_size(name, data.count(b"\n") - 1, 1)
+            return from_grid(formats.sheet_grid(data, name, options.sheet), name, options, None)
+        limits.check_size(name, data.count(b"\n") - 1, 1)
         encodings = ["utf_8", "utf_16", "cp1252"]
         decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
         if decoded is None or "\0" in str(decoded):
@@ -130,75 +120,23 @@ def _from_file(path: Path, options: ReadOptions) -> Table:
         raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
 
 
-def _check_bytes(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{name} is over the limit of 1 GiB, unpacked. Use a sample of it.")
-
-
 def _contents(path: Path, name: str) -> bytes:
     if str(path) == "-":
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        data = sys.stdin.buffer.read(limits.MAX_BYTES + 1)
     else:
-        _check_bytes(name, path.stat().st_size)
+        limits.check_bytes(name, path.stat().st_size)
         with path.open("rb") as stream:
-            data = stream.read(path.stat().st_size or MAX_BYTES + 1)  # a pipe has no size
+            data = stream.read(path.stat().st_size or limits.MAX_BYTES + 1)  # a pipe has no size
     if data.startswith(b"\x1f\x8b"):
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    _check_bytes(name, len(data))
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.MAX_BYTES + 1)
+    limits.check_bytes(name, len(data))
     return data
 
 
 def _from_text(text: str, suffix: str, name: str, options: ReadOptions) -> Table:
     """Standard input has no suffix, so ARFF and JSON are also known by how they start."""
     if suffix == ".arff" or re.match(r"(?i)(?:\s*+%.*+)*+\s*+@relation\s", text):
-        return _from_object(_arff_frame(text, name), name, options)
+        return _from_object(formats.arff_frame(text, name), name, options)
     if suffix in (".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
-        return _from_object(_json_frame(text, name), name, options)
+        return _from_object(formats.json_frame(text, name), name, options)
     return delimited.from_text(text, name, options)
-
-
-def _arff_frame(text: str, name: str) -> pd.DataFrame:
-    try:
-        content = arff.loads(text, return_type=arff.DENSE_GEN)
-        check_size(name, text.count("\n") - len(content["attributes"]), len(content["attributes"]))
-        return pd.DataFrame(content["data"], columns=[a for a, _ in content["attributes"]])
-    except arff.ArffException as error:
-        raise InputError(f"Cannot read {name} as ARFF: {error}") from error
-
-
-def _json_frame(text: str, name: str) -> pd.DataFrame:
-    """One object to a line, or one array of them."""
-    try:
-        lines = (json.loads(line) for line in text.split("\n") if line.strip())
-        rows = json.loads(text) if text.lstrip().startswith("[") else list(lines)
-        names = {key for row in rows for key in dict.keys(row)}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(
-            f"Cannot read {name} as JSON Lines, an object to a row: {error}"
-        ) from error
-    check_size(name, len(rows), len(names))
-    return pd.DataFrame(rows)
-
-
-def _from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
-    from python_calamine import CalamineError
-
-    if zipfile.is_zipfile(io.BytesIO(data)):
-        _check_bytes(name, sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-    try:
-        sheets = pd.read_excel(
-            io.BytesIO(data), None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
-    except CalamineError as error:
-        raise InputError(
-            f"Cannot read {name} as a workbook: {error}. If it is a zip archive or has a "
-            "password, open it and save the table as CSV."
-        ) from error
-    candidates = [
-        sheet for sheet, grid in sheets.items() if min(grid.shape) > 1 or len(sheets) == 1
-    ]
-    sheet = options.sheet or (candidates[0] if len(candidates) == 1 else None)
-    if sheet not in sheets:
-        raise InputError(f"{name} has the sheets {quoted(sheets)}. Choose one with --sheet.")
-    grid = sheets[sheet].astype("string[pyarrow]").fillna("")
-    return from_grid(grid, name, options, None)

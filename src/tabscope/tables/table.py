@@ -12,20 +12,8 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.tables import cells
+from tabscope.tables.limits import check_size
 from tabscope.tables.options import ReadOptions
-
-MAX_ROWS = 5_000_000
-MAX_COLUMNS = 20_000
-MAX_CELLS = 200_000_000
-
-
-def check_size(name: str, rows: int, columns: int) -> None:
-    """Refuse a table past the stated limits."""
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise InputError(
-            f"{name} is too large: the limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns "
-            f"and {MAX_CELLS:,} cells. Use a sample of it."
-        )
 
 
 def _loose(name: object) -> str:

@@ -32,9 +32,7 @@ class Data:
     @classmethod
     def of(cls, setup: Setup) -> "Data":
         """The folder given as ``--data``. Without one, the quick preset makes up its own."""
-        if setup.data is None and not setup.quick:
-            raise InputError("This study needs tables. Pass --data FOLDER, or --preset quick.")
-        folder = setup.data or _made_up(setup.out / "tables")
+        folder = setup.data_folder() or _made_up(setup.out / "tables")
         if absent := [part for part in ("pretrain", "eval") if not (folder / part).is_dir()]:
             raise InputError(
                 f"{folder} has no folder {absent[0]!r}. This study trains on the tables in "

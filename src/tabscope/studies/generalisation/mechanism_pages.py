@@ -10,13 +10,13 @@ from tabscope.report.words import number
 from tabscope.studies.generalisation import comparison, plots
 from tabscope.studies.generalisation.comparison import NAMES, RULE, Spread, by_table
 from tabscope.studies.generalisation.runs import DESCRIPTORS
+from tabscope.studies.topology.tables import label
 
 _RETRIEVALS = {
     "lookup": "look-up AUC",
     "blind_lookup": "look-up AUC, labels shuffled",
     "same_class": "same-class attention AUC",
 }
-_RIVALS = {"doubt": "1 − confidence", "turnover": "neighbour turnover"}
 _PUBLISHED = {
     "strong-strong": ".504",
     "strong-weak": ".341",
@@ -41,13 +41,13 @@ def retrieval(results: pd.DataFrame) -> list[Section]:
     models = _models(results)
     better = models[models["auc"] >= models["auc"].median()]
     table = {
-        label: {
+        title: {
             "lowest": models[name].min(),
             "highest": models[name].max(),
             "ρ with AUC": _rho(models[name], models["auc"]),
             "in the better half": _rho(better[name], better["auc"]),
         }
-        for name, label in _RETRIEVALS.items()
+        for name, title in _RETRIEVALS.items()
     }
     return [
         Section(
@@ -58,8 +58,8 @@ def retrieval(results: pd.DataFrame) -> list[Section]:
             "and blocks, picks out context rows of the query's class.",
             pd.DataFrame(table).T,
             [
-                svg(plots.scatter, models, n, "auc", (label, "mean AUC"))
-                for n, label in _RETRIEVALS.items()
+                svg(plots.scatter, models, n, "auc", (title, "mean AUC"))
+                for n, title in _RETRIEVALS.items()
             ],
         )
     ]
@@ -167,7 +167,7 @@ def topology_of_transfer(results: pd.DataFrame) -> list[Section]:
     models = _models(results)
     strong, weak = (models[models["strength"] == side] for side in ("strong", "weak"))
     table = {
-        _RIVALS.get(name, name): {
+        label(name): {
             "ρ with AUC": _rho(models[name], models["auc"]),
             "confidence removed": _rho(models[name], models["auc"], models["doubt"]),
             "strong": strong[name].mean(),
@@ -176,7 +176,7 @@ def topology_of_transfer(results: pd.DataFrame) -> list[Section]:
             if len(strong) and len(weak)
             else np.nan,
         }
-        for name in (*DESCRIPTORS, *_RIVALS)
+        for name in (*DESCRIPTORS, "doubt", "turnover")
     }
     return [
         Section(
@@ -185,7 +185,7 @@ def topology_of_transfer(results: pd.DataFrame) -> list[Section]:
             "rows. Strong and weak are the paper's findings on the training tables.",
             pd.DataFrame(table).T,
             [
-                svg(plots.scatter, models, name, "auc", (_RIVALS.get(name, name), "mean AUC"))
+                svg(plots.scatter, models, name, "auc", (label(name), "mean AUC"))
                 for name in ("h0_count", "h0_total", "h1_area", "doubt")
             ],
         )

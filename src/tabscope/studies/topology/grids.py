@@ -105,9 +105,8 @@ def attention(setup: Setup) -> list[Job]:
 
 def real_tables(setup: Setup) -> list[Job]:
     """Every table with enough rows for a query of the common size."""
-    if setup.data is None and not setup.quick:
-        raise InputError("This study needs tables. Pass --data FOLDER, or --preset quick.")
-    folder = setup.data and (setup.data / "eval" if (setup.data / "eval").is_dir() else setup.data)
+    data = setup.data_folder()
+    folder = data / "eval" if data and (data / "eval").is_dir() else data
     sources = named_tables(folder) if folder else {name: name for name in datasets.BUNDLED}
     n_context, n_query = _QUICK_ROWS if setup.quick else (400, 300)
     jobs, models = [], setup.hashed_models()

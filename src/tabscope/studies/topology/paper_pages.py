@@ -26,10 +26,8 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
             results, (*_SIGNALS, "doubt"), _METRICS, published.CORRELATIONS.get(suite, {})
         ),
     )
-    circle, paper = (
-        results[results["family"] == "circle"],
-        published.CIRCLE_WITH_LEVEL.get(suite, {}),
-    )
+    circle = results[results["family"] == "circle"]
+    paper = published.CIRCLE_WITH_LEVEL.get(suite, {})
     names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction")]
     yield Section(
         "The circle: correlations with the level",

@@ -50,7 +50,8 @@ def by_model(
 ) -> pd.DataFrame:
     """One row per key and one column per model, holding ``cell(its rows, *key)``."""
     keys = list(keys)
-    table = {} if paper is None else {"published": [paper(*key) or "" for key in keys]}
+    reported = [paper(*key) or "" for key in keys] if paper else []
+    table = {"published": reported} if any(reported) else {}
     for model, rows in results.groupby("model", sort=False):
         table[str(model)] = [cell(rows, *key) for key in keys]
     return pd.DataFrame(table, pd.MultiIndex.from_tuples([tuple(map(label, key)) for key in keys]))
