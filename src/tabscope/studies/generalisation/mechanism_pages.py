@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from tabscope.evaluation.statistics import cohens_d, spearman
 from tabscope.report.figures import svg
 from tabscope.report.sections import Section, bracketed
-from tabscope.report.words import number
 from tabscope.studies.generalisation import comparison, plots
 from tabscope.studies.generalisation.comparison import NAMES, RULE, Spread, by_table
 from tabscope.studies.generalisation.runs import DESCRIPTORS
@@ -118,6 +118,18 @@ def group_similarity(alike: pd.DataFrame, strong: list[str], weak: list[str]) ->
     }
 
 
+def _pair_rho(pairs: pd.DataFrame, models: pd.Index) -> str:
+    """Similarity against AUC, with an interval from resampling the models."""
+    count, values = len(models), pairs[["mean", "auc"]].to_numpy()
+    first, second = (models.get_indexer(pairs[side]) for side in ("first", "second"))
+    draws = np.random.default_rng(0).multinomial(count, np.ones(count) / count, _RESAMPLES // 20)
+    samples = [values.repeat(d[first] * d[second], 0) for d in (np.ones(count, int), *draws)]
+    rhos = pd.Series(
+        stats.spearmanr(s).statistic if len(s) and np.ptp(s, 0).all() else np.nan for s in samples
+    )
+    return bracketed(rhos[0], rhos[1:].quantile(0.025), rhos[1:].quantile(0.975))
+
+
 def attention(results: pd.DataFrame) -> list[Section]:
     """Pair similarity by group and block, and against the pair's mean AUC."""
     models, pairs = _models(results.dropna(subset="model")), results.dropna(subset="first")
@@ -142,7 +154,6 @@ def attention(results: pd.DataFrame) -> list[Section]:
     }
     overall = {name: group_similarity(alike("mean"), *g) for name, g in groups.items() if all(g)}
     by_block = {b: group_similarity(alike(b), ranked[-third:], ranked[:third]) for b in blocks}
-    rho = spearman(pairs["mean"], pairs["auc"])[0]
     return [
         Section(
             "Pair similarity",
@@ -154,7 +165,7 @@ def attention(results: pd.DataFrame) -> list[Section]:
         Section("By block", "For our best and worst thirds.", pd.DataFrame(by_block).T),
         Section(
             "Against the pair's mean AUC",
-            f"Spearman's ρ is {number(rho)}, over {len(pairs):,} pairs and probe tables. The paper has .537.",
+            f"Spearman's ρ is {_pair_rho(pairs, models.index)}, over {len(pairs):,} pairs and probe tables. The paper has .537.",
             figures=[
                 svg(plots.cloud, pairs["auc"], pairs["mean"], ("the pair's mean AUC", "similarity"))
             ],

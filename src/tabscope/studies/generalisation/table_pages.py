@@ -40,7 +40,7 @@ def single_table(results: pd.DataFrame) -> list[Section]:
         Section(
             "Transfer from one table",
             "Each model starts from random weights and learns to predict one table's columns from "
-            "each other. Blue tables were strong in the paper (AUC of .900 or more) and red ones weak "
+            "each other. Blue tables were strong in the paper (AUC of .900 or more) and orange ones weak "
             f"(.831 or less). The paper's MNIST, here {IMAGES}, predicted California housing.",
             figures=[plots.dots(results, metric) for metric in metrics],
         ),
