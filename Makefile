@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-all lint bench
 
@@ -8,10 +9,10 @@ demo: .venv/.base
 	$(BIN)/tabscope audit examples/penguins.csv --target species --html report.html --json audit.json
 
 test: .venv/.dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: .venv/.dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

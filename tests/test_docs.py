@@ -4,7 +4,6 @@ A block marked ``python`` or ``sh`` is run, from a folder that holds the example
 marked ``text`` is a synopsis, or needs tables or weights that are not in the repository.
 """
 
-import os
 import re
 import shlex
 import shutil
@@ -41,8 +40,8 @@ def checkout(tmp_path, monkeypatch):
 def test_python_examples_run(page, checkout):
     try:
         exec(blocks(page, "python"), {})
-    except OSError:
-        if "CI" in os.environ or "from_pretrained" not in blocks(page, "python"):
+    except OSError as error:
+        if "huggingface.co" not in str(error):
             raise
         pytest.skip("the model hub cannot be reached")
 
