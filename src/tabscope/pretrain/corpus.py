@@ -29,6 +29,10 @@ class CorpusTable:
     values: np.ndarray  # (rows, columns) float32; numbers centred and scaled, NaN for gaps
     categorical: np.ndarray
 
+    def with_columns(self, kept: Sequence[int] | np.ndarray) -> "CorpusTable":
+        """The table of these columns alone."""
+        return CorpusTable(self.name, self.values[:, kept], self.categorical[kept])
+
 
 @dataclass
 class TableRecord:
@@ -67,9 +71,12 @@ def prepare_corpus(
     options: ReadOptions | None = None,
 ) -> Corpus:
     """Read and clean tables and folders of tables. None may share its rows with ``held_out``."""
-    prepared = list(prepare_tables(paths, settings, held_out, ignore, options))
-    kept = [table for table, record in prepared if not record.skipped]
-    return Corpus(kept, [record for _, record in prepared])
+    corpus = Corpus([], [])
+    for table, kept, record in prepare_tables(paths, settings, held_out, ignore, options):
+        corpus.records.append(record)
+        if not record.skipped:
+            corpus.tables.append(table.with_columns(kept))
+    return corpus
 
 
 def prepare_tables(
@@ -78,8 +85,8 @@ def prepare_tables(
     held_out: Sequence[Path] = (),
     ignore: Sequence[str] = (),
     options: ReadOptions | None = None,
-) -> Iterator[tuple[CorpusTable, TableRecord]]:
-    """Each table as cleaning leaves it, even if it is to be skipped."""
+) -> Iterator[tuple[CorpusTable, list[int], TableRecord]]:
+    """Each whole table, even one that is to be skipped, and the columns that cleaning keeps."""
     files = [
         file
         for file in table_files(list(paths))
@@ -113,7 +120,7 @@ def prepare_tables(
         record.skipped = _reason_to_skip(x.shape, len(kept), record, settings)
         if not record.skipped:
             seen[record.name] = fingerprint
-        yield CorpusTable(record.name, x[:, kept], categorical[kept]), record
+        yield CorpusTable(record.name, x, categorical), kept, record
 
 
 def _numbers(table: Table, ignore: Sequence[str]) -> tuple[np.ndarray, Preparation]:

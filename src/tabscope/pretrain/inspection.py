@@ -24,8 +24,8 @@ def inspect_corpus(
 ) -> Record:
     """Each table's cleaning, near-duplicates, tasks and predicted usefulness, the best first."""
     predictor, tables = usefulness.Usefulness(pd.read_csv(usefulness.MEASURED)), []
-    for table, record in prepare_tables(paths, settings.corpus, (), ignore, options):
-        kept = table.values.shape[1]
+    for whole, columns, record in prepare_tables(paths, settings.corpus, (), ignore, options):
+        table, kept = whole.with_columns(columns), len(columns)
         usable = kept > 1 and record.rows >= MIN_ROWS
         tasks = usefulness.task_count(table, settings.sampler.max_features) if usable else 0
         tables.append(
@@ -34,7 +34,8 @@ def inspect_corpus(
                 "kept": kept,
                 "targets": usefulness.usable_targets(table) if usable else 0,
                 "log10_tasks": math.log10(tasks) if tasks else None,
-                "usefulness": predictor.predict(usefulness.properties(table)) if tasks else None,
+                # The predictor was fitted and checked on tables that had not been cleaned.
+                "usefulness": predictor.predict(usefulness.properties(whole)) if tasks else None,
             }
         )
     tables.sort(key=lambda table: -(table["usefulness"] or 0))

@@ -169,7 +169,7 @@ def corpus_summary(corpus: Record) -> RenderableType:
     fit = corpus["predictor"]
     note = (
         "Usefulness is the mean AUC on unseen tables to expect of a very small model trained on "
-        f"that table alone. Cross-validated on {fit['tables']} tables, it is off by "
+        f"that table alone, uncleaned. Cross-validated on {fit['tables']} tables, it is off by "
         f"{fit['error']:.3f} (R² {fit['r2']:.2f}); a constant is off by {fit['constant_error']:.3f}."
     )
     header = ("table", "rows", "columns kept", "targets", "tasks", "usefulness", "")

@@ -89,7 +89,7 @@ def _cut(table: CorpusTable, rows: int | None, columns: int | None) -> CorpusTab
         np.sort(rng.permutation(size)[:kept])
         for size, kept in zip(table.values.shape, (rows, columns), strict=True)
     )
-    return CorpusTable(table.name, table.values[np.ix_(down, across)], table.categorical[across])
+    return replace(table, values=table.values[down]).with_columns(across)
 
 
 def _train(
