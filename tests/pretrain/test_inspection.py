@@ -19,6 +19,7 @@ def test_inspect_corpus(run, tmp_path, make_table):
     wide[:2000].to_parquet(folder / "wide_again.parquet")
     make_table(1, columns=2).to_csv(folder / "narrow.csv", index=False)
     make_table(2, rows=9).to_csv(folder / "short.csv", index=False)
+    wide.apply(np.random.default_rng(0).permutation).to_csv(folder / "noise.csv", index=False)
     status, printed, _ = run("inspect-corpus", folder, "--json", tmp_path / "c.json")
     found = json.loads((tmp_path / "c.json").read_text())
     tables = {table["name"]: table for table in found["tables"]}
@@ -29,8 +30,8 @@ def test_inspect_corpus(run, tmp_path, make_table):
     }
     assert (tables["wide"]["skipped"], tables["wide_again"]["same_rows"]) == (None, "wide")
     assert 10 ** tables["narrow"]["log10_tasks"] == pytest.approx(9)
-    assert tables["wide"]["usefulness"] > tables["narrow"]["usefulness"]
-    assert (tables["short"]["usefulness"], found["tables"][-1]["name"]) == (None, "short")
+    assert tables["wide"]["usefulness"] > tables["noise"]["usefulness"] + 0.1
+    assert tables["short"]["usefulness"] is tables["narrow"]["usefulness"] is None
     assert "drops '[b]twin'" in printed
     assert f"{found['predictor']['error']:.3f}" in printed
 

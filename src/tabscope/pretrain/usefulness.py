@@ -51,20 +51,23 @@ def properties(table: CorpusTable) -> Record:
 
 
 class Usefulness:
-    """A ridge regression of ``auc`` on the properties, with counts taken as logarithms."""
+    """A ridge regression of ``auc`` on the properties, all but the share as logarithms."""
 
     def __init__(self, measured: pd.DataFrame, names: Sequence[str] = PROPERTIES) -> None:
         self._names, self._auc = list(names), measured["auc"].to_numpy()
+        self._narrowest = measured["features"].min()
         inputs, pipeline = self._inputs(measured), make_pipeline(StandardScaler(), Ridge())
         self.left_out = cross_val_predict(pipeline, inputs, self._auc, cv=LeaveOneOut())
         self._pipeline = pipeline.fit(inputs, self._auc)
 
     def _inputs(self, tables: pd.DataFrame) -> np.ndarray:
-        counts = {name: np.log(tables[name]) for name in ("features", "rows")}
-        return tables.assign(**counts)[self._names].to_numpy(float)
+        logs = {name: np.log(tables[name] + 0.01) for name in ("features", "rows", "related")}
+        return tables.assign(**logs)[self._names].to_numpy(float)
 
-    def predict(self, table: Record) -> float:
-        """The AUC to expect of a table with these properties, within the range that was seen."""
+    def predict(self, table: Record) -> float | None:
+        """The AUC to expect, within the range that was seen. None if no table so narrow was."""
+        if table["features"] < self._narrowest:
+            return None
         predicted = self._pipeline.predict(self._inputs(pd.DataFrame([table])))
         return float(predicted.clip(self._auc.min(), self._auc.max())[0])
 
