@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -78,10 +79,10 @@ def run(
 
 def grid(setup: Setup) -> list[Job]:
     """The given models and the rivals, at each context size."""
-    require("spellchecker", "words")
+    problems = [name for name in _PROBLEMS if name != "words" or find_spec("spellchecker")]
     sizes, queries = (_CONTEXTS[:2], 40) if setup.quick else (_CONTEXTS, _QUERY)
     jobs, models = [], setup.hashed_models()
-    for problem, size, seed in product(_PROBLEMS, sizes, setup.seed_range(5)):
+    for problem, size, seed in product(problems, sizes, setup.seed_range(5)):
         labels = {"problem": problem, "size": size, "seed": seed}
         settings = labels | {"queries": queries}
         for spec, name, weights in models:
@@ -93,7 +94,7 @@ def grid(setup: Setup) -> list[Job]:
 
 def page(results: pd.DataFrame) -> list[Section]:
     """Accuracy against the context's size."""
-    return [
+    sections = [
         Section(
             str(problem).capitalize(),
             f"{_PROBLEMS[str(problem)].__doc__} Accuracy by context size; intervals are over the draws.",
@@ -110,3 +111,6 @@ def page(results: pd.DataFrame) -> list[Section]:
         )
         for problem, rows in results.groupby("problem", sort=False)
     ]
+    if "words" not in set(results["problem"]):
+        sections.append(Section("Words", "Left out. Install tabscope[words], and run this again."))
+    return sections
