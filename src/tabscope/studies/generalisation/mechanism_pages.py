@@ -165,7 +165,8 @@ def attention(results: pd.DataFrame) -> list[Section]:
         Section("By block", "For our best and worst thirds.", pd.DataFrame(by_block).T),
         Section(
             "Against the pair's mean AUC",
-            f"Spearman's ρ is {_pair_rho(pairs, models.index)}, over {len(pairs):,} pairs and probe tables. The paper has .537.",
+            f"Spearman's ρ is {_pair_rho(pairs, models.index)}, over {len(pairs):,} pairs and "
+            "probe tables. The paper has .537.",
             figures=[
                 svg(plots.cloud, pairs["auc"], pairs["mean"], ("the pair's mean AUC", "similarity"))
             ],
