@@ -78,7 +78,10 @@ def from_text(text: str, name: str, options: ReadOptions) -> Table:
                 short_header = line
             row = [*row, *[""] * width][: max(width, used)]
         rows.append(row)
-    grid = pd.DataFrame(rows, dtype="string[pyarrow]").fillna("")
+    if ragged:
+        widest = max(map(len, rows))
+        rows = [row + [""] * (widest - len(row)) for row in rows]
+    grid = pd.DataFrame(rows, dtype="string[pyarrow]")
     if short_header and not options.ragged and (grid.iloc[:, -1].str.strip() != "").any():
         raise InputError(
             f"{name}, line {short_header}: the header has fewer names than the rows have cells "
