@@ -14,12 +14,13 @@ from tabscope.core.extras import require
 from tabscope.models import Context, Prediction
 
 RIVALS = ("forest", "lightgbm", "catboost", "linear", "knn")
+SKLEARN_RIVALS = ("forest", "linear", "knn")  # always installed
 ANCHOR = "forest"
 
 
 def installed() -> list[str]:
     """The rivals that can be run here."""
-    return [name for name in RIVALS if name not in ("lightgbm", "catboost") or find_spec(name)]
+    return [name for name in RIVALS if name in SKLEARN_RIVALS or find_spec(name)]
 
 
 def _estimator(name: str, classify: bool, rows: int, seed: int) -> Any:

@@ -7,6 +7,7 @@ from tabscope.core.results import Record
 from tabscope.evaluation import datasets
 from tabscope.evaluation.rivals import rival_prediction
 from tabscope.models import Model, Prediction, condition
+from tabscope.tables import Table, Target
 
 METRICS = {"classification": ("auc", "accuracy", "log_loss"), "regression": ("r2", "correlation")}
 ROWS = 1500
@@ -29,9 +30,8 @@ def scores(prediction: Prediction, y: np.ndarray) -> dict[str, float]:
     }
 
 
-def scoring_split(source: str, seed: int = 0, rows: int = ROWS) -> datasets.Split:
+def scoring_split(table: Table, target: Target, seed: int = 0, rows: int = ROWS) -> datasets.Split:
     """Up to ``rows`` rows of a table: two thirds context, one third query."""
-    table, target = datasets.labelled_table(source)
     order = datasets.dealt(
         target.encode(table), bool(target.classes), rng := np.random.default_rng(seed)
     )

@@ -27,7 +27,11 @@ def named_tables(folder: Path) -> dict[str, str]:
 
 
 def _score(source: str, seed: int, rows: int, rival: str = "", model: str = "") -> list[Record]:
-    return [score_split(scoring_split(source, seed, rows), rival or cached_model(model), seed)]
+    return [
+        score_split(
+            scoring_split(*labelled_table(source), seed, rows), rival or cached_model(model), seed
+        )
+    ]
 
 
 def evaluate(

@@ -57,7 +57,8 @@ def from_text(text: str, name: str, options: ReadOptions) -> Table:
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text).rstrip("\x1a")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     separator, width = _layout(text)
-    check_size(name, text.count("\n") - 1, width)
+    most_rows = text.count("\n") - 1
+    check_size(name, most_rows, width)
     rows: list[list[str]] = []
     titles, short_header, ragged = 0, None, list[int]()
     for line, row in _records(text, separator, name):
@@ -73,7 +74,7 @@ def from_text(text: str, name: str, options: ReadOptions) -> Table:
                 ragged.append(line)
                 if options.ragged == "skip":
                     continue
-                check_size(name, text.count("\n") - 1, used)
+                check_size(name, most_rows, used)
             elif len(row) < width:
                 short_header = line
             row = [*row, *[""] * width][: max(width, used)]

@@ -3,7 +3,9 @@
 from itertools import product
 
 from tabscope.core.results import Record
+from tabscope.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.evaluation.scores import ROWS
+from tabscope.pretrain.corpus import MIN_ROWS
 from tabscope.pretrain.geometry import KINDS
 from tabscope.studies.generalisation import runs
 from tabscope.studies.generalisation.arms import Arm, Grid
@@ -20,7 +22,7 @@ _WEAK = ("visualizing_soil", "chess_krk", "pbcseq")
 _REPEATED = (*_STRONG[:2], _WEAK[0])
 _PARTS = (2, 4, 12)
 _TASK_CAPS = (5, 50, 500, 5000)
-_CONTEXTS, _RIVALS = (125, 500, 2000), ("forest", "linear", "knn")
+_CONTEXTS = (125, 500, 2000)
 _PROBES = 3
 
 _DEDUPLICATED: Record = {"deduplicate": True, "one_per_schema": True}
@@ -111,7 +113,7 @@ def features_vs_rows(setup: Setup) -> list[Job]:
         whole = {"rows": size["rows"], "columns": size["features"] + 1}
         arms.append(Arm({"model": name, "cut": WHOLE, "kept": 1.0}, name, repeated=True))
         for side, parts in product(whole, grid.few(_PARTS)):
-            cut = {side: max(whole[side] // parts, 50 if side == "rows" else 2)}
+            cut = {side: max(whole[side] // parts, MIN_ROWS if side == "rows" else 2)}
             labels = {"model": name, "cut": side, "kept": round(cut[side] / whole[side], 3)}
             arms.append(Arm(labels, name, cut=cut))
     singles = {"eval": grid.data.scored} | ({"dev": grid.data.dev} if grid.data.dev else {})
@@ -175,7 +177,7 @@ def leaderboard(setup: Setup) -> list[Job]:
     ]
     rivals = [
         Job(runs.rival_run, settings | {"rival": rival}, resources, depends, {"model": rival})
-        for rival in _RIVALS
+        for rival in SKLEARN_RIVALS
     ]
     return [
         *grid.jobs(_corpora([BASELINE, CLEANED]), runs.scores_run, None, **settings),

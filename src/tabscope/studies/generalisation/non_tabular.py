@@ -12,6 +12,7 @@ from sklearn import datasets
 from tabscope.core.extras import require
 from tabscope.core.results import Record
 from tabscope.evaluation.datasets import dealt
+from tabscope.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.evaluation.scores import score_split
 from tabscope.evaluation.statistics import with_interval
 from tabscope.models import Context
@@ -21,7 +22,7 @@ from tabscope.studies.generalisation import plots
 from tabscope.studies.runner import Job, cached_model
 from tabscope.studies.study import Setup
 
-_CONTEXTS, _QUERY, _RIVALS = (20, 50, 125, 400, 1200), 500, ("forest", "linear", "knn")
+_CONTEXTS, _QUERY = (20, 50, 125, 400, 1200), 500
 _WORDS, _LETTERS, _PATCH = 3000, 5, 8
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -87,7 +88,7 @@ def grid(setup: Setup) -> list[Job]:
         settings = labels | {"queries": queries}
         for spec, name, weights in models:
             jobs.append(Job(run, settings, {"model": spec}, (weights,), labels | {"model": name}))
-        for rival in _RIVALS:
+        for rival in SKLEARN_RIVALS:
             jobs.append(Job(run, settings | {"rival": rival}, labels=labels | {"model": rival}))
     return jobs
 

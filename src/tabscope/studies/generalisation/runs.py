@@ -33,9 +33,10 @@ _PROBE_CONTEXT, _PROBE_QUERY = 400, 150  # the smallest tables have as many, so 
 @lru_cache(256)
 def _split(source: str, identity: tuple[str, str], rows: int) -> datasets.Split | None:
     """Kept per process, since reading a table takes longer than scoring a small model on it."""
-    if datasets.written_classes(*datasets.labelled_table(source)) > MAX_CLASSES:
+    table, target = datasets.labelled_table(source)
+    if datasets.written_classes(table, target) > MAX_CLASSES:
         return None
-    return scoring_split(source, 0, rows)
+    return scoring_split(table, target, 0, rows)
 
 
 def _splits(
