@@ -38,7 +38,7 @@ def _awake(network):
     return network.state_dict()
 
 
-def _tabpfn(path, name, classify):
+def _tabpfn(path, name, classify, classes=10, **limits):
     from tabpfn.architectures import ARCHITECTURES
     from tabpfn.constants import ModelVersion
     from tabpfn.inference_config import InferenceConfig
@@ -46,7 +46,7 @@ def _tabpfn(path, name, classify):
     both = name == "tabpfn_v3_5"
     config = TABPFN[name] | {
         "nlayers": LAYERS,
-        "max_num_classes": 10 * (classify or both),
+        "max_num_classes": classes * (classify or both),
         "num_buckets": 50,
     }
     module = ARCHITECTURES[name]
@@ -57,7 +57,7 @@ def _tabpfn(path, name, classify):
     inference = InferenceConfig.get_default(
         "multiclass" if classify else "regression", ModelVersion.V2_5
     )
-    extra = {} if name == "tabpfn_v2" else {"inference_config": asdict(inference)}
+    extra = {} if name == "tabpfn_v2" else {"inference_config": asdict(inference) | limits}
     torch.save({"state_dict": state, "config": config, "architecture_name": name, **extra}, path)
 
 
@@ -117,14 +117,17 @@ def _tabdpt(path):
     safetensors.torch.save_file(_awake(network), path, {"cfg": json.dumps(config)})
 
 
-def checkpoint(folder, architecture, classify=True):
-    """The ``LIBRARY:PATH`` of a checkpoint, which is written if it is not there yet."""
+def checkpoint(folder, architecture, classify=True, **limits):
+    """The ``LIBRARY:PATH`` of a checkpoint, which is written if it is not there yet.
+
+    ``limits`` are a TabPFN's ``classes``, and fields of its inference config.
+    """
     library = architecture.partition("_")[0]
     path = folder / f"{architecture}-{classify}.{'safetensors' if library == 'tabdpt' else 'ckpt'}"
     if not path.exists():
         torch.manual_seed(0)
         if library == "tabpfn":
-            _tabpfn(path, architecture, classify)
+            _tabpfn(path, architecture, classify, **limits)
         elif library == "tabicl":
             _tabicl(path, classify)
         else:

@@ -1,12 +1,21 @@
 """The published weights, wherever their hub can be reached."""
 
+import httpx
 import numpy as np
 import pytest
 from huggingface_hub import errors
 from sklearn.datasets import load_breast_cancer
+from tabpfn.errors import TabPFNHuggingFaceGatedRepoError
 
 from tabscope import InputError
 from tabscope.models import Capture, Context, condition, load_model
+
+UNREACHABLE = (
+    errors.LocalEntryNotFoundError
+    | errors.HfHubHTTPError
+    | httpx.HTTPError
+    | TabPFNHuggingFaceGatedRepoError
+)
 
 
 @pytest.mark.slow
@@ -16,7 +25,8 @@ def test_published_weights_learn_and_are_captured_unchanged(name):
     try:
         predictor = condition(load_model(name), Context.of_numbers(x[::3, :10], y[::3], 2), 0)
     except InputError as error:
-        if isinstance(error.__cause__, errors.LocalEntryNotFoundError | errors.HfHubHTTPError):
+        causes = error.__cause__, error.__cause__ and error.__cause__.__cause__  # TabPFN wraps it
+        if any(isinstance(cause, UNREACHABLE) for cause in causes):
             pytest.skip(f"the weights of {name} cannot be downloaded")
         raise
     trace = predictor.run(x[1::3, :10], Capture())

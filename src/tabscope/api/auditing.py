@@ -80,7 +80,7 @@ def audit(
     parts = None if segment is None else segments(rows, segment)
     cut = entries.positive_cut(prepared, threshold, positive)
 
-    auditor = Auditor(prepared, model, method)
+    auditor = Auditor(prepared, model, method, len(encoded.x))
     measured, judged = auditor.assess(encoded.x)
     hashes, reference = auditor.assessor.context_hashes, auditor.reference
     raised = flags.context_flags(prepared, hashes, seed)
@@ -99,7 +99,7 @@ def audit(
         "columns": entries.columns(table, prepared),
         "verdict": judged.verdict,
         "reasons": entries.reasons(judged, raised, rivals),
-        "notes": [*notes, *reference.identity.notes],
+        "notes": [*notes, *auditor.notes],
         "flags": raised,
         "estimate": judged.estimate,
         "baselines": judged.baselines,

@@ -46,14 +46,25 @@ def digest(*arrays: np.ndarray) -> str:
 class Auditor:
     """Cross-validates once, then assesses any encoded query."""
 
-    def __init__(self, prepared: Prepared, model: Any, method: Method) -> None:
+    def __init__(self, prepared: Prepared, model: Any, method: Method, query_rows: int) -> None:
         self.prepared, self.method = prepared, method
         method.limits.check(classify=bool(prepared.context.classes))
         structure = method.roles.structure(prepared.table)
         self.reference = Reference(
-            load_model(model), prepared.context, method.seed, method.capture, structure
+            load_model(model), prepared.context, method.seed, method.capture, structure, query_rows
         )
         self.assessor = Assessor(self.reference, method.complexes, method.calibration)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to fit the context to the model, and what became of a calibration file."""
+        notes, path = list(self.reference.identity.notes), self.method.calibration
+        if path and self.assessor.calibration:
+            notes.append(f"The estimate was calibrated by {path.name}.")
+        elif path:
+            task = self.reference.context.task
+            notes.append(f"{path.name} holds no calibration for {task}, and was not used.")
+        return notes
 
     def assess(self, x: np.ndarray) -> tuple[Measurement, Judgement]:
         """Measure and judge query rows."""
@@ -86,5 +97,7 @@ class Auditor:
             "model_notes": list(reference.identity.notes),
             "weights_sha256": reference.identity.sha256,
             "weights_licence": reference.identity.licence,
+            "softmax_temperature": reference.identity.temperature,
+            "calibration": self.assessor.calibration,
             "context_sha256": digest(reference.context.x, reference.context.y),
         }

@@ -9,6 +9,7 @@ from tabscope.api.auditor import Auditor
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import Flag, Record
 from tabscope.models import Prediction
+from tabscope.models.cutting import Cut
 from tabscope.models.inputs import Prepared
 from tabscope.reliability import flags, performance
 from tabscope.reliability.assessor import Judgement, Measurement
@@ -114,7 +115,7 @@ def topology(auditor: Auditor, query: Table, measured: Measurement) -> Record:
     if scope == "query":
         rows, outcome = query.frame.index.to_numpy(), measured.prediction.point
     else:
-        read = context.sample(measured.states.shape[1], auditor.method.seed)
+        read = Cut.of(context, measured.states.shape[1], auditor.method.seed).rows
         rows, outcome = auditor.prepared.table.frame.index.to_numpy()[read], context.y[read]
     if not context.classes:
         outcome = np.searchsorted(np.quantile(outcome, [0.2, 0.4, 0.6, 0.8]), outcome)

@@ -65,12 +65,12 @@ class Monitor:
         fitted = Path(calibration) if calibration else None
         method = Method(seed, roles, Limits(tolerance, max_error), calibration=fitted)
         self._prepared = Prepared.of(table, target, task, roles.left_out())
-        self._auditor = Auditor(self._prepared, model, method)
+        self._auditor = Auditor(self._prepared, model, method, self._size)
         raised = flags.context_flags(self._prepared, self._auditor.assessor.context_hashes, seed)
         self.notes = [
             *table_notes(reference=table),
             *flags.sentences(raised).values(),
-            *self._auditor.reference.identity.notes,
+            *self._auditor.notes,
         ]
         self._about_reference = len(self.notes)
         provenance = self._auditor.provenance()

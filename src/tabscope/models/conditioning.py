@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabscope.core.errors import InputError, check_seed
+from tabscope.core.errors import InputError, check_seed, counted
+from tabscope.models.cutting import Cut
 from tabscope.models.prediction import Prediction
 from tabscope.models.protocol import Capture, Context, Identity, Model, Predictor, Trace
 
@@ -13,15 +14,27 @@ def condition(model: Model, context: Context, seed: int) -> Predictor:
     """A predictor for this context. What had to be done to fit it is in its notes."""
     check_seed(seed)
     notes, rows = [], len(context.y)
-    if model.max_context and rows > model.max_context:
-        context = context.take(context.sample(model.max_context, seed))
+    cut = Cut.of(context, model.max_context or rows, seed)
+    if len(cut.rows) < rows:
+        context = context.take(cut.rows)
         notes.append(
             f"{model.name} reads at most {model.max_context:,} context rows, so it was given a "
             f"random sample of the {rows:,}."
         )
-    known = {int(f): np.unique(context.x[:, f]) for f in np.flatnonzero(context.categorical)}
+    if cut.weights is not None:
+        notes.append(
+            "That sample keeps more than their share of the rows of rare classes, and the "
+            "probabilities are corrected to the whole context's class shares."
+        )
+    cells = _Cells.of(context)
+    if marks := int(cells.marks.sum()):
+        context = replace(context, x=cells.shown(context.x))
+        notes.append(
+            f"For {counted(marks, 'feature')} with only one value and gaps, {model.name} was given "
+            "1 for a filled cell and 0 for a gap."
+        )
     if not context.classes:
-        return _Fitted([model.condition(context, seed)], [], 0, known, notes)
+        return _Fitted([model.condition(context, seed)], [], 0, cells, cut, notes)
 
     present, most = np.unique(context.y).astype(int), model.max_classes
     groups = [present]
@@ -38,7 +51,31 @@ def condition(model: Model, context: Context, seed: int) -> Predictor:
         classes = len(group) + (len(groups) > 1)
         relabelled = replace(context, y=number[context.y.astype(int)], classes=classes)
         passes.append(model.condition(relabelled, seed))
-    return _Fitted(passes, groups, context.classes, known, notes)
+    return _Fitted(passes, groups, context.classes, cells, cut, notes)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """How cells are shown to a model, given the rows that it read."""
+
+    known: dict[int, np.ndarray]  # by feature, the categories among those rows
+    marks: np.ndarray  # which features hold one value and gaps: imputing would make them constant
+
+    @classmethod
+    def of(cls, context: Context) -> "_Cells":
+        x = context.x
+        known = {int(f): np.unique(x[:, f]) for f in np.flatnonzero(context.categorical)}
+        return cls(known, (np.fmin.reduce(x) == np.fmax.reduce(x)) & np.isnan(x).any(0))
+
+    def shown(self, x: np.ndarray) -> np.ndarray:
+        if not self.known and not self.marks.any():
+            return x
+        x = x.astype(float)
+        # A fold or a sample may lack some of the context's categories.
+        for feature, codes in self.known.items():
+            x[~np.isin(x[:, feature], codes), feature] = np.nan
+        x[:, self.marks] = ~np.isnan(x[:, self.marks])
+        return x
 
 
 @dataclass(frozen=True)
@@ -46,18 +83,19 @@ class _Fitted:
     passes: list[Predictor]
     groups: list[np.ndarray]  # the classes that each pass speaks for
     classes: int
-    known: dict[int, np.ndarray]  # by feature, the categories that the model was given
+    cells: _Cells
+    cut: Cut
     notes: list[str]
 
     def identity(self) -> Identity:
         inner = self.passes[0].identity()
         return replace(inner, notes=(*self.notes, *inner.notes))
 
+    def check(self, rows: int, capture: Capture | None = None) -> None:
+        self.passes[0].check(rows, capture)
+
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
-        x = x.copy() if self.known else x
-        # A fold or a sample may lack some of the context's categories.
-        for feature, codes in self.known.items():
-            x[~np.isin(x[:, feature], codes), feature] = np.nan
+        x = self.cells.shown(x)
         first = self.passes[0].run(x, capture)
         if not np.isfinite(first.prediction.distribution).all():
             raise InputError("The model predicted NaN. Check its weights, and any extreme values.")
@@ -69,4 +107,4 @@ class _Fitted:
             probabilities[:, group] = trace.prediction.distribution[:, : len(group)]
         if len(traces) > 1:
             probabilities /= probabilities.sum(1, keepdims=True)
-        return replace(first, prediction=Prediction(probabilities))
+        return replace(first, prediction=Prediction(self.cut.corrected(probabilities)))

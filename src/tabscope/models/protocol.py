@@ -44,10 +44,19 @@ class Context:
         """The context of these rows."""
         return replace(self, x=self.x[rows], y=self.y[rows])
 
-    def sample(self, size: int, seed: int) -> np.ndarray:
-        """Up to ``size`` random rows, in their order, among them one of every class."""
+    def keep(self, features: np.ndarray) -> "Context":
+        """The context of these features."""
+        return replace(
+            self,
+            x=self.x[:, features],
+            categorical=self.categorical[features],
+            positions=self.positions[features],
+        )
+
+    def sample(self, size: int, seed: int, including: np.ndarray | tuple[()] = ()) -> np.ndarray:
+        """Up to ``size`` random rows, in their order, with ``including`` and one of every class."""
         order = np.random.default_rng(seed).permutation(len(self.y))
-        optional = np.ones(len(order), bool)
+        optional = ~np.isin(order, including)
         if self.classes:
             optional[np.unique(self.y[order], return_index=True)[1]] = False
         return np.sort(order[np.argsort(optional, kind="stable")[:size]])
@@ -82,6 +91,7 @@ class Identity:
     sha256: str
     licence: str
     notes: tuple[str, ...] = ()
+    temperature: float | None = None  # what the logits are divided by, if there is a softmax
 
 
 class Predictor(Protocol):
@@ -89,6 +99,9 @@ class Predictor(Protocol):
 
     def identity(self) -> Identity:
         """The weights in use."""
+
+    def check(self, rows: int, capture: Capture | None = None) -> None:
+        """Refuse a run of this many rows that lacks the states, or would not fit in memory."""
 
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         """Predict rows (rows, features). Capturing never changes the prediction."""
@@ -99,8 +112,11 @@ class Model(Protocol):
 
     name: str
     regresses: bool
-    max_classes: int | None
     max_context: int | None
+
+    @property
+    def max_classes(self) -> int | None:
+        """How many classes one pass can tell apart. Finding out may load the weights."""
 
     def condition(self, context: Context, seed: int) -> Predictor:
         """Read a context that is within the limits above and holds every one of its classes."""
@@ -129,6 +145,12 @@ def check_capture(capture: Capture | None, name: str, cell_tokens: bool) -> None
         raise MissingStatesError(
             f"{name} has no sub-blocks: they are those of TabPFN v2 and builtin-cell."
         )
+
+
+def check_states(layers: int, rows: int, width: int) -> None:
+    """Refuse to capture more float32 states than would fit."""
+    what = f"The states of {rows:,} rows"
+    check_memory(4 * layers * rows * width, what, "Audit a sample of the rows.")
 
 
 def check_memory(size: int, what: str, remedy: str) -> None:

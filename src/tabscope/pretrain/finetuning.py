@@ -6,6 +6,7 @@ from torch.nn import functional
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
 from tabscope.models import Context, Model
+from tabscope.models.exclusive import seeded
 
 STEPS, ROWS, LEARNING_RATE = 8, 64, 1e-4
 
@@ -23,15 +24,16 @@ def fine_tuned(
     optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0.0)
     x = np.nan_to_num((context.x - np.nanmean(context.x, 0)) / (np.nanstd(context.x, 0) + 1e-12))
     rng = np.random.default_rng([seed, 11])
-    for _ in range(steps):
+    for step in range(steps):
         rows = rng.permutation(context.sample(ROWS, int(rng.integers(2**32))))
         cut = len(rows) * 3 // 4
         if len(np.unique(context.y[rows[:cut]])) < context.classes:
             continue
         features = torch.tensor(x[rows], dtype=torch.float32, device=device)
         labels = torch.tensor(context.y[rows], device=device)
-        logits = twin.logits(network, features, labels[:cut].float())[:, : context.classes]
-        functional.cross_entropy(logits, labels[cut:]).backward()
+        with seeded(seed + step, device):  # for a network with dropout
+            logits = twin.logits(network, features, labels[:cut].float())[:, : context.classes]
+            functional.cross_entropy(logits, labels[cut:]).backward()
         clip_grad_norm_(parameters, 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -11,7 +11,7 @@ from tabscope.models import Prediction
 from tabscope.reliability import signals
 from tabscope.reliability.attribution import Blame, blame_columns
 from tabscope.reliability.checks import row_hashes
-from tabscope.reliability.combiner import load_combiner
+from tabscope.reliability.combiner import calibration_record, load_combiner
 from tabscope.reliability.drift import Drift
 from tabscope.reliability.estimate import LEVEL, estimate, noise_signals
 from tabscope.reliability.reference import Reference
@@ -57,6 +57,7 @@ class Assessor:
         self.combiner = load_combiner(
             calibration, reference.identity.sha256, reference.context.task
         )
+        self.calibration = calibration_record(calibration) if self.combiner else None
         self.context_hashes = row_hashes(reference.context.x)
 
     def measure(self, x: np.ndarray) -> Measurement:

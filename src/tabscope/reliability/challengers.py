@@ -6,6 +6,7 @@ import numpy as np
 
 from tabscope.core.progress import track
 from tabscope.core.results import Record
+from tabscope.models.cutting import Cut
 from tabscope.models.scaling import Scaling
 from tabscope.reliability.reference import Reference
 
@@ -26,7 +27,8 @@ def challengers(reference: Reference) -> list[Record]:
     names = ("logistic regression" if context.classes else "ridge regression", "random forest")
     points: dict[str, list[np.ndarray]] = {name: [] for name in names}
     for fold in track(reference.folds, "Fitting the challengers"):
-        given = fold.given[context.take(fold.given).sample(_MOST_ROWS, seed)]
+        cut = Cut.of(context.take(fold.given), _MOST_ROWS, seed)
+        given = fold.given[cut.rows]
         x = context.x[np.concatenate([given, fold.held])]
         numbers = np.nan_to_num(Scaling.fit(x[: len(given)]).apply(x))
         marks = [_marks(column, len(given)) for column in x[:, context.categorical].T]
@@ -36,7 +38,13 @@ def challengers(reference: Reference) -> list[Record]:
         for name, model, design in zip(names, (linear, forest), designs, strict=True):
             with warnings.catch_warnings(action="ignore"):  # their advice is not about the audit
                 model.fit(design[: len(given)], context.y[given])
-            points[name].append(model.predict(design[len(given) :]))
+            held = design[len(given) :]
+            if context.classes:
+                probabilities = np.zeros((len(held), context.classes))
+                probabilities[:, model.classes_] = model.predict_proba(held)
+                points[name].append(cut.corrected(probabilities).argmax(1))
+            else:
+                points[name].append(model.predict(held))
     records = []
     for name, parts in points.items():
         miss = np.abs(np.concatenate(parts) - reference.y)

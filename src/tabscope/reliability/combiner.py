@@ -1,5 +1,6 @@
 """The combiner: small networks that weigh the candidate estimates, stored as plain numbers."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,12 @@ class Combiner:
             caution,
             float(record["widening"]),
         )
+
+
+def calibration_record(path: Path | None) -> Record:
+    """The name and hash of a calibration file, or of the shipped one."""
+    path = path or SHIPPED
+    return {"name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
 
 
 def load_combiner(path: Path | None, weights_sha256: str, task: str) -> Combiner | None:

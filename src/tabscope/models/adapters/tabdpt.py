@@ -9,11 +9,13 @@ from tabdpt import TabDPTClassifier, TabDPTRegressor
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tabscope.models.adapters.base import LibraryModel, Recorder, watching
+from tabscope.models.adapters.base import LibraryModel, Recorder, imputation_notes, watching
+from tabscope.models.exclusive import seeded
 from tabscope.models.prediction import LEVELS, Prediction
 from tabscope.models.protocol import Context
 
 _REGRESSOR_MEMBERS = 8  # what TabDPTRegressor.predict averages unless told otherwise
+_LIVE_COPIES = 20  # of the row tokens
 
 
 class Adapter(LibraryModel):
@@ -37,9 +39,10 @@ class Adapter(LibraryModel):
     def table(self, x: np.ndarray, categorical: np.ndarray) -> Any:
         return x.copy()
 
-    def fitted(self, template: Any, context: Context) -> Any:
+    def fitted(self, template: Any, context: Context, seed: int) -> Any:
         estimator = copy.deepcopy(template, {id(template.model): template.model})
-        estimator.fit(context.x.copy(), context.y)
+        with seeded(seed, template.device):  # it reduces wide tables by an unseeded PCA
+            estimator.fit(context.x.copy(), context.y)
         return estimator
 
     def predict(self, estimator: Any, table: Any, classify: bool, seed: int) -> Prediction:
@@ -63,6 +66,36 @@ class Adapter(LibraryModel):
         # A layer returns only its update.
         blocks = estimator.model.transformer_encoder
         return watching(blocks, lambda inputs, update: (inputs[0] + update)[:, 0], recorder)
+
+    def notes(self, estimator: Any, context: Context) -> list[str]:
+        notes = [] if estimator.missing_indicators else imputation_notes(self.name, context.x)
+        if (features := estimator.n_features) > (most := estimator.max_features):
+            how = (
+                "their leading principal components"
+                if estimator.feature_reduction == "pca"
+                else "a random choice of them"
+            )
+            notes.append(
+                f"{self.name} reads {most:,} features, so in place of the {features:,} it took "
+                f"{how}, without a look at the target."
+            )
+        if len(context.y) > (longest := int(estimator.model.transformer_encoder[0].max_len_f)):
+            notes.append(
+                f"{self.name} read all {len(context.y):,} context rows, though its weights are "
+                f"set up for at most {longest:,}."
+            )
+        return notes
+
+    def temperature(self, estimator: Any) -> float | None:
+        return 1.0
+
+    def state_shape(self, estimator: Any) -> tuple[int, int]:
+        return estimator.model.nlayers, estimator.model.ninp
+
+    def working_floats(self, estimator: Any, rows: int, features: int) -> int:
+        network = estimator.model
+        bins = network.regression_bin_count
+        return rows * (_LIVE_COPIES * network.ninp + 8 * features + 4 * bins)
 
     def logits(self, network: Any, x: Tensor, y: Tensor) -> Tensor:
         # It sees only its first features here, where a prediction would see a PCA of them all.

@@ -1,17 +1,21 @@
 """TabPFN, v2 to v3.5, and tabscope's own weights for its v2 architecture."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from tabpfn import TabPFNClassifier, TabPFNRegressor
 from tabpfn.base import ModelSpecs
+from tabpfn.checkpoint import Checkpoint
 from tabpfn.constants import ModelVersion
+from tabpfn.errors import TabPFNHuggingFaceGatedRepoError, TabPFNLicenseError
 from tabpfn.inference_config import InferenceConfig
+from tabpfn.model_loading import resolve_model_path
 from torch import Tensor, nn
 
 from tabscope.core.errors import InputError
@@ -20,20 +24,20 @@ from tabscope.models.adapters.cell_hooks import watching_attention, watching_sub
 from tabscope.models.builtin.cell_network import CellNetwork
 from tabscope.models.builtin.weights import Weights
 from tabscope.models.prediction import LEVELS, Prediction
-from tabscope.models.protocol import Context, Identity, check_memory
+from tabscope.models.protocol import Context, Identity
 
 # The classifier is the v2 checkpoint with one feature per token. v2 has no such regressor.
-_PUBLISHED = {
-    True: ("Prior-Labs/TabPFN-v2-clf", "tabpfn-v2-classifier-gn2p4bpt.ckpt"),
-    False: ("Prior-Labs/TabPFN-v2-reg", "tabpfn-v2-regressor.ckpt"),
-}
+# TabPFN looks for a bare file name in its own cache, and downloads it there if need be.
+_PUBLISHED = {True: "tabpfn-v2-classifier-gn2p4bpt.ckpt", False: "tabpfn-v2-regressor.ckpt"}
+_MAX_FEATURES = 500  # of more, a member would take a random choice
 _RAW_INPUT = {
     "FEATURE_SHIFT_METHOD": None,
     "CLASS_SHIFT_METHOD": None,
     "FINGERPRINT_FEATURE": False,
     "PREPROCESS_TRANSFORMS": [{"name": "none", "categorical_name": "numeric"}],
 }
-_LIVE_COPIES = 4  # of the token tensor, in memory-saving mode
+_LIVE_COPIES = 4  # of the cell tokens, in memory-saving mode
+_LIVE_V3_COPIES = 9  # from v3 on: first of a chunk of cell tokens, then of the row tokens
 
 
 def _plain(kind: Any, weights: Any, **settings: Any) -> Any:
@@ -55,14 +59,19 @@ class Adapter(LibraryModel):
     """By name: one estimator on raw, unshuffled columns."""
 
     name = "tabpfn"
-    max_classes: int | None = 10
+    max_features: int | None = _MAX_FEATURES
+
+    @property
+    def max_classes(self) -> int | None:
+        template = self.template(classify=True)
+        with self.calling():
+            return template.get_inference_config().MAX_NUMBER_OF_CLASSES
 
     def by_name(self, classify: bool) -> Any:
-        from huggingface_hub import hf_hub_download
-
-        self.notes[:] = ["TabPFN was given the raw columns, in their order, with one estimator."]
-        weights = self.path or hf_hub_download(*_PUBLISHED[classify])
-        return _plain(TabPFNClassifier if classify else TabPFNRegressor, str(weights))
+        weights = self.path or _PUBLISHED[classify]
+        estimator = _plain(TabPFNClassifier if classify else TabPFNRegressor, str(weights))
+        estimator.get_inference_config()  # loads the weights
+        return estimator
 
     def detached(self, estimator: Any) -> Any:
         changes: dict[str, Any] = {}
@@ -72,13 +81,13 @@ class Adapter(LibraryModel):
                 ModelSpecs(network, config, estimator.inference_config_, criterion)
                 for network, config in zip(estimator.models_, estimator.configs_, strict=True)
             ]
-            self.max_classes = estimator.inference_config_.MAX_NUMBER_OF_CLASSES
         if estimator.fit_mode != "low_memory":  # with a cache, the blocks never see every row
             changes["fit_mode"] = "fit_preprocessors"
         return copy.deepcopy(_like(estimator, **changes))
 
-    def fitted(self, template: Any, context: Context) -> Any:
-        estimator = _like(template)
+    def fitted(self, template: Any, context: Context, seed: int) -> Any:
+        # A generator would be advanced by each fit, and make the next depend on it.
+        estimator = _like(template, random_state=copy.deepcopy(template.random_state))
         if (declared := template.categorical_features_indices) is not None:
             moved = np.flatnonzero(np.isin(context.positions, declared))
             estimator.categorical_features_indices = moved.tolist()
@@ -95,7 +104,7 @@ class Adapter(LibraryModel):
         network = estimator.models_[0]
         if hasattr(network, "add_thinking_rows"):
             recorder.thinking_rows = network.add_thinking_rows.num_thinking_rows
-        blocks = network.blocks if self.has_cell_tokens(estimator) else network.icl_blocks
+        blocks = self._blocks(estimator)
         with ExitStack() as hooks:
             if recorder.capture.sub_blocks:
                 hooks.enter_context(watching_sub_blocks(blocks, recorder))
@@ -108,15 +117,73 @@ class Adapter(LibraryModel):
     def has_cell_tokens(self, estimator: Any) -> bool:
         return not hasattr(estimator.models_[0], "icl_blocks")
 
-    def check_size(self, estimator: Any, rows: int, features: int) -> None:
-        if self.has_cell_tokens(estimator):
-            config = estimator.configs_[0]
-            tokens = rows * (features // config.features_per_group + 2)
-            check_memory(
-                tokens * config.emsize * 4 * _LIVE_COPIES,
-                f"One token per cell of {rows:,} rows and {features:,} features",
-                "Use fewer rows or columns, or a model with one token per row, such as builtin.",
+    def _blocks(self, estimator: Any) -> nn.ModuleList:
+        network = estimator.models_[0]
+        return network.blocks if self.has_cell_tokens(estimator) else network.icl_blocks
+
+    def reason(self, error: Exception) -> str:
+        if isinstance(error, TabPFNLicenseError | TabPFNHuggingFaceGatedRepoError):
+            return " ".join(str(error).split())  # the remedy is in its later lines
+        return super().reason(error)
+
+    def notes(self, estimator: Any, context: Context) -> list[str]:
+        limits, (rows, features) = estimator.inference_config_, context.x.shape
+        notes = []
+        if not self.own:
+            notes.append("TabPFN ran as one estimator, on raw columns in the table's order.")
+        seen = estimator.ensemble_preprocessor_.subsample_feature_indices
+        if chosen := [indices for indices in seen if indices is not None]:
+            together = len(np.unique(np.concatenate(chosen))) if len(chosen) == len(seen) else None
+            notes.append(
+                f"By its own settings TabPFN gave a member as few as {min(map(len, chosen)):,} of "
+                f"the {features:,} features. Together its members saw {together or features:,}."
             )
+        if limits.SUBSAMPLE_SAMPLES is not None:
+            notes.append("By its own settings TabPFN gives each member a sample of the context.")
+        for count, limit, what in (
+            (rows, limits.MAX_NUMBER_OF_SAMPLES, "context rows"),
+            (features, limits.MAX_NUMBER_OF_FEATURES, "features"),
+        ):
+            if count > limit:
+                notes.append(
+                    f"The {count:,} {what} pass TabPFN's own limit of {limit:,}, beyond which "
+                    "these weights are not meant to be used."
+                )
+        if rows > limits.MAX_CPU_SAMPLES and estimator.devices_[0].type == "cpu":
+            notes.append(
+                f"The {rows:,} context rows pass TabPFN's own limit of {limits.MAX_CPU_SAMPLES:,} "
+                "on a CPU, which it sets for speed alone."
+            )
+        return notes
+
+    def temperature(self, estimator: Any) -> float | None:
+        tuned = getattr(estimator, "ensemble_softmax_temperature_", 1.0)  # a regressor's second
+        return float(estimator.softmax_temperature_ * tuned)
+
+    def state_shape(self, estimator: Any) -> tuple[int, int]:
+        config, blocks = estimator.configs_[0], len(self._blocks(estimator))
+        if self.has_cell_tokens(estimator):
+            return blocks, config.emsize
+        return blocks, config.embed_dim * config.feat_agg_num_cls_tokens
+
+    def working_floats(self, estimator: Any, rows: int, features: int) -> int:
+        config, width = estimator.configs_[0], self.state_shape(estimator)[1]
+        if self.has_cell_tokens(estimator):
+            return _LIVE_COPIES * rows * (features // config.features_per_group + 2) * width
+        blocks = _LIVE_V3_COPIES * rows * width
+        if estimator.devices_[0].type != "cpu":  # its chunks of cells are sized for a GPU
+            return blocks
+        chunk = min(rows, config.inference_chunk_cells // features)
+        return max(blocks, _LIVE_V3_COPIES * chunk * (features * config.embed_dim + width))
+
+    def base_weights(self, tuner: Any) -> Path:
+        # Not the tuned estimator's own path, which is a tuned checkpoint if the run was resumed.
+        first = tuner._create_estimator(tuner._estimator_kwargs)
+        return resolve_model_path(first.model_path, first.estimator_type)[0][0]
+
+    def tensors(self, path: Path) -> Mapping[str, Tensor]:
+        state = Checkpoint(path).load()["state_dict"]
+        return {name: tensor for name, tensor in state.items() if "criterion." not in name}
 
     def logits(self, network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         return network(x[:, None], y[:, None], task_type="multiclass")[:, 0]
@@ -158,5 +225,6 @@ class CellModel(Adapter):
         twin.weights = replace(self.weights, sha256="fine-tuned")
         return twin, network
 
-    def identity(self, estimator: Any) -> Identity:
-        return Identity(self.weights.sha256, self.weights.licence, self.weights.notes(self.name))
+    def identity(self, estimator: Any, context: Context) -> Identity:
+        notes, temperature = self.weights.notes(self.name), self.temperature(estimator)
+        return Identity(self.weights.sha256, self.weights.licence, notes, temperature)

@@ -100,8 +100,8 @@ class CellEncoder:
         shapes = self._orthonormal @ shapes
 
         varies = (shapes != 0).flatten(2).any(-1)
-        relevance = _relevance(shapes, target).masked_fill(~varies, -math.inf)
-        self.order = relevance.argsort(descending=True, stable=True)[:, :MAX_COLUMNS]
+        self.relevance = _relevance(shapes, target).masked_fill(~varies, -math.inf)
+        self.order = self.relevance.argsort(descending=True, stable=True)[:, :MAX_COLUMNS]
         self._task = torch.arange(len(x), device=x.device)[:, None]
         self.active = self._keep(varies)
         shapes, score = self._keep(shapes), self._keep(score)

@@ -19,6 +19,7 @@ from tabscope.models.protocol import (
     Trace,
     check_capture,
     check_memory,
+    check_states,
 )
 from tabscope.models.scaling import Scaling
 
@@ -91,16 +92,22 @@ class RowPredictor:
                 f"{self._model.name} reads {MAX_COLUMNS} features, so it kept those of the "
                 f"{features:,} that say most about the target in the context.",
             )
-        return Identity(self._model.weights.sha256, self._model.weights.licence, notes)
+        weights, temperature = self._model.weights, 1.0 if self._context.classes else None
+        return Identity(weights.sha256, weights.licence, notes, temperature)
+
+    def check(self, rows: int, capture: Capture | None = None) -> None:
+        """Only the query's states grow with its size."""
+        check_capture(capture, self._model.name, cell_tokens=False)
+        if capture and capture.scope == "query":
+            check_states(self._network.layers, rows, self._network.task.embedding_dim)
 
     @torch.no_grad()
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         """Predict rows, a few at a time."""
-        check_capture(capture, self._model.name, cell_tokens=False)
+        self.check(len(x), capture)
         states, outputs, attention = None, [], []
         if keep := capture is not None and capture.scope == "query":
             shape = (self._network.layers, len(x), self._network.task.embedding_dim)
-            check_memory(4 * int(np.prod(shape)), "These states", "Audit a sample of the query.")
             states = np.empty(shape, np.float32)
         elif capture:
             states = torch.cat(self._read(keep_states=True).states).numpy()

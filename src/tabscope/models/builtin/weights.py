@@ -3,15 +3,16 @@
 import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import safetensors.torch
-import torch
 from torch import nn
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.core.schemas import Positive, Schema
+from tabscope.core.storage import json_bytes, write_files
 from tabscope.models.builtin.network import RowNetwork
+from tabscope.models.exclusive import seeded
 from tabscope.models.registry import SHIPPED
 
 FORMAT = 1
@@ -56,6 +57,31 @@ class Shape:
         )
 
 
+class _StoredShape(Schema):
+    architecture: Literal["row", "cell"]
+    width: Positive
+    layers: Positive
+    heads: Positive
+    encoder: Literal["adaptive", "plain"] = "adaptive"
+    tied_keys: bool = False
+    looped: bool = False
+    gated: bool = False
+
+
+class _StoredTable(Schema):
+    name: str
+    skipped: str | None
+
+
+class _Description(Schema):
+    """The part of ``model.json`` that is read."""
+
+    shape: _StoredShape
+    sha256: str
+    licence: str = ""
+    tables: tuple[_StoredTable, ...] = ()
+
+
 @dataclass(frozen=True)
 class Weights:
     """A network read from disk."""
@@ -90,20 +116,20 @@ def load_weights(folder: Path) -> Weights:
             f"{folder} holds no finished model: it has no {DESCRIPTION}. If its training was "
             "interrupted, run the same command again with --resume."
         )
-    description = read_versioned(folder / DESCRIPTION, FORMAT)
+    description = _Description.read(folder / DESCRIPTION, FORMAT)
     try:
         tensors = (folder / TENSORS).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {folder / TENSORS}: {error.strerror}.") from error
-    if (digest := hashlib.sha256(tensors).hexdigest()) != description.get("sha256"):
+    if (digest := hashlib.sha256(tensors).hexdigest()) != description["sha256"]:
         raise InputError(
             f"{folder / TENSORS} is damaged: its hash is not the one in {DESCRIPTION}."
         )
     try:
-        with torch.random.fork_rng(devices=[]):
+        with seeded(0):
             network = Shape(**description["shape"]).build()
         network.load_state_dict(safetensors.torch.load(tensors))
-        tables = tuple(t["name"] for t in description.get("tables", ()) if not t["skipped"])
-    except (KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+    except (TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.") from error
-    return Weights(network.eval(), digest, str(description.get("licence", "not stated")), tables)
+    tables = tuple(t["name"] for t in description.get("tables", ()) if not t["skipped"])
+    return Weights(network.eval(), digest, description.get("licence", "not stated"), tables)
