@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,15 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Work in a copy of what release 0.1.0 stored, beside the tables that it was made from."""
+    for source in (ROOT / "examples" / "credit", ROOT / "tests" / "data" / "stored" / "0.1.0"):
+        shutil.copytree(source, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 def _loans(rows, seed=0):

@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 import os
 import socket
@@ -6,8 +8,10 @@ import sys
 
 import pandas as pd
 import pytest
+import typer
 
 import tabscope
+from tabscope.cli import app, main
 
 
 def test_the_demo(run, penguins, tmp_path):
@@ -120,6 +124,59 @@ def test_users_text_stays_text(run, loans, tmp_path):
     run("predict", *common, "--query", query, "--out", tmp_path / "p.csv")
     written = pd.read_csv(tmp_path / "p.csv", dtype=str)
     assert (written["id"][0], set(written["prediction"]) <= {"'=cmd()", "-1"}) == ("'=1+0", True)
+
+
+def printed_in(encoding, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    assert stop.value.code == 0
+    stream.flush()
+    return stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_what_the_outputs_encoding_lacks_is_spelt_out(loans, tmp_path, monkeypatch, encoding):
+    loans(80).rename(columns={"default": "違約"}).to_csv(path := tmp_path / "表.csv", index=False)
+    assert rb"\u9055\u7d04" in printed_in(encoding, monkeypatch, "audit", path, "--target", "違約")
+    assert rb"\u8868" in printed_in(encoding, monkeypatch, "inspect-corpus", path)
+    for command in typer.main.get_command(app).commands:
+        assert b"Usage" in printed_in(encoding, monkeypatch, command, "--help")
+
+
+def test_a_closed_pipe_changes_neither_the_work_nor_the_status(run, penguins, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        degraded = ("--target", "sex", "--max-error", 0.01, "--fail-on", "degraded")
+        assert run("audit", penguins, *degraded)[0] == 3
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "monitor labelled.csv week1.csv --target default --state kept",
+        "audit labelled.csv --target default --json kept/audit.json",
+        "pretrain labelled.csv --out kept --steps 1",
+        "study main --preset quick --out kept",
+        "evaluate labelled.csv --runs kept",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_a_read_only_folder_is_named_before_the_work(run, stored, monkeypatch, command):
+    (kept := stored / "kept").mkdir()
+    opened = os.open
+
+    def refusing(path, flags, *rest, **named):  # permissions do not bind root, who may run this
+        if flags & (os.O_WRONLY | os.O_RDWR) and (stored / path).is_relative_to(kept):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return opened(path, flags, *rest, **named)
+
+    monkeypatch.setattr(os, "open", refusing)
+    status, _, said = run(*command.split())
+    assert (status, said.endswith("kept: Read-only file system.\n")) == (2, True)
+    assert list(kept.iterdir()) == []
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():

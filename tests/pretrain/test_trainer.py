@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,9 @@ from checkpoints import checkpoint
 
 import tabscope
 from tabscope import synthetic
+from tabscope.core.locks import locked
 from tabscope.models import Context, condition, load_model
-from tabscope.pretrain import trainer
+from tabscope.pretrain import Settings, prepare_corpus, trainer
 from tabscope.pretrain.finetuning import fine_tuned
 from tabscope.pretrain.objective import task_losses
 
@@ -110,15 +112,75 @@ def test_two_processes_train_one_model(run, arguments, tmp_path, architecture):
         "--local-addr",
         "127.0.0.1",
     ]
-    subprocess.run(
-        [*torchrun, *loopback, "-m", "tabscope", *arguments("two", 6, more)],
-        check=True,
-        timeout=300,
-    )
+    command = [*torchrun, *loopback, "-m", "tabscope", *arguments("two", 6, more)]
+    if architecture == "cell":  # once is enough, and this case is among the slow
+        with locked(tmp_path / "two"):
+            refused = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert (refused.returncode != 0, refused.stderr.count("in use by another")) == (True, 1)
+    subprocess.run(command, check=True, timeout=300)
     run(*arguments("one", 6, more))
     assert json.loads((tmp_path / "two" / "model.json").read_text())["processes"] == 2
     assert digest(tmp_path / "two") != digest(tmp_path / "one")
     assert "number of processes" in run(*arguments("two", 6, more), "--resume")[2]
+
+
+@pytest.mark.parametrize("option", [[], ["--resume"], ["--overwrite"]])
+def test_a_folder_is_refused_while_a_run_is_in_it(run, arguments, tmp_path, monkeypatch, option):
+    command, losses, second = arguments("run", 2, seconds=0), trainer._losses, []
+
+    def meanwhile(*given):  # before the first checkpoint, and after it
+        with monkeypatch.context() as patch:
+            patch.setattr(trainer, "_losses", losses)
+            second.append(run(*command, *option))
+        return losses(*given)
+
+    monkeypatch.setattr(trainer, "_losses", meanwhile)
+    assert run(*command)[0] == 0
+    assert [(status, "in use by another" in said) for status, _, said in second] == [(2, True)] * 2
+
+
+def test_a_run_that_finished_while_the_tables_were_read_is_kept(run, arguments, monkeypatch):
+    def slowly(*given):
+        monkeypatch.undo()
+        assert run(*arguments("run", 1))[0] == 0
+        return prepare_corpus(*given)
+
+    monkeypatch.setattr(tabscope.pretrain, "prepare_corpus", slowly)
+    assert "already holds a run" in run(*arguments("run", 2))[2]
+
+
+def test_another_process_holds_the_folder_until_it_is_killed(run, arguments, tmp_path):
+    program = (
+        "import sys, pathlib, tabscope.core.locks as locks\n"
+        "with locks.locked(pathlib.Path(sys.argv[1])): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program, tmp_path / "run"], **pipes) as holder:
+        holder.stdout.readline()
+        assert run(*arguments("run", 1))[0] == 2
+        holder.kill()
+    assert run(*arguments("run", 1))[0] == 0
+
+
+@pytest.mark.slow
+def test_of_two_runs_started_together_one_is_refused(arguments):
+    command = [sys.executable, "-m", "tabscope", *arguments("run", 40)]
+    runs = [subprocess.Popen([*command, "--seed", seed]) for seed in "01"]
+    assert sorted(process.wait() for process in runs) == [0, 2]
+
+
+def test_threads_train_the_models_that_they_would_alone(make_table, tmp_path):
+    make_table().to_csv(tmp_path / "t.csv", index=False)
+    corpus = prepare_corpus([tmp_path / "t.csv"], Settings().corpus)
+
+    def trained(seed, name):
+        load_model("builtin")  # building a network draws from torch's generator too
+        trainer.train(corpus, Settings(size=2, steps=0, seed=seed), tmp_path / f"{name}{seed}")
+        return digest(tmp_path / f"{name}{seed}")
+
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(trained, range(4), ["threads"] * 4))
+    assert together == [trained(seed, "alone") for seed in range(4)]
 
 
 def test_a_run_is_never_overwritten_unasked(run, arguments, tmp_path):

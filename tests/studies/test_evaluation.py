@@ -1,6 +1,7 @@
 import io
 import json
 import urllib.request
+from http.client import IncompleteRead
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,28 @@ def test_the_combiner_learns_which_candidate_to_believe_and_covers():
     unseen = fitting.estimated(records[600:], type(combiner).from_record(combiner.to_record()))
     assert (unseen["value"] - unseen["truth"]).abs().mean() < 0.036
     assert unseen["covered"].mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_table_that_cannot_be_fetched_is_named_and_the_rest_are_scored(
+    run, loans, tmp_path, monkeypatch
+):
+    listing = json.dumps({"study": {"data": {"data_id": ["1", "2", "3", "4"]}}})
+    table, failing = loans(60), {1: OSError("timed out"), 2: IncompleteRead(b"")}
+
+    def fetch_openml(data_id, as_frame):
+        if data_id in failing:
+            raise failing[data_id]
+        return Bunch(data=table.iloc[:, :-1], target=table["default"] if data_id == 4 else None)
+
+    monkeypatch.setattr(urllib.request, "urlopen", lambda *_, **__: io.StringIO(listing))
+    monkeypatch.setattr(datasets.datasets, "fetch_openml", fetch_openml)
+    options = ("--fetch", "cc18", "--rival", "forest", "--jobs", 1)
+    status, printed, said = run("evaluate", tmp_path / "some", *options)
+    assert (status, "Classification, 1 table" in printed) == (0, True)
+    assert [f"table {n} could not" in said for n in (1, 2, 3, 4)] == [True, True, True, False]
+    failing[4] = ValueError()
+    status, _, said = run("evaluate", tmp_path / "none", *options)
+    assert (status, "No table of cc18" in said) == (2, True)
 
 
 def test_fetching_a_suite_sorts_its_tables_by_task_and_skips_those_it_has(tmp_path, monkeypatch):

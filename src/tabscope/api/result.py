@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tabscope.core.errors import InputError
+from tabscope.core.audit_schema import StoredAudit
 from tabscope.core.results import AUDIT_FORMAT, Record
-from tabscope.core.storage import PathLike, json_bytes, read_versioned, write_files
+from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.report import pages, terminal
 
 
@@ -20,10 +20,7 @@ class Audit:
     @classmethod
     def load(cls, path: PathLike) -> "Audit":
         """Read back what ``write_json`` or ``--json`` wrote."""
-        record = read_versioned(Path(path), AUDIT_FORMAT)
-        if not {"verdict", "estimate", "topology"} <= record.keys():
-            raise InputError(f"{path} is not an audit.")
-        return cls(record)
+        return cls(StoredAudit.read(Path(path), AUDIT_FORMAT))
 
     @property
     def verdict(self) -> str:

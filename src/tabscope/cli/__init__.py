@@ -7,9 +7,10 @@ import sys
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from tabscope.cli import auditing, research
-from tabscope.cli.console import BAD_INPUT, complain
+from tabscope.cli.console import BAD_INPUT, complain, prepare_streams, show
 from tabscope.core.errors import InputError
 from tabscope.core.version import __version__
 
@@ -26,7 +27,7 @@ for command in (*auditing.COMMANDS, *research.COMMANDS):
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"tabscope {__version__}")
+        show(Text(f"tabscope {__version__}"))
         raise typer.Exit
 
 
@@ -41,8 +42,9 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 when done, 2 on bad input, 3 when --fail-on is met."""
+    prepare_streams()
     try:
         app(arguments, prog_name="tabscope")
-    except InputError as error:
+    except (InputError, PermissionError) as error:
         complain(error)
         sys.exit(BAD_INPUT)

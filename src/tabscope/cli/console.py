@@ -1,14 +1,17 @@
 """Results go to standard output; progress, notes and errors go to standard error."""
 
+import io
 import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from tabscope.core.errors import InputError
 from tabscope.core.progress import COMPILING, listening
 from tabscope.report.terminal import plain
 from tabscope.report.words import printable
@@ -18,18 +21,35 @@ BAD_INPUT, FAILED = 2, 3
 _LOG_SECONDS = 10
 
 
+def prepare_streams() -> None:
+    """Have output spell out what its encoding lacks, and go nowhere if its stream was closed."""
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """A reader that has left, as ``head`` does, neither stops the work nor changes the status."""
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes again at exit
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write to {stream.name}: {error.strerror}.") from error
+
+
 def show(renderable: RenderableType) -> None:
     """Print a result."""
     if sys.stdout.isatty():
         Console().print(renderable)
     else:
-        print(plain(renderable))
+        _print(plain(renderable), sys.stdout)
 
 
 def tell(notes: Iterable[str]) -> None:
     """Print remarks."""
     for note in notes:
-        print(printable(note), file=sys.stderr, flush=True)
+        _print(printable(note), sys.stderr)
 
 
 def complain(error: Exception) -> None:

@@ -125,8 +125,7 @@ def evaluate(
         from tabscope.evaluation import datasets, rivals
         from tabscope.studies import runner, scoring, study
 
-        if fetch:
-            datasets.fetch_suite(fetch, folder)
+        tell(datasets.fetch_suite(fetch, folder) if fetch else [])
         setup = study.Setup(tuple(model or ["builtin"]), seed=seed)
         chosen = rival or rivals.installed()
         summary = scoring.evaluate(

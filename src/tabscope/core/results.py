@@ -1,13 +1,14 @@
 """The words and plain records that results are made of."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 AUDIT_FORMAT = 1
 
 Kind = Literal["number", "category", "date", "text"]
 TaskName = Literal["classification", "regression"]
 TASKS: tuple[TaskName, TaskName] = ("classification", "regression")
-VERDICTS = ("reliable", "degraded", "unreliable", "cannot_assess")  # from best to worst
+Verdict = Literal["reliable", "degraded", "unreliable", "cannot_assess"]  # from best to worst
+VERDICTS: tuple[str, ...] = get_args(Verdict)
 
 Record = dict[str, Any]  # anything that JSON can hold
 

@@ -3,7 +3,9 @@
 import json
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +25,34 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
         if role := taken.get(path.resolve()):
             raise InputError(f"{path} is also {role} of this command. Choose another name.")
         taken[path.resolve()] = "another output"
+        if not _is_stream(path):
+            check_writable(path.resolve().parent)
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether a path is a pipe or a device, which is written to and cannot be replaced."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Turn the system's refusal into a message that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder in which no file can be made."""
+    with writing_to(folder):
+        tempfile.TemporaryFile(dir=folder).close()
 
 
 def make_folder(folder: Path) -> None:
     """Make a folder for output, if it is not there."""
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -38,7 +60,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     staged: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
-            if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            if _is_stream(path):
                 path.write_bytes(content)
                 continue
             final = path.resolve()
@@ -55,7 +77,8 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         for temporary in staged.values():
-            temporary.unlink(missing_ok=True)
+            with suppress(OSError):  # it was moved, or could never be made
+                temporary.unlink()
 
 
 def json_bytes(data: Mapping[str, Any], indent: int | None = 1) -> bytes:
@@ -66,19 +89,24 @@ def json_bytes(data: Mapping[str, Any], indent: int | None = 1) -> bytes:
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     """Read a JSON object whose ``format`` is one that this release knows."""
     try:
-        data = json.loads(path.read_bytes())
-        version = int(data["format"])
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or was not written by tabscope.") from error
-    check_format(path, version, newest)
-    return dict(data)
+    return parse_versioned(content, path, newest)
 
 
-def check_format(path: Path, version: int, newest: int) -> None:
-    """Refuse a file from a later release."""
+def parse_versioned(content: bytes | str, path: Path, newest: int) -> dict[str, Any]:
+    """The same, for JSON that has been taken out of the file at ``path``."""
+    damaged = InputError(f"{path} is damaged, or was not written by tabscope.")
+    try:
+        data = json.loads(content)
+        version = data["format"]
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged from error
+    if type(version) is not int or version < 1:
+        raise damaged
     if version > newest:
         raise InputError(
             f"{path} has format {version}, and this release reads up to {newest}. Upgrade tabscope."
         )
+    return dict(data)

@@ -4,13 +4,14 @@ import json
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import replace
+from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from tabscope.core.errors import InputError, quoted
+from tabscope.core.errors import InputError, listed, quoted
 from tabscope.core.progress import track
 from tabscope.core.results import TASKS
 from tabscope.core.storage import make_folder, write_files
@@ -86,8 +87,8 @@ def _targets(table: Table, names: list[str]) -> Iterator[tuple[str, Target, np.n
         yield name, target, target.encode(table)
 
 
-def fetch_suite(suite: str, folder: Path) -> None:
-    """Download an OpenML suite into ``folder``, skipping the tables that are already there."""
+def fetch_suite(suite: str, folder: Path) -> list[str]:
+    """Download the tables of an OpenML suite that ``folder`` lacks. Gives a note per failure."""
     if suite not in SUITES:
         raise InputError(f"There is no suite {suite!r}. Choose from {quoted(SUITES)}.")
     try:
@@ -96,12 +97,29 @@ def fetch_suite(suite: str, folder: Path) -> None:
             f"https://www.openml.org/api/v1/json/study/{SUITES[suite]}", timeout=60
         ) as reply:
             numbers = json.load(reply)["study"]["data"]["data_id"]
-        for number in track(numbers, f"Fetching {suite}"):
-            if not any(folder.glob(f"*/openml_{number}.parquet")):
-                bunch = datasets.fetch_openml(data_id=int(number), as_frame=True)
-                numeric = pd.api.types.is_numeric_dtype(bunch.target) and suite != "cc18"
-                path = folder / TASKS[numeric] / f"openml_{number}.parquet"
-                make_folder(path.parent)
-                write_files({path: pd.concat([bunch.data, bunch.target], axis=1).to_parquet()})
-    except (OSError, KeyError, ValueError) as error:
+        numbers = [int(number) for number in numbers]
+    except (OSError, HTTPException, KeyError, TypeError, ValueError) as error:
         raise InputError(f"Cannot fetch {suite} from OpenML: {error}") from error
+    failures = []
+    for number in track(numbers, f"Fetching {suite}"):
+        if any(folder.glob(f"*/openml_{number}.parquet")):
+            continue
+        try:
+            task, content = _fetched(number, suite)
+        except Exception as error:  # the network, the parser and pyarrow each raise their own
+            failures.append(f"OpenML table {number} could not be fetched, and is left out: {error}")
+            continue
+        make_folder(folder / task)
+        write_files({folder / task / f"openml_{number}.parquet": content})
+    if len(failures) == len(numbers):
+        raise InputError(f"No table of {suite} could be fetched. {listed(failures, most=3)}")
+    return failures
+
+
+def _fetched(number: int, suite: str) -> tuple[str, bytes]:
+    """A table's task, and the table as Parquet."""
+    bunch = datasets.fetch_openml(data_id=number, as_frame=True)
+    if not isinstance(bunch.target, pd.Series):
+        raise InputError("it has no target, or several")
+    numeric = pd.api.types.is_numeric_dtype(bunch.target) and suite != "cc18"
+    return TASKS[numeric], pd.concat([bunch.data, bunch.target], axis=1).to_parquet()

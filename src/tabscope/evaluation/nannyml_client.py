@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import numpy as np
 from tabscope.core.errors import InputError
 from tabscope.models import Prediction
 from tabscope.reliability.reference import Reference
+
+_TURN = threading.Lock()  # threads share the worker, whose replies do not say whom they answer
 
 
 @cache
@@ -47,9 +50,9 @@ def nannyml_estimates(
     for side, (x, prediction) in sides.items():
         arrays |= {f"{side}_x": x, f"{side}_point": prediction.point}
         arrays[f"{side}_distribution"] = prediction.distribution
-    worker = _worker(python)
-    assert worker.stdin and worker.stdout
-    with tempfile.TemporaryDirectory() as folder:
+    with _TURN, tempfile.TemporaryDirectory() as folder:
+        worker = _worker(python)
+        assert worker.stdin and worker.stdout
         np.savez(path := Path(folder, "case.npz"), **arrays)
         try:
             print(path, file=worker.stdin, flush=True)

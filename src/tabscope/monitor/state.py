@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from tabscope.core.errors import InputError
+from tabscope.core.locks import locked
 from tabscope.core.results import Record
-from tabscope.core.storage import json_bytes, make_folder, read_versioned, write_files
+from tabscope.core.storage import json_bytes, make_folder, write_files
+from tabscope.monitor.schema import StoredState
 
 FORMAT = 1
 STATE = "state.json"
@@ -45,10 +45,8 @@ class Store:
     def read(self) -> State:
         """The latest state, which another process may have written."""
         if self.folder and (path := self.folder / STATE).exists():
-            stored = read_versioned(path, FORMAT)
+            stored = StoredState.read(path, FORMAT, "Restore it, or use a new --state folder.")
             del stored["format"]
-            if stored.keys() != vars(self._state).keys():
-                raise InputError(f"{path} is damaged, or is not a monitor's state.")
             setup = self._state.setup
             if changed := [name for name in setup if stored["setup"].get(name) != setup[name]]:
                 raise InputError(
@@ -64,7 +62,7 @@ class Store:
         if self.folder is None:
             yield (state := self._state.copy())
         else:
-            with FileLock(self.folder / "lock"):
+            with locked(self.folder, "lock", wait=True):
                 yield (state := self.read().copy())
                 content = json_bytes({"format": FORMAT, **vars(state)}, indent=None)
                 write_files({self.folder / STATE: content})

@@ -56,6 +56,11 @@ def advance(
     judge: Callable[[int, np.ndarray], tuple[Window, np.ndarray]],
 ) -> list[int]:
     """Add rows, judge every window that they complete, and give those windows' indices."""
+    if state.waiting and len(state.waiting[0]) != x.shape[1]:
+        raise InputError(
+            "The state is damaged: its waiting rows are not as wide as the reference's. Restore "
+            "it, or use a new --state folder."
+        )
     rows = np.vstack([np.array(state.waiting, float).reshape(-1, x.shape[1]), x])
     first, count = len(state.windows), len(rows) // size
     for offset in track(range(count), "Judging the windows"):

@@ -3,18 +3,22 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import ConfigDict, Field
 from torch import nn
 
 from tabscope.core.errors import InputError
-from tabscope.core.storage import check_format, write_files
+from tabscope.core.schemas import Count, Positive, Schema
+from tabscope.core.storage import parse_versioned, write_files
 
 FORMAT = 1
 CHECKPOINT = "checkpoint.safetensors"
+
+_REMEDY = "Start again with --overwrite."
 
 
 @dataclass
@@ -27,6 +31,18 @@ class RunState:
     step: int = 0
     seconds: float = 0.0
     losses: list[tuple[float | None, float | None]] = field(default_factory=list)
+
+
+class _Header(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int
+    settings: dict[str, Any]
+    corpus: str
+    processes: Positive
+    step: Count
+    seconds: Annotated[float, Field(ge=0)]
+    losses: list[tuple[float | None, float | None]]
 
 
 def save_checkpoint(
@@ -49,13 +65,15 @@ def load_checkpoint(
     path = folder / CHECKPOINT
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["run"])
+            text = file.metadata()["run"]
         tensors = safetensors.torch.load(path.read_bytes())
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged. Start again with --overwrite.") from error
-    check_format(path, header.pop("format"), FORMAT)
+        raise InputError(f"{path} is damaged. {_REMEDY}") from error
+    header = _Header.check(parse_versioned(text, path, FORMAT), path, _REMEDY)
+    del header["format"]
     state = RunState(**header)
-    changed = [name for name, value in state.settings.items() if fresh.settings[name] != value]
+    names = dict.fromkeys([*fresh.settings, *state.settings])
+    changed = [n for n in names if fresh.settings.get(n, ...) != state.settings.get(n, ...)]
     changed += ["tables"] * (state.corpus != fresh.corpus)
     changed += ["number of processes"] * (state.processes != fresh.processes)
     if changed:
@@ -63,6 +81,18 @@ def load_checkpoint(
             f"The run in {folder} was started with other values of: {', '.join(changed)}. "
             "Resume it with the same ones, or choose another folder."
         )
+    try:
+        _restore(tensors, network, optimisers)
+    except (RuntimeError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged: it lacks this network's tensors. {_REMEDY}"
+        ) from error
+    return state
+
+
+def _restore(
+    tensors: dict[str, torch.Tensor], network: nn.Module, optimisers: list[torch.optim.Optimizer]
+) -> None:
     weights = {
         n.removeprefix("network/"): t for n, t in tensors.items() if n.startswith("network/")
     }
@@ -74,4 +104,3 @@ def load_checkpoint(
                 _, parameter, slot = name.split("/")
                 restored["state"].setdefault(int(parameter), {})[slot] = value
         optimiser.load_state_dict(restored)
-    return state

@@ -31,6 +31,15 @@ class Process:
         return shared.item()
 
 
+def rank() -> int:
+    """This process's number under ``torchrun``. Only number 0 writes."""
+    return int(os.environ.get("RANK", "0")) if _count() > 1 else 0
+
+
+def _count() -> int:
+    return int(os.environ.get("WORLD_SIZE", "1"))
+
+
 @contextmanager
 def training_process(settings: Settings) -> Iterator[Process]:
     """Choose the device, and join the other processes if there are any."""
@@ -46,12 +55,11 @@ def training_process(settings: Settings) -> Iterator[Process]:
     else:
         device, fast = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
     bfloat16 = fast if settings.precision == "auto" else settings.precision == "bfloat16"
-    count = int(os.environ.get("WORLD_SIZE", "1"))
-    if count > 1:
+    if (count := _count()) > 1:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     torch.set_flush_denormal(True)  # sharp attention makes many, and they are slow
     try:
-        yield Process(device, bfloat16, int(os.environ.get("RANK", "0")) if count > 1 else 0, count)
+        yield Process(device, bfloat16, rank(), count)
         if count > 1:
             distributed.barrier()
     finally:

@@ -1,7 +1,8 @@
 """The training loop."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,15 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from tabscope.core.errors import InputError
+from tabscope.core.locks import locked
 from tabscope.core.progress import announce
-from tabscope.core.storage import make_folder
 from tabscope.core.version import __version__
 from tabscope.models.builtin.cell_network import CellNetwork
 from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Shape, save_weights
+from tabscope.models.exclusive import seeded
 from tabscope.pretrain import curves
 from tabscope.pretrain.checkpoint import CHECKPOINT, RunState, load_checkpoint, save_checkpoint
 from tabscope.pretrain.corpus import Corpus
-from tabscope.pretrain.devices import Process, training_process
+from tabscope.pretrain.devices import Process, rank, training_process
 from tabscope.pretrain.objective import make_optimisers, rate_factor, task_losses
 from tabscope.pretrain.sampler import Batch, Sampler
 from tabscope.pretrain.settings import Settings
@@ -27,17 +29,28 @@ _FIRST_DEPTH, _GROWTH = 3, (0.3, 0.75)
 
 
 def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
-    """Refuse to touch an existing run unless asked to."""
+    """Refuse, before any long work, a folder that ``train`` would refuse."""
     if resume and overwrite:
         raise InputError("Pass either --resume or --overwrite, not both.")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    resumable = resume and (out / CHECKPOINT).exists()
-    if any((out / name).exists() for name in _RUN_FILES) and not (resumable or overwrite):
-        choices = "--resume to continue it, " * (out / CHECKPOINT).exists()
-        raise InputError(
-            f"{out} already holds a run. Pass {choices}--overwrite to replace it, or another --out."
-        )
+    if out.exists():
+        with _claimed(out, resume, overwrite):
+            pass
+
+
+@contextmanager
+def _claimed(out: Path, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Hold the folder, unless it is in use or has a run that was not to be touched."""
+    with locked(out) if rank() == 0 else nullcontext():
+        resumable = resume and (out / CHECKPOINT).exists()
+        if any((out / name).exists() for name in _RUN_FILES) and not (resumable or overwrite):
+            choices = "--resume to continue it, " * (out / CHECKPOINT).exists()
+            raise InputError(
+                f"{out} already holds a run. Pass {choices}--overwrite to replace it, or another "
+                "--out."
+            )
+        yield
 
 
 def train(
@@ -52,16 +65,14 @@ def train(
         why = "; ".join(f"{record.name}: {record.skipped}" for record in corpus.records[:5])
         raise InputError(f"No table is left to train on. {why}")
     shape = Shape.of_size(settings.architecture, settings.size, **settings.network.model_dump())
-    with training_process(settings) as process:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
+    with _claimed(out, resume, overwrite), training_process(settings) as process:
+        with seeded(settings.seed):
             network = shape.build().to(process.device)
         optimisers = make_optimisers(network, settings, process.bfloat16)
         fixed = settings.model_dump(mode="json", exclude={"checkpoint_seconds", "device"})
         state = RunState(fixed, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():
             state = load_checkpoint(out, state, network, optimisers)
-        make_folder(out)
 
         def save() -> None:
             if process.rank == 0:

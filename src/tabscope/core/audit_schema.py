@@ -1,0 +1,248 @@
+"""The fields of a stored audit, which docs/formats.md describes. A monitor's windows share some."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from tabscope.core.results import Kind, TaskName, Verdict
+from tabscope.core.schemas import Count, Positive, Scalar, Schema
+
+Metric = Literal["error_rate", "mae"]
+Curve = list[float]
+
+
+class Target(Schema):
+    name: str
+    classes: list[str]
+
+
+class Rows(Schema):
+    context: Count
+    query: Count
+
+
+class Column(Schema):
+    name: str
+    kind: Kind
+    used: bool
+    note: str
+
+
+class Flag(Schema):
+    code: str
+    columns: list[str]
+    rows: list[int]
+
+
+class Interval(Schema):
+    value: float
+    low: float
+    high: float
+
+
+class Signal(Schema):
+    name: str
+    meaning: str
+    value: float
+    moved: float
+
+
+class Estimate(Interval):
+    metric: Metric
+    level: float
+    method: str
+    signals: list[Signal]
+
+
+class Baselines(Schema):
+    confidence: float
+    cross_validation: float
+
+
+class Challenger(Schema):
+    name: str
+    error: float
+    better: bool
+
+
+class Performance(Schema):
+    positive: str
+    threshold: float
+    auc: float | None
+    precision: float | None
+    recall: float | None
+
+
+class Segment(Interval):
+    segment: str
+    rows: Count
+
+
+class Segments(Schema):
+    column: str
+    count: Count
+    estimates: list[Segment]
+
+
+class Observed(Schema):
+    metric: Metric
+    value: float
+    rows: Count
+    unseen_class_rows: Count = 0
+    auc: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+
+
+class Comparison(Schema):
+    query: float
+    context: float
+    low: float
+    high: float
+    z: float
+
+
+class Shape(Schema):
+    """The descriptors of a query beside those of held-out context rows."""
+
+    rows: Count
+    descriptors: dict[str, Comparison]
+    stress: str | None
+
+    @model_validator(mode="after")
+    def _has_those_drawn(self) -> Self:
+        if not {"h0_count", "h1_area"} <= self.descriptors.keys():
+            raise ValueError("a descriptor is missing")
+        return self
+
+
+class BettiCurves(Schema):
+    query: tuple[Curve, Curve]
+    context: tuple[Curve, Curve]
+
+
+class TopologyReference(Shape):
+    samples: Count
+    betti: BettiCurves
+
+
+class LongBar(Schema):
+    dim: Count
+    birth: Count
+    death: Count
+    rows: list[int]
+
+
+class Maps(Schema):
+    layers: list[Count]
+    tint: list[int]
+    points: list[list[tuple[int, int]]]
+
+    @model_validator(mode="after")
+    def _one_point_a_row_and_layer(self) -> Self:
+        if list(map(len, self.points)) != [len(self.tint)] * len(self.layers):
+            raise ValueError("its lists differ in length")
+        return self
+
+
+class Topology(Schema):
+    model_config = ConfigDict(extra="allow")  # the descriptors
+
+    scope: str
+    k: Count
+    metric: str
+    graph: str
+    layers: Positive
+    points: Count
+    bars: list[tuple[Count, Count, Count, Count]]
+    betti: tuple[Curve, Curve]
+    heat_map: tuple[list[Curve], list[Curve]]
+    long_bars: list[LongBar]
+    maps: Maps
+    reference: TopologyReference
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        for name in self.reference.descriptors:
+            if type((self.model_extra or {}).get(name)) not in (int, float):
+                raise ValueError(f"{name} should be a number")
+        curves = (*self.betti, *self.reference.betti.query, *self.reference.betti.context)
+        if set(map(len, curves)) != {self.layers}:
+            raise ValueError("a Betti curve does not match the layers")
+        for grid in self.heat_map:
+            if len(grid) != self.layers or set(map(len, grid)) != {self.layers + 1}:
+                raise ValueError("heat_map does not match the layers")
+        return self
+
+
+class BlamedColumn(Schema):
+    name: str
+    score: float
+    drift: float
+    changed: bool
+    fault: str | None
+
+
+class BlamedRow(Schema):
+    row: int
+    score: float
+    id: str = ""
+
+
+class Attribution(Schema):
+    columns: list[BlamedColumn]
+    rows: list[BlamedRow]
+    context_rows: list[BlamedRow]
+
+
+class Calibration(Schema):
+    name: str
+    sha256: str
+
+
+class Provenance(Schema):
+    versions: dict[str, str]
+    seed: Count
+    settings: dict[str, Scalar]
+    model: str
+    model_notes: list[str]
+    weights_sha256: str
+    weights_licence: str
+    softmax_temperature: float | None = None
+    calibration: Calibration | None = None
+    context_sha256: str
+    query_sha256: str
+
+
+class StoredAudit(Schema):
+    """The whole file."""
+
+    task: TaskName
+    target: Target
+    rows: Rows
+    held_out: bool
+    columns: list[Column]
+    verdict: Verdict
+    reasons: list[str]
+    notes: list[str]
+    flags: list[Flag]
+    estimate: Estimate
+    baselines: Baselines
+    constant_guess: float
+    challengers: Annotated[list[Challenger], Field(min_length=1)]
+    performance: Performance | None
+    segments: Segments | None
+    observed: Observed | None
+    topology: Topology
+    attribution: Attribution
+    predictions: dict[str, list[Scalar]]
+    provenance: Provenance
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if {len(column) for column in self.predictions.values()} != {self.rows.query}:
+            raise ValueError("predictions should have one value for each query row")
+        measures = {"auc", "precision", "recall"}
+        if self.performance and self.observed and not measures <= self.observed.model_fields_set:
+            raise ValueError("observed lacks a measure of performance")
+        return self
