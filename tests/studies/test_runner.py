@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from distributed import LocalCluster
 
 from tabscope import InputError
 from tabscope.core.progress import listening
+from tabscope.models.builtin import weights
+from tabscope.studies import runner
 from tabscope.studies.runner import Job, RunStore, run_jobs
 
 
@@ -66,6 +69,23 @@ def test_a_dask_cluster_survives_the_death_of_a_worker(tmp_path):
         )
     assert [record["square"] for record in records] == [n * n for n in range(8)]
     assert started(tmp_path).count(3) == 2
+
+
+def test_a_worker_forgets_a_model_whose_folder_was_trained_again(stored):
+    def loaded(model):
+        return [{"sha256": runner.cached_model(model).weights.sha256}]
+
+    found, job = set(), Job(loaded, {}, {"model": str(stored / "model")})
+    for folder in (Path(weights.__file__).parent / "shipped" / "builtin", stored / "training-run"):
+        shutil.copytree(folder, stored / "model", dirs_exist_ok=True)
+        found.add(run_jobs([job], RunStore(None), 1)[0]["sha256"])
+    assert len(found) == 2
+
+
+def test_a_worker_with_other_code_stores_nothing(tmp_path):
+    with pytest.raises(InputError, match="another revision"):
+        runner._execute(grid(tmp_path)[0], "the key at the client's revision", "")
+    assert started(tmp_path) == []
 
 
 def test_a_wrong_scheduler_address(tmp_path):

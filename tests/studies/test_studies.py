@@ -47,6 +47,21 @@ def test_the_csv_alone_is_enough_to_resume(run, tmp_path, monkeypatch):
     assert "holds the study 'half'" in run(*quick("large", tmp_path))[2]
 
 
+@pytest.mark.parametrize("second", ["half", "large"])
+def test_a_folder_is_refused_while_a_study_is_in_it(run, tmp_path, monkeypatch, second):
+    execute, refusals = runner._execute, []
+
+    def meanwhile(*given):
+        monkeypatch.undo()
+        refusals.append(run(*quick(second, tmp_path), "--seed", 1))
+        return execute(*given)
+
+    monkeypatch.setattr(runner, "_execute", meanwhile)
+    assert run(*quick("half", tmp_path))[0] == 0
+    assert [(status, "in use by another" in said) for status, _, said in refusals] == [(2, True)]
+    assert set(pd.read_csv(tmp_path / "results.csv")["seed"]) == {0}
+
+
 def test_models_stand_side_by_side_and_keep_to_the_scopes_they_have(run, tmp_path):
     models = ("--model", "builtin-cell", "--model", checkpoint(tmp_path, "tabdpt"))
     assert run(*quick("scopes", tmp_path / "out"), *models)[0] == 0

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,21 @@ from tabscope.core.errors import InputError
 from tabscope.core.extras import require
 from tabscope.core.progress import announce, listening
 from tabscope.core.results import Record
-from tabscope.core.storage import json_bytes, make_folder, read_versioned, write_files
+from tabscope.core.schemas import Scalar, Schema
+from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
 from tabscope.models import Context, Model, condition, load_model
+from tabscope.studies import revisions
 
 FORMAT = 1
-REVISION = 1  # raise it when a change to the code changes what a run returns
 
 
 @dataclass(frozen=True)
 class Job:
     """One run: ``function(**settings, **resources)`` gives a list of flat records.
 
-    The key covers the settings, and the hashes in ``depends``. Resources, such as paths, differ
-    between machines and are not part of it. ``labels`` are added to each record. The jobs in
-    ``needs`` are run first, unless this one has finished; they leave files, not records.
+    The key covers the code's revision, the settings, and the hashes in ``depends``. Resources, such
+    as paths, differ between machines and are not part of it. ``labels`` are added to each record.
+    The jobs in ``needs`` are run first, unless this one has finished; they leave files, not records.
     """
 
     function: Callable[..., list[Record]]
@@ -42,8 +44,12 @@ class Job:
     @property
     def key(self) -> str:
         """Names the result."""
-        identity = [REVISION, self.function.__name__, self.settings, self.depends]
-        return "r" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:11]
+        revision = revisions.of(self.function, self.resources.get("model", ""))
+        return "r" + _digest([revision, self.function.__name__, self.settings, self.depends])[:11]
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 @cache
@@ -74,8 +80,16 @@ def table_identity(source: str) -> tuple[str, str]:
     return file_hash(source), Path(source).parent.name
 
 
+class _StoredRun(Schema):
+    records: list[dict[str, Scalar]]
+    sha256: str = ""  # of the records, whose fields differ from job to job; 0.1.0 wrote none
+
+
 class RunStore:
-    """One file per finished job in a folder, or nothing kept if there is no folder."""
+    """One file per finished job in a folder, or nothing kept if there is no folder.
+
+    A file is written whole and named by what it depends on, so commands may share a folder.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -85,14 +99,23 @@ class RunStore:
     def get(self, key: str) -> list[Record] | None:
         """A job's records, if it has finished."""
         if self._folder and (path := self._folder / f"{key}.json").exists():
-            return read_versioned(path, FORMAT)["records"]
+            remedy = "Delete it, and the run is made again."
+            run = _StoredRun.read(path, FORMAT, remedy)
+            if "sha256" in run and run["sha256"] != _digest(run["records"]):
+                raise InputError(f"{path} is damaged: its records have changed. {remedy}")
+            return run["records"]
         return None
+
+    def check_writable(self) -> None:
+        """Refuse, before any job is run, a folder that could not keep it."""
+        if self._folder:
+            check_writable(self._folder)
 
     def put(self, key: str, records: list[Record]) -> None:
         """Keep a job's records."""
         if self._folder:
-            content = json_bytes({"format": FORMAT, "records": records}, indent=None)
-            write_files({self._folder / f"{key}.json": content})
+            run = {"format": FORMAT, "records": records, "sha256": _digest(records)}
+            write_files({self._folder / f"{key}.json": json_bytes(run, indent=None)})
 
 
 def plain(value: Any) -> Any:
@@ -103,10 +126,19 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _execute(job: Job) -> tuple[str, list[Record]]:
+@lru_cache(1)
+def _enter(batch: str) -> None:
+    """A worker outlives a batch of jobs, and a model's folder may be trained again in between."""
+    cached_model.cache_clear()
+
+
+def _execute(job: Job, key: str, batch: str) -> tuple[str, list[Record]]:
+    if job.key != key:
+        raise InputError("A worker has another revision of tabscope. Update it, and restart it.")
+    _enter(batch)
     with listening(lambda *_: None):
         records = job.function(**job.settings, **job.resources)
-    return job.key, [{name: plain(value) for name, value in record.items()} for record in records]
+    return key, [{name: plain(value) for name, value in record.items()} for record in records]
 
 
 @contextmanager
@@ -135,12 +167,15 @@ def run_jobs(
     waiting = {job.key: job for job in jobs if job.key not in done}
     total = len(done) + len(waiting)
     if waiting:
+        store.check_writable()
         needed = [need for job in waiting.values() for need in job.needs]
         run_jobs(needed, RunStore(None), processes, scheduler, "Model")
         announce(f"{stage} {len(done)} of {total}", len(done) / total)
         with _backend(scheduler):
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
-            for key, records in parallel(joblib.delayed(_execute)(job) for job in waiting.values()):
+            batch = secrets.token_hex(8)
+            calls = (joblib.delayed(_execute)(job, key, batch) for key, job in waiting.items())
+            for key, records in parallel(calls):
                 store.put(key, records)
                 done[key] = records
                 announce(f"{stage} {len(done)} of {total}", len(done) / total)

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from tabscope.core.errors import InputError
+from tabscope.core.locks import locked
 from tabscope.core.results import Record
-from tabscope.core.storage import json_bytes, read_versioned, write_files
+from tabscope.core.schemas import Count, Positive, Schema
+from tabscope.core.storage import json_bytes, write_files
 from tabscope.core.version import __version__
 from tabscope.report.sections import Section, study_page
 from tabscope.report.spreadsheet import table_bytes
@@ -69,12 +72,27 @@ class Study:
     takes_models: bool = True
 
 
+class _Budget(Schema):
+    size: Positive
+    steps: Count
+    tokens_per_step: Positive
+    models: Count
+
+
+class _Description(Schema):
+    study: str
+    preset: Literal["quick", "full"]
+    tabscope: str
+    weights: dict[str, str]
+    trained: tuple[_Budget, ...] = ()
+    runs: Count
+    labels: list[str]
+
+
 def _description(study: Study, out: Path) -> Record:
-    description = read_versioned(out / DESCRIPTION, FORMAT)
-    if description.get("study") != study.name:
-        raise InputError(
-            f"{out} holds the study {description.get('study')!r}. Choose another folder."
-        )
+    description = _Description.read(out / DESCRIPTION, FORMAT)
+    if description["study"] != study.name:
+        raise InputError(f"{out} holds the study {description['study']!r}. Choose another folder.")
     return description
 
 
@@ -90,7 +108,7 @@ def read_results(out: Path) -> pd.DataFrame:
     """A study's records."""
     try:
         text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
-        return pd.read_csv(
+        results = pd.read_csv(
             out / RESULTS,
             dtype=text,
             keep_default_na=False,
@@ -98,6 +116,9 @@ def read_results(out: Path) -> pd.DataFrame:
         )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {out / RESULTS}: {error}") from error
+    if "run" not in results or results["run"].isna().any():
+        raise InputError(f"{out / RESULTS} is damaged: a record does not name its run.")
+    return results
 
 
 def run_study(
@@ -109,13 +130,28 @@ def run_study(
         raise InputError(
             f"{study.name} trains its own models. Set them with --config, not --model."
         )
-    if (out / DESCRIPTION).exists():
-        earlier = _description(study, out)
-    elif (out / RESULTS).exists() or (out / PAGE).exists():
-        raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
+    _earlier(study, out)  # a grid can take long to make
     jobs = study.grid(setup)
-    store = RunStore(out / "runs")
-    if (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
+    with locked(out):
+        _complete(study, setup, jobs, processes, scheduler)
+        redraw(study, out)
+
+
+def _earlier(study: Study, out: Path) -> Record | None:
+    """The description of the folder's results, if it has any. They must be this study's."""
+    if (out / DESCRIPTION).exists():
+        return _description(study, out)
+    if (out / RESULTS).exists() or (out / PAGE).exists():
+        raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
+    return None
+
+
+def _complete(
+    study: Study, setup: Setup, jobs: list[Job], processes: int, scheduler: str | None
+) -> None:
+    out = setup.out
+    earlier, store = _earlier(study, out), RunStore(out / "runs")
+    if earlier and (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
         added = ["run", *earlier["labels"]]
         for key, rows in read_results(out).groupby("run"):
             if store.get(str(key)) is None:
@@ -142,11 +178,17 @@ def run_study(
             out / RESULTS: table_bytes(results, out / RESULTS),
         }
     )
-    redraw(study, out)
 
 
 def redraw(study: Study, out: Path) -> None:
     """Draw the page from the stored results alone."""
-    description = _description(study, out)
-    page = study_page(study.title, description, study.sections(read_results(out)))
+    description, results = _description(study, out), read_results(out)
+    try:
+        sections = study.sections(results)
+    except (LookupError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot draw {study.name} from {out / RESULTS}, which lacks a value or has one of the "
+            f"wrong type ({error!r}). If it was changed, delete it and run the study again."
+        ) from error
+    page = study_page(study.title, description, sections)
     write_files({out / PAGE: page.encode()})

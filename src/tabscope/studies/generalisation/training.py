@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tabscope.core.errors import InputError
+from tabscope.core.locks import locked
 from tabscope.core.results import Record
 from tabscope.models.builtin.weights import DESCRIPTION
 from tabscope.pretrain import Corpus, Settings, prepare_corpus, read_settings, train
@@ -100,10 +101,14 @@ def _train(
     columns: int | None = None,
 ) -> list[Record]:
     out, chosen = Path(folder), Settings(**settings)
-    if not (out / DESCRIPTION).exists():
-        corpus = _corpus(tuple(sources), tuple(map(file_hash, sources)), chosen.corpus)
-        corpus = replace(corpus, tables=[_cut(table, rows, columns) for table in corpus.tables])
-        resume = (out / CHECKPOINT).exists()
-        train(corpus, chosen, out, resume, overwrite=not resume)
-        (out / CHECKPOINT).unlink()
+    if (out / DESCRIPTION).exists():  # perhaps in another study's folder, which is only read
+        return []
+    # A cluster may start a job twice, or still be running that of a study that was stopped.
+    with locked(out, ".job.lock", wait=True):
+        if not (out / DESCRIPTION).exists():
+            corpus = _corpus(tuple(sources), tuple(map(file_hash, sources)), chosen.corpus)
+            corpus = replace(corpus, tables=[_cut(table, rows, columns) for table in corpus.tables])
+            resume = (out / CHECKPOINT).exists()
+            train(corpus, chosen, out, resume, overwrite=not resume)
+            (out / CHECKPOINT).unlink()
     return []

@@ -1,0 +1,105 @@
+"""What release 0.1.0 stored opens, and carries on. The files in data/stored are never rewritten."""
+
+import hashlib
+import json
+
+import pandas as pd
+import pytest
+
+import tabscope
+from tabscope.pretrain import trainer
+from tabscope.studies import revisions, runner
+
+MONITOR = "monitor labelled.csv --target default --id loan_id --window 150 --state monitor-state"
+STUDY = "study main --preset quick --out study --jobs 1"
+PRETRAIN = "pretrain labelled.csv --out training-run --size 1 --steps 20 --resume"
+
+
+def read(path):
+    return json.loads(path.read_bytes())
+
+
+def test_the_examples_are_still_the_tables_that_it_was_made_from(stored):
+    for line in (stored / "inputs.sha256").read_text().splitlines():
+        digest, name = line.split()
+        found = hashlib.sha256((stored / name).read_bytes()).hexdigest()
+        assert found == digest, f"Put the earlier {name} into tests/data/stored/0.1.0."
+
+
+def test_the_audit_loads_whole_and_renders(stored):
+    audit = tabscope.Audit.load("audit.json")
+    assert audit.to_dict() == read(stored / "audit.json")
+    assert (audit.verdict, len(audit.predictions)) == ("reliable", 200)
+    assert "17.2%" in repr(audit)
+    assert "<h1>Reliable" in audit.to_html()
+
+
+def test_the_calibration_is_used(stored):
+    tables = ("labelled.csv", "default", "applicants.csv", "training-run")
+    own = tabscope.audit(*tables, calibration="calibration.json").estimate
+    assert (own["method"], tabscope.audit(*tables).estimate["method"]) == ("combiner", "rule")
+
+
+def test_the_monitor_carries_on(stored):
+    earlier = read(stored / "timeline.json")["windows"]
+    options = {"window": 150, "id": "loan_id", "state": "monitor-state"}
+    monitor = tabscope.Monitor("labelled.csv", "default", **options)
+    assert (monitor.to_dict()["windows"], monitor.waiting) == (earlier, 100)
+
+    assert (monitor.update("week2.csv"), monitor.waiting) == ([], 100)
+    assert "Skipped 200 rows" in monitor.notes[-1]
+
+    later = monitor.update("week3.csv")
+    assert ([w.first_row for w in later], monitor.waiting) == ([300, 450], 0)
+    monitor.add_labels("outcomes.csv")
+    assert [window.observed["rows"] for window in monitor.windows] == [150] * 4
+    assert monitor.to_dict()["windows"][:2] == earlier
+
+    fresh = tabscope.Monitor("labelled.csv", "default", **options | {"state": None})
+    for week in ("week1.csv", "week2.csv", "week3.csv"):
+        fresh.update(week)
+    assert later[0].estimate["value"] == pytest.approx(fresh.windows[2].estimate["value"])
+
+
+def test_the_monitors_command_draws_the_timeline(run, stored):
+    assert run(*MONITOR.split(), "--html", "timeline.html")[0] == 0
+    assert "in 2 windows" in (stored / "timeline.html").read_text()
+
+
+def test_the_study_redraws(run, stored):
+    assert run(*STUDY.split(), "--redraw")[0] == 0
+    assert "9 runs" in (stored / "study" / "index.html").read_text()
+
+
+def test_the_study_resumes_at_the_revision_that_made_it(run, stored, monkeypatch):
+    before, execute, made = pd.read_csv("study/results.csv"), runner._execute, []
+    (stored / "study" / "results.csv").unlink()
+    (stored / "study" / "runs" / f"{before['run'][0]}.json").unlink()
+    monkeypatch.setitem(revisions.REVISIONS, "topology.runs.suite_run", 1)
+    monkeypatch.setattr(
+        runner, "_execute", lambda job, *rest: made.append(job.key) or execute(job, *rest)
+    )
+    assert run(*STUDY.split())[0] == 0
+    assert made == [before["run"][0]]
+    pd.testing.assert_frame_equal(pd.read_csv("study/results.csv")[before.columns][1:], before[1:])
+
+
+def test_the_training_run_predicts_as_it_did(run, stored):
+    command = "predict labelled.csv --target default --query applicants.csv --model training-run"
+    assert run(*command.split(), "--out", "now.csv")[0] == 0
+    now, then = (pd.read_csv(name) for name in ("now.csv", "training-run-predictions.csv"))
+    pd.testing.assert_frame_equal(now, then, atol=1e-4)
+
+
+def test_the_training_run_resumes(run, stored, monkeypatch):
+    before = read(stored / "training-run" / "model.json")["sha256"]
+    (stored / "training-run" / "model.json").unlink()
+    assert run(*PRETRAIN.split())[0] == 0
+    assert read(stored / "training-run" / "model.json")["sha256"] == before
+
+    monkeypatch.setattr(trainer, "_share_done", lambda _, state: state.step / 22)
+    curve = pd.read_csv("training-run/curve.csv")
+    assert run(*PRETRAIN.split())[0] == 0
+    after = read(stored / "training-run" / "model.json")
+    assert (after["steps"], after["sha256"] != before) == (22, True)
+    pd.testing.assert_frame_equal(pd.read_csv("training-run/curve.csv")[:20], curve)
