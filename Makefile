@@ -3,7 +3,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all lint bench
+OLDEST ?= .venv/oldest
+# Those that need no outside model library, whose lower bounds are already in constraints.txt.
+OLDEST_TESTS ?= tests/test_cli.py tests/test_stored.py tests/test_damaged.py tests/tables \
+	tests/topology tests/monitor tests/audit/test_result.py tests/studies/test_runner.py \
+	tests/studies/test_evaluation.py tests/studies/test_studies.py::test_evaluate \
+	--deselect tests/audit/test_result.py::test_other_scopes_and_complexes
+
+.PHONY: demo test test-all test-oldest repin lint bench
 
 demo: .venv/.base
 	$(BIN)/tabscope audit examples/penguins.csv --target species --html report.html --json audit.json
@@ -13,6 +20,12 @@ test: .venv/.dev
 
 test-all: .venv/.dev
 	$(PYTEST)
+
+test-oldest: $(OLDEST)/.installed
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest -m "not slow" $(OLDEST_TESTS)
+
+repin: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/python tests/pins.py $(ALSO)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -26,6 +39,15 @@ bench: .venv/.dev
 .venv/.base: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
+	touch $@
+
+# Each `"name>=version"` of pyproject.toml becomes a pin, except torch, which keeps its usual one.
+$(OLDEST)/.installed: pyproject.toml constraints.txt
+	test -x $(OLDEST)/bin/pip || $(PYTHON) -m venv $(OLDEST)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | grep -vE '^"(torch|hatchling)>' \
+		| tr -d '"' | sed 's/>=/==/' > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/pip install --quiet --constraint constraints.txt --requirement $(OLDEST)/pins.txt \
+		--editable . pytest lophat openpyxl polars
 	touch $@
 
 .venv/.dev: .venv/.base
