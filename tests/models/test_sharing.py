@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +88,19 @@ def test_threads_that_share_a_model_get_the_serial_result(tmp_path, name):
     assert torch.equal(torch.get_rng_state(), before)
 
 
+def test_a_library_sends_no_work_to_the_callers_cluster(tmp_path):
+    """The cluster's other threads may all be waiting for this call to end."""
+
+    class Cluster(joblib.parallel.ThreadingBackend):
+        def submit(self, *_, **__):
+            pytest.fail("sent work to the cluster")
+
+    x = pd.DataFrame({"number": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")})
+    with joblib.parallel_config(Cluster(), n_jobs=2):
+        for name in ("builtin-cell", "tabicl"):
+            tabscope.Classifier(named(tmp_path, name)).fit(x, CLASSES).predict(x)
+
+
 @pytest.mark.slow
 def test_threaded_dask_workers_give_the_same_topology(tmp_path):
     from distributed import LocalCluster
@@ -94,7 +108,7 @@ def test_threaded_dask_workers_give_the_same_topology(tmp_path):
     def areas(folder, *options):
         study = "study", "main", "--preset", "quick", "--model", "builtin-cell"
         command = [sys.executable, "-m", "tabscope", *study, *options, "--out", folder]
-        subprocess.run(command, check=True, cwd=tmp_path)
+        subprocess.run(command, check=True, cwd=tmp_path, timeout=900)
         return pd.read_csv(tmp_path / folder / "results.csv").h1_area.tolist()
 
     with LocalCluster(

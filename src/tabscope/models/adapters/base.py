@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 import torch
@@ -170,7 +171,9 @@ class LibraryModel(ABC):
     def calling(self, seed: int = 0, hint: str = "") -> Iterator[None]:
         """Call the library alone and seeded, and turn whatever it raises into one message."""
         try:
-            with seeded(seed):
+            # In a Dask job the library's own joblib calls would go to the cluster, and wait there
+            # for threads that are waiting for the lock.
+            with seeded(seed), joblib.parallel_config("threading", n_jobs=1):
                 yield
         except InputError:
             raise
