@@ -7,6 +7,7 @@ import sys
 
 import audits
 import engine
+import reading
 
 PARTS = {
     "barcode": engine.barcode,
@@ -15,6 +16,7 @@ PARTS = {
     "real": engine.real_states,
     "threads": engine.threads,
     "approximate": engine.approximate,
+    "reading": reading.against_pandas,
     "audit": audits.against_predict,
     "large": audits.large,
     "cold": audits.cold,

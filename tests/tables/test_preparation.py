@@ -4,6 +4,7 @@ import pytest
 
 from tabscope import InputError
 from tabscope.tables import Preparation, Target, load
+from tabscope.tables.conventions import numbers_of
 
 
 def table(**columns):
@@ -114,7 +115,7 @@ def test_targets_that_cannot_be_learnt():
     ],
 )
 def test_numbers_as_people_write_them(written, value):
-    np.testing.assert_array_equal(table(x=["0.5", written]).numbers("x"), [0.5, value])
+    np.testing.assert_array_equal(numbers_of(table(x=["0.5", written]), "x").values, [0.5, value])
 
 
 def test_measurements_among_a_few_words_stay_numbers():

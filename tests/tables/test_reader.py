@@ -195,7 +195,7 @@ def test_floats_and_long_ids_survive_exactly(saved):
 
 
 def test_a_cell_may_hold_a_long_text(saved):
-    assert len(read_table(saved(f'a,b\n1,"{"x" * 300_000}"\n2,y\n'))["b"][0]) == 300_000
+    assert len(read_table(saved(f'a,b\n1,"{"x" * 5_000_000}"\n2,y\n'))["b"][0]) == 5_000_000
 
 
 def test_sparse_rows_are_refused_before_they_are_filled_out(saved):

@@ -65,7 +65,8 @@ def audit(
         Path(calibration) if calibration else None,
     )
     announce("Reading the tables")
-    table = load(context, "the context", ReadOptions(**reading))
+    wanted = (target, segment, *method.roles.left_out())
+    table = load(context, "the context", ReadOptions(**reading, wanted=wanted))
     target = table.require(target, "the target")
     if query is None:
         table, labelled_query = _held_out(table, method)
@@ -77,7 +78,7 @@ def audit(
     rows = prepared.without_labels(labelled_query)
     encoded = prepared.preparation.encode(rows)
     row_ids = None if id is None else ids(rows, id)
-    parts = None if segment is None else segments(rows, segment)
+    parts = None if segment is None else segments(rows, segment, prepared.preparation)
     cut = entries.positive_cut(prepared, threshold, positive)
 
     auditor = Auditor(prepared, model, method, len(encoded.x))
@@ -99,7 +100,7 @@ def audit(
         "columns": entries.columns(table, prepared),
         "verdict": judged.verdict,
         "reasons": entries.reasons(judged, raised, rivals),
-        "notes": [*notes, *auditor.notes],
+        "notes": [*notes, *prepared.doubts, *auditor.notes],
         "flags": raised,
         "estimate": judged.estimate,
         "baselines": judged.baselines,

@@ -59,7 +59,10 @@ class Monitor:
                 f"The false-alarm rate must be from {alarm.SMALLEST_RATE} to 0.5, not {false_alarm_rate}."
             )
         self._rate, self._id = float(false_alarm_rate), id
-        self._reference = table = load(reference, "the reference", ReadOptions(**reading))
+        options = ReadOptions(
+            **reading, wanted=(target, *Roles(id, time, group, ignore).left_out())
+        )
+        self._reference = table = load(reference, "the reference", options)
         # The reference's rows are never joined to labels, so they need no id.
         roles = Roles(None if id is None else table.find(id), time, group, ignore)
         fitted = Path(calibration) if calibration else None
@@ -69,6 +72,7 @@ class Monitor:
         raised = flags.context_flags(self._prepared, self._auditor.assessor.context_hashes, seed)
         self.notes = [
             *table_notes(reference=table),
+            *self._prepared.doubts,
             *flags.sentences(raised).values(),
             *self._auditor.notes,
         ]

@@ -53,6 +53,7 @@ def predict(
     notes = [
         *table_notes(context=context, query=query),
         *(f"{column.name!r} was left out: {column.note}." for column in unused),
+        *prepared.doubts,
         *sentences(prepared.flags + encoded.flags).values(),
         *predictor.identity().notes,
     ]

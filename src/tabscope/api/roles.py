@@ -8,7 +8,10 @@ import pandas as pd
 
 from tabscope.core.errors import InputError
 from tabscope.reliability.folds import Structure
-from tabscope.tables import Table, cells, columns
+from tabscope.tables import Preparation, Table, columns
+from tabscope.tables.categories import Spelling
+from tabscope.tables.cells import without_zero_fraction
+from tabscope.tables.conventions import numbers_of
 
 _MOST_EXACT_SEGMENTS = 12
 
@@ -34,12 +37,11 @@ class Roles:
         time = group = None
         if self.time is not None:
             name = table.require(self.time, "the time")
-            is_date = columns.kind_of(table, name) == "date"
-            time = table.dates(name)[0] if is_date else table.numbers(name)
+            time = columns.parsed(table, name).values
             _require_filled(table, name, np.isnan(time), "a date or a number")
         if self.group is not None:
             name = table.require(self.group, "the group")
-            group = pd.factorize(cells.category_keys(table.frame[name]))[0]
+            group = pd.factorize(Spelling.of(table, name).keys(table, name))[0]
             _require_filled(table, name, group < 0, "a group")
         return Structure(time, group)
 
@@ -56,24 +58,28 @@ def _require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> Non
 def ids(table: Table, name: str) -> list[str]:
     """Each row's id as it was written, without outer spaces."""
     column = table.frame[table.require(name, "the id")]
-    return column.astype("string").str.strip().fillna("").tolist()
+    text = column.astype("string").str.strip().fillna("")
+    return (without_zero_fraction(text) if column.dtype.kind == "f" else text).tolist()
 
 
 def id_keys(table: Table, name: str) -> list[str]:
     """Ids to join on: none may be blank, and 7.0 is 7."""
-    keys = cells.without_zero_fraction(pd.Series(ids(table, name)))
+    keys = without_zero_fraction(pd.Series(ids(table, name)))
     _require_filled(table, name, (keys == "").to_numpy(), "an id")
     return keys.tolist()
 
 
-def segments(table: Table, name: str) -> pd.Series:
+def segments(table: Table, name: str, preparation: Preparation) -> pd.Series:
     """Each row's segment: its value, or its quarter if the column has many numbers."""
     name = table.require(name, "the segment")
-    if columns.kind_of(table, name) == "number":
-        values = pd.Series(table.numbers(name)).replace([np.inf, -np.inf], np.nan)
+    feature = next((c for c in preparation.used if table.find(c.name) == name), None)
+    if table.kind(name) == "number":
+        parsed = numbers_of(table, name, feature.convention if feature else None)
+        values = pd.Series(parsed.values).replace([np.inf, -np.inf], np.nan)
         if values.nunique() > _MOST_EXACT_SEGMENTS:
             groups = values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop"))
             ends = zip(groups.transform("min"), groups.transform("max"), strict=True)
             return pd.Series([f"{a:g} to {b:g}" for a, b in ends]).mask(values.isna(), "(gap)")
-    spelt, keys = cells.text(table.frame[name]), cells.category_keys(table.frame[name])
-    return spelt.groupby(keys).transform("first").fillna("(gap)").reset_index(drop=True)
+    spelling = feature.spelling if feature else Spelling.of(table, name)
+    spelt, keys = spelling.text(table, name), spelling.keys(table, name)
+    return spelt.groupby(keys).transform("first").fillna("(gap)")

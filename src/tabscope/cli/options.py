@@ -62,12 +62,22 @@ def _reading(
         ),
     ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+    query_sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The sheet of the query or the batches, if another."),
+    ] = None,
     ragged: Annotated[
         Literal["pad", "skip"] | None, Option(help="What to do with a row of the wrong length.")
     ] = None,
     rename_repeats: Annotated[
         bool, Option("--rename-repeats", help="Call a second column 'age' 'age_2'.")
     ] = False,
+    case: Annotated[
+        Literal["keep", "ignore"] | None, Option(help="Whether Aa and AA differ, if in doubt.")
+    ] = None,
+    na: Annotated[
+        Literal["value", "gap"] | None, Option(help="What NA is among text, if in doubt.")
+    ] = None,
 ) -> None:
     """The options that settle an ambiguous file."""
 

@@ -3,7 +3,6 @@
 import json
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
 
@@ -40,11 +39,6 @@ def labelled_table(source: str, target: str | None = None) -> tuple[Table, Targe
     return table.take(np.flatnonzero(~np.isnan(decided.encode(table)))), decided
 
 
-def written_classes(table: Table, target: Target) -> int:
-    """How many labels a classification has before their case is ignored; 0 for a regression."""
-    return table.frame[target.name].nunique() if target.classes else 0
-
-
 def split(table: Table, target: Target, given: np.ndarray, held: np.ndarray) -> Split:
     """A context of the rows ``given``, and the rows ``held`` as its query's features and labels."""
     prepared = Prepared.of(table.take(given), target.name, target.task, {})
@@ -66,7 +60,8 @@ def dealt(y: np.ndarray, classify: bool, rng: np.random.Generator) -> np.ndarray
 def other_targets(source: str, count: int) -> list[str]:
     """Up to ``count`` columns besides the last that would make a fair task, the same every time."""
     table = labelled_table(source)[0]
-    table = replace(table, frame=table.frame.sample(min(2000, len(table.frame)), random_state=0))
+    rows = pd.Series(range(len(table.frame))).sample(min(2000, len(table.frame)), random_state=0)
+    table = table.take(rows.to_numpy())
     names = np.random.default_rng(0).permutation(table.frame.columns[:-1]).tolist()
     found: dict[str, list[str]] = {task: [] for task in TASKS}
     for name, target, y in _targets(table, names):

@@ -1,10 +1,10 @@
 """The scikit-learn estimators."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,7 +15,7 @@ from tabscope.models.conditioning import condition
 from tabscope.models.inputs import as_context
 from tabscope.models.prediction import Prediction
 from tabscope.models.registry import load_model
-from tabscope.tables import Preparation, Table, load
+from tabscope.tables import Preparation, ReadOptions, Table, load
 
 
 class _InContext(BaseEstimator):  # type: ignore[misc]
@@ -32,16 +32,21 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         """Frames are matched by column name and arrays by position."""
         if not hasattr(x, "columns"):
             x = check_array(x, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + fitting)
-        by_name = hasattr(x, "columns") and hasattr(self, "feature_names_in_")
-        if fitting or not by_name:
-            validate_data(self, x, reset=fitting, skip_check_array=True)
-        if not (fitting or by_name):
-            x = (
-                pd.DataFrame(x)
-                .infer_objects()
-                .set_axis([c.name for c in self.preparation_.columns], axis=1)
-            )
-        return load(x, "X")
+        if fitting:
+            table = load(x, "X")
+            self._from_frame = hasattr(x, "columns")
+            # scikit-learn records names only if they are all text, and refuses a mixture.
+            worded = self._from_frame and all(isinstance(name, str) for name in x.columns)
+            validate_data(self, x if worded else np.empty((0, x.shape[1])), skip_check_array=True)
+            self._named = table.named
+            return table
+        names = [column.name for column in self.preparation_.columns]
+        table = load(x, "X", ReadOptions(wanted=tuple(names)))
+        by_name = (self._named and table.named) or all(map(table.find, names))
+        if by_name and self._from_frame and hasattr(x, "columns"):
+            return table
+        validate_data(self, x, reset=False, skip_check_array=True)
+        return table.renamed(names, "was matched by position")
 
     def _labels(self, y: Any, table: Table, dtype: type | None) -> np.ndarray:
         if y is None:
@@ -53,7 +58,9 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         return np.asarray(labels)
 
     def _condition(self, table: Table, y: np.ndarray, classes: int) -> Self:
-        self.preparation_: Preparation = Preparation.fit(table)
+        self.preparation_: Preparation = Preparation.fit(table, y=y, classify=bool(classes))
+        for doubt in self.preparation_.doubts:
+            warnings.warn(doubt, stacklevel=3)
         context = as_context(self.preparation_, self.preparation_.encode(table).x, y, classes)
         self.predictor_ = condition(load_model(self.model), context, self.seed)
         return self

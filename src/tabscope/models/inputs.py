@@ -47,10 +47,10 @@ class Prepared:
                 f"The context from {table.name} has {counted(rows, 'labelled row')}, which is too "
                 f"few: at least {MIN_CONTEXT_ROWS} are needed."
             )
-        preparation = Preparation.fit(labelled, unused)
+        preparation = Preparation.fit(labelled, unused, y[~np.isnan(y)], bool(decided.classes))
         encoded = preparation.encode(labelled)
         flags = [
-            Flag(code="unparsed_in_context", columns=f["columns"], rows=f["rows"])
+            f | {"code": "unparsed_in_context"} if f["code"] == "unparsed" else f
             for f in encoded.flags
         ]
         if unlabelled := table.frame.index[np.isnan(y)].tolist():
@@ -59,6 +59,11 @@ class Prepared:
             flags.append(Flag(code="merged_labels", columns=[decided.name], rows=respelt))
         context = as_context(preparation, encoded.x, y[~np.isnan(y)], len(decided.classes))
         return cls(labelled, decided, preparation, context, flags)
+
+    @property
+    def doubts(self) -> list[str]:
+        """Sentences on the decisions that the user may know better."""
+        return [*self.target.doubts, *self.preparation.doubts]
 
     def without_labels(self, query: Table) -> Table:
         """The query less its target column, which must take no part in anything but the score."""

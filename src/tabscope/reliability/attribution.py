@@ -33,12 +33,13 @@ def blame_columns(reference: Reference, drift: Drift, dates: np.ndarray) -> list
     ``dates`` marks features that come from dates, which are bound to leave the context's range.
     """
     owners = np.unique(reference.context.positions, return_inverse=True)[1]
-    size = np.maximum(drift.marginal.distance, drift.marginal.new_gaps)
+    gaps = np.maximum(drift.marginal.new_gaps, drift.marginal.fewer_gaps)
+    size = np.maximum(drift.marginal.distance, gaps)
     size = np.maximum(size, 1 - 1 / drift.findings.growth)
     faults: dict[int, str] = {}
     for feature in np.flatnonzero(drift.changed)[::-1]:
         fault = drift.fault(feature)
-        if fault and (not dates[feature] or drift.marginal.new_gaps[feature] >= MANY_GAPS):
+        if fault and (not dates[feature] or gaps[feature] >= MANY_GAPS):
             faults[owners[feature]] = fault
     columns = range(owners[-1] + 1)
     sizes = [float(size[owners == column].max()) for column in columns]

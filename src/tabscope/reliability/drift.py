@@ -49,10 +49,14 @@ class Drift:
 
     def fault(self, feature: int) -> str | None:
         """What is wrong with a feature, if it looks broken and not merely resampled."""
-        _, _, new_gaps, outside, novel, spread, _ = (field[feature] for field in self.marginal)
+        _, _, new_gaps, outside, novel, spread, _, fewer_gaps = (f[feature] for f in self.marginal)
         if self.shifted[feature]:
             if new_gaps >= MANY_GAPS:
                 return "is empty" if new_gaps == 1 else f"has lost {new_gaps:.0%} of its values"
+            if fewer_gaps >= MANY_GAPS:
+                return (
+                    f"has values in {fewer_gaps:.0%} more of its rows, where the context has gaps"
+                )
             if (
                 len(np.unique(present(self.x[:, feature]))) == 1
                 and self.marginal.distance[feature] > 0.2
@@ -101,6 +105,10 @@ class Drift:
                     score = kept * score + np.sqrt(1 - kept**2) * rng.standard_normal(len(score))
                     new = at_ranks(theirs, special.ndtr(score))
                 column[:] = np.where(np.isnan(column), np.nan, new)
+                if self.shifted[feature] and (fewer := self.marginal.fewer_gaps[feature]):
+                    share = fewer / (1 - len(self.profile.ordered[feature]) / self.profile.rows)
+                    filled = np.isnan(column) & (rng.random(len(column)) < share)
+                    column[filled] = rng.choice(theirs, filled.sum())
             column[rng.random(len(column)) < self.marginal.new_gaps[feature]] = np.nan
         return rows
 

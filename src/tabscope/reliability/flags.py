@@ -27,11 +27,17 @@ _SENTENCES = {
     "dates, and count as gaps.",
     "no_label": "The context was used without {rows} that had no {columns}.",
     "merged_labels": "Labels of {columns} that differ only in letter case count as one class, "
-    "which affects {rows}. If they are different classes, rename them.",
+    "which affects {rows}. If they are different classes, pass --case keep.",
     "rare_class": "A class of {columns} has a single row in the context, which is too few to learn it "
     "from. That affects {rows}.",
     "counted_dates": "The query has numbers in {columns} where the context has dates. They were read "
     "as a spreadsheet's days or as Unix time.",
+    "other_unit": "The query has {columns} in another unit or currency than the context, and its "
+    "numbers could not be converted.",
+    "overruled_option": "So many cells of {columns} contradict --decimal or --dates that they were "
+    "read the other way.",
+    "constant_in_context": "{columns} is constant or empty in the context, so the model knows nothing "
+    "of it, but it is not so in the query.",
     "extra_columns": "The query's {columns} is not in the context, and was not used.",
     "reordered_columns": "The query's columns are in another order, and were matched by name.",
     "topology_fragmented": "Inside the model the query's rows change neighbours more than held-out "

@@ -16,6 +16,7 @@ class Marginal(NamedTuple):
     novel: np.ndarray  # the share of values that the context lacks, beyond what is to be expected
     spread: np.ndarray  # the query's over the context's
     moved: np.ndarray  # the change in the mean, in the context's standard deviations
+    fewer_gaps: np.ndarray  # the share of all cells that were gaps and are now filled
 
 
 def present(column: np.ndarray) -> np.ndarray:
@@ -70,7 +71,7 @@ def compare_column(
     ours: np.ndarray, rows: int, column: np.ndarray, categorical: bool
 ) -> tuple[float, ...]:
     """The fields of ``Marginal``, from the ordered values of a context of ``rows`` rows."""
-    theirs = present(column)
+    theirs, all_filled = present(column), len(ours) / rows
     if categorical:
         common = common_levels(np.concatenate([ours, theirs]), rows / (rows + len(column)))
         ours, theirs = ours[np.isin(ours, common)], theirs[np.isin(theirs, common)]
@@ -79,15 +80,17 @@ def compare_column(
         np.array([len(ours), rows - len(ours)]), np.array([len(theirs), len(column) - len(theirs)])
     )
     new_gaps = max(0.0, 1 - now_filled / filled) if filled else 0.0
+    fewer_gaps = max(0.0, len(present(column)) / len(column) - all_filled)
     if not (len(ours) and len(theirs)):
-        return 1.0 * (filled != now_filled), gaps_p, new_gaps, 0.0, 0.0, 1.0, 0.0
+        return 1.0 * (filled != now_filled), gaps_p, new_gaps, 0.0, 0.0, 1.0, 0.0, fewer_gaps
     if categorical:
         levels = int(max(ours[-1], theirs[-1])) + 1
         before, after = (np.bincount(side.astype(int), minlength=levels) for side in (ours, theirs))
         distance = np.abs(before / len(ours) - after / len(theirs)).sum() / 2
         p_value = min(1.0, 2 * min(gaps_p, _counts_p_value(before, after)))
         mixed = [1 - np.square(counts / counts.sum()).sum() for counts in (before, after)]
-        return distance, p_value, new_gaps, 0.0, 0.0, mixed[1] / mixed[0] if mixed[0] else 1.0, 0.0
+        spread = mixed[1] / mixed[0] if mixed[0] else 1.0
+        return distance, p_value, new_gaps, 0.0, 0.0, spread, 0.0, fewer_gaps
     both = np.concatenate([ours, theirs])
     below = [np.searchsorted(side, both, "right") / len(side) for side in (ours, theirs)]
     distance = np.abs(below[0] - below[1]).max()
@@ -111,4 +114,5 @@ def compare_column(
         novel,
         spread,
         moved,
+        fewer_gaps,
     )

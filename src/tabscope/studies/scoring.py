@@ -7,7 +7,7 @@ import pandas as pd
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import Record
 from tabscope.evaluation import rivals
-from tabscope.evaluation.datasets import labelled_table, written_classes
+from tabscope.evaluation.datasets import labelled_table
 from tabscope.evaluation.leaderboard import leaderboard
 from tabscope.evaluation.scores import score_split, scoring_split
 from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs
@@ -50,8 +50,8 @@ def evaluate(
         )
     jobs, models, settings = [], setup.hashed_models(), {"seed": setup.seed, "rows": rows}
     for table, source in named_tables(folder).items():
-        (rows_read, target), digest = labelled_table(source), file_hash(source)
-        if max_classes and written_classes(rows_read, target) > max_classes:
+        (_, target), digest = labelled_table(source), file_hash(source)
+        if max_classes and len(target.classes) > max_classes:
             continue
         for spec, name, weights in models:
             if target.classes or cached_model(spec).regresses:

@@ -1,150 +1,37 @@
-"""Cells as people write them: gaps, numbers, dates and category names."""
+"""One column's cells. Each way of reading them is worked out once, on their distinct values."""
 
-import re
-import warnings
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api import types
-from pandas.tseries.api import guess_datetime_format
+from pyarrow import compute
 
-_GAPS = ["", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "\\n"]
+from tabscope.core.results import Kind
+from tabscope.tables import dates, numbers
+
+WAYS = {"number": numbers.MARKS, "date": dates.ORDERS}
+LARGEST_EXACT = 2**53  # of the whole numbers that a float holds
+
+_GAPS = ["?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "\\n"]
 _GAPS += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 # These can be real categories, so they count as gaps only among numbers and dates.
 _BLANKS = ["none", "-", "--", ".", "\u2013", "\u2014", "missing", "unknown"]
-_PARSED_SHARE = 0.9
-_MANY_VALUES = 20
-_SPREADSHEET_1970 = 25569
-
-_SPACES = " '\u00a0\u202f\u2009\u2019"
-_UNSIGNED = {
-    mark: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d\d\d)+|[1-9]\d?(?:{lakh}\d\d)+{lakh}\d\d\d)"
-    rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity"
-    for mark, group, lakh in ((".", ",", ","), (",", ".", " "))
-}
-_DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d.*\d{4}"
+_UNFILLED = pa.array(
+    [spell(w) for w in ["", *_GAPS, *_BLANKS] for spell in (str, str.upper, str.title)]
+)
+_LEAST_OF_LENGTH = np.r_[0, 0, 10.0 ** np.arange(1, 20)]
+_PARSED_SHARE, _MANY_VALUES, _SAMPLE = 0.9, 20, 300
 
 
-def text(column: pd.Series) -> pd.Series:
-    """Cells as text without outer spaces, and missing where they are gaps."""
-    written = column.astype("string[pyarrow]").str.strip()
-    return written.mask(written.str.lower().isin(_GAPS))
+class Reading(NamedTuple):
+    """A column as floats, with its unit and then any other currencies."""
 
-
-def filled(column: pd.Series) -> np.ndarray:
-    """Where a column of numbers or dates has something written."""
-    if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
-        return column.notna().to_numpy()
-    written = text(column)
-    return (written.notna() & ~written.str.lower().isin(_BLANKS)).to_numpy(bool)
-
-
-def parses(column: pd.Series, values: np.ndarray) -> bool:
-    """Whether enough of the column became ``values`` for it to be of their kind."""
-    parsed, written = ~np.isnan(values), filled(column)
-    if parsed.sum() >= _PARSED_SHARE * written.sum():
-        return bool(parsed.any())
-    # Measurements among a few recurring words, such as "refused" or "below limit".
-    words = column[written & ~parsed]
-    many = len(np.unique(values[parsed])) >= _MANY_VALUES
-    return bool(many and 2 * parsed.sum() >= written.sum() and text(words).nunique() <= 3)
-
-
-def _best(readings: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Keep the fuller of two readings, both if they tie and differ, or one under "" if equal."""
-    first, second = readings.values()
-    if np.array_equal(first, second, equal_nan=True):
-        return {"": first}
-    gaps = {name: np.isnan(values).sum() for name, values in readings.items()}
-    return {name: readings[name] for name in gaps if gaps[name] == min(gaps.values())}
-
-
-def _floats(written: pd.Series) -> np.ndarray:
-    return np.array(pa.array(written).cast(pa.float64()).to_numpy(zero_copy_only=False))
-
-
-def number_readings(column: pd.Series) -> dict[str, np.ndarray]:
-    """The column as floats, by decimal mark: see ``_best``."""
-    if types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    if types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
-        return {"": column.to_numpy(float, na_value=np.nan, copy=True)}
-    written = text(column).str.lower().str.replace("\u2212", "-")
-    if written.str.contains("[\uff00-\uffef]", na=False).any():  # full-width digits
-        written = written.str.normalize("NFKC")
-    percent = written.str.endswith("%").to_numpy(bool, na_value=False)
-    written = written.str.replace("[ \u00a0]?[$€£¥][ \u00a0]?|[ \u00a0]?%$", "", regex=True)
-    written = written.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    written = written.str.replace(r"^(.*\d[.,]\d+)-$", r"-\1", regex=True)
-    readings = {}
-    for mark, pattern in _UNSIGNED.items():
-        valid = written.where(written.str.fullmatch(rf"[+-]?(?:{pattern})", na=False))
-        plain = valid.str.replace(f"[{',.'.replace(mark, '')}{_SPACES}+]", "", regex=True)
-        readings[mark] = _floats(plain.str.replace(",", ".")) / np.where(percent, 100, 1)
-    return _best(readings)
-
-
-def _seconds(dates: pd.Series) -> np.ndarray:
-    return (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy(float)
-
-
-def _read_dates(written: pd.Series, day_first: bool) -> np.ndarray:
-    """Try ISO 8601, then formats guessed from cells that are still unread."""
-    seconds = _seconds(pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)).copy()
-    tried = written.isna().to_numpy(copy=True)
-    for _ in range(12):
-        unread = np.isnan(seconds)
-        if not (waiting := np.flatnonzero(unread & ~tried)).size:
-            break
-        sample = written.iloc[waiting[0]]
-        tried |= (written == sample).to_numpy(bool, na_value=False)
-        if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(\b.*)", sample):
-            order = ["%d", "%m"] if day_first else ["%m", "%d"]
-            form = found[1].join([*order, "%Y" if len(found[2]) == 4 else "%y"])
-            form += (guess_datetime_format(f"2001-02-03{found[3]}") or "")[len("%Y-%m-%d") :]
-        elif re.fullmatch(r"\d\d?-[A-Za-z]{3}-\d\d", sample):
-            form = "%d-%b-%y"
-        else:
-            form = guess_datetime_format(sample) or ""
-        if form:
-            dates = pd.to_datetime(written[unread], format=form, errors="coerce", utc=True)
-            seconds[unread] = _seconds(dates)
-    return seconds
-
-
-def date_readings(column: pd.Series) -> dict[str, np.ndarray]:
-    """The column in seconds since 1970, by the order of day and month: see ``_best``."""
-    if types.is_datetime64_any_dtype(column):
-        return {"": _seconds(pd.to_datetime(column, utc=True))}
-    written = text(column)
-    written = written.where(written.str.lower().str.contains(_DATE_LIKE, na=False))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # advice on dayfirst
-        return _best({f"{u}-first": _read_dates(written, u == "day") for u in ("day", "month")})
-
-
-def compact_dates(values: np.ndarray) -> np.ndarray | None:
-    """Seconds since 1970, if every number is a date written like 20240325."""
-    known = values[~np.isnan(values)]
-    if not known.size or known.min() < 19000101 or known.max() > 21001231 or (known % 1).any():
-        return None
-    written = pd.Series(values).astype("Int64").astype("string")
-    seconds = _seconds(pd.to_datetime(written, format="%Y%m%d", errors="coerce", utc=True))
-    return seconds if (~np.isnan(seconds)).sum() == known.size else None
-
-
-def counted_dates(values: np.ndarray) -> np.ndarray:
-    """Seconds since 1970, from numbers that are known to be dates.
-
-    Their size tells a spreadsheet's count of days from Unix time in seconds or milliseconds.
-    """
-    if (compact := compact_dates(values)) is not None:
-        return compact
-    sizes = [
-        (low <= values) & (values < high) for low, high in ((1e4, 1e5), (1e8, 1e10), (1e11, 1e13))
-    ]
-    days = values.clip(0, 1e5) - _SPREADSHEET_1970
-    return np.select(sizes, [(days * 86400).round(), values, values / 1000], np.nan)
+    values: np.ndarray
+    units: tuple[str, ...] = ("",)
 
 
 def without_zero_fraction(written: pd.Series) -> pd.Series:
@@ -152,10 +39,203 @@ def without_zero_fraction(written: pd.Series) -> pd.Series:
     return written.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
-def category_keys(column: pd.Series) -> pd.Series:
-    """One spelling per category: no case, no outer spaces, and 1.0 and true written as 1."""
-    keys = without_zero_fraction(text(column))
-    codes, distinct = pd.factorize(keys)
-    folded = pd.Series(distinct, dtype=keys.dtype).str.normalize("NFKC").str.casefold()
-    folded = folded.replace({"true": "1", "false": "0"})
-    return pd.Series(folded.array.take(codes, allow_fill=True), index=column.index)
+def _bytes(chunk: pa.StringArray) -> np.ndarray:
+    _, offsets, data = chunk.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+    return np.frombuffer(data or b"", np.uint8)[start:end]
+
+
+class Cells:
+    """Nothing is parsed until it is asked for. Callers must not change the arrays they get."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.column, self._readings, self._best = (
+            column,
+            dict[str, Reading](),
+            dict[str, tuple[str, ...]](),
+        )
+        dtype = column.dtype
+        self._timed = types.is_datetime64_any_dtype(dtype)
+        self.native = self._timed or dtype.kind in "biufm"
+
+    @cached_property
+    def _factorised(self) -> tuple[np.ndarray, pd.Series]:
+        text, head = self._text, self._text[: 10 * _SAMPLE]
+        if len(head.unique()) == len(head):  # nothing would be gained
+            codes = np.arange(len(text))
+        else:
+            encoded = compute.dictionary_encode(text.fill_null("")).combine_chunks()
+            codes, text = encoded.indices.to_numpy(), encoded.dictionary
+        text = compute.utf8_trim_whitespace(text).fill_null("")
+        return codes, pd.Series(pd.array(text, "string[pyarrow]"))
+
+    @cached_property
+    def _text(self) -> pa.ChunkedArray:
+        text = isinstance(self.column.dtype, pd.ArrowDtype) and self.column.dtype.kind == "U"
+        cells = pa.array(
+            self.column if text else self.column.astype("string[pyarrow]"), pa.string()
+        )
+        return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+    @property
+    def codes(self) -> np.ndarray:
+        """For each row, the place of its cell in ``spellings``."""
+        return self._factorised[0]
+
+    @property
+    def spellings(self) -> pd.Series:
+        """The cells without outer spaces, and mostly without repeats."""
+        return self._factorised[1]
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """Which spellings usually stand for a gap."""
+        return self.spellings.str.lower().isin(["", *_GAPS]).to_numpy(bool)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """The rows in which a column of numbers or dates has something written."""
+        if self.native:
+            return self.column.notna().to_numpy()
+        if self._plain is not None:
+            return ~np.isnan(self._plain)
+        return ~(self.gaps | self.spellings.str.lower().isin(_BLANKS).to_numpy(bool))[self.codes]
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        if self.native:
+            return []
+        chunks = [_bytes(chunk) for chunk in self._text.chunks if len(chunk) > chunk.null_count]
+        return [mark for mark in numbers.MARKS if any((c == ord(mark)).any() for c in chunks)]
+
+    @cached_property
+    def _plain(self) -> np.ndarray | None:
+        """The short cut for a column of bare numbers and gaps, with one kind of mark at most."""
+        if self._timed or len(self._marks) > 1:
+            return None
+        if self.native:
+            timed = self.column.dtype.kind == "m"
+            column = self.column.dt.total_seconds() if timed else self.column
+            return column.to_numpy(float, na_value=np.nan)
+        for tidy in (False, True):
+            with suppress(pa.ArrowInvalid):
+                self._cast(self._text[:_SAMPLE], tidy)  # a cast that fails is slow
+                return self._cast(self._text, tidy)
+        return None
+
+    def _cast(self, text: pa.ChunkedArray, tidy: bool) -> np.ndarray:
+        if tidy:
+            text = compute.utf8_trim_whitespace(text)
+            text = compute.if_else(compute.is_in(text, _UNFILLED), None, text)
+        if "," in self._marks:
+            text = compute.replace_substring(text, ",", ".")
+        return np.require(text.cast(pa.float64()).to_numpy(), requirements="W")
+
+    def read(self, way: str) -> Reading:
+        """The cells as numbers with this decimal mark, or as dates in this order."""
+        if way in numbers.MARKS and not self._marks:
+            way = "."
+        if way not in self._readings:
+            self._readings[way] = self._read(way)
+        return self._readings[way]
+
+    def _read(self, way: str) -> Reading:
+        if way in dates.ORDERS:
+            if self._timed:
+                return Reading(dates.seconds(pd.to_datetime(self.column, utc=True)))
+            return Reading(dates.read_dates(self.spellings, way)[self.codes])
+        if self._plain is not None and self._marks in ([], [way]):
+            return Reading(self._plain, (numbers.SECONDS * (self.column.dtype.kind == "m"),))
+        values, units = numbers.amounts(self.spellings, way)
+        if not units.any():
+            return Reading(values[self.codes])
+        values, kept = numbers.in_one_unit(values[self.codes], units[self.codes])
+        return Reading(values, tuple(kept))
+
+    def lost(self, way: str) -> np.ndarray:
+        """The filled rows that this way cannot read."""
+        return np.isnan(self.read(way).values) & self.filled
+
+    @cached_property
+    def _sample(self) -> "Cells | None":
+        step = len(self.column) // _SAMPLE
+        return Cells(self.column.iloc[::step]) if step > 3 and not self.native else None
+
+    def best_ways(self, kind: str) -> tuple[str, ...]:
+        """The way that reads most cells, or both if they tie and differ, or none if they agree."""
+        if kind not in self._best:
+            self._best[kind] = self._best_ways(kind)
+        return self._best[kind]
+
+    def _best_ways(self, kind: str) -> tuple[str, ...]:
+        if self.native or (kind == "number" and not self._marks):
+            return ()
+        if kind == "number" and self._plain is not None:  # then one cell is enough to settle it
+            ungrouped = r"[.,](\d\d?|\d{4,})$"
+            if compute.any(compute.match_substring_regex(self._text[:_SAMPLE], ungrouped)).as_py():
+                return tuple(self._marks)
+        shown = self._sample.best_ways(kind) if self._sample else ()
+        if len(shown) == 1 and not self.lost(shown[0]).any():
+            return shown
+        if kind == "date" and not self.spellings.str.match(r"\d\d?[-/.]\d").any():
+            return ()
+        first, second = (self.read(way).values for way in WAYS[kind])
+        if np.array_equal(first, second, equal_nan=True):
+            return ()
+        losses = {way: self.lost(way).sum() for way in WAYS[kind]}
+        return tuple(way for way in losses if losses[way] == min(losses.values()))
+
+    def fullest(self, kind: str) -> Reading:
+        """A reading with as few gaps as any."""
+        return self.read((*self.best_ways(kind), *WAYS[kind])[0])
+
+    def holds(self, kind: str) -> bool:
+        """Whether enough of the cells are numbers, or dates, for the column to be of that kind."""
+        if self.native:
+            return self._timed == (kind == "date") and bool(self.filled.any())
+        if self._plain is not None:
+            return kind == "number" and bool(self.filled.any())
+        sample = self._sample  # most text is known by a few of its cells
+        if sample and sample.filled.sum() >= _MANY_VALUES:
+            read = ~np.isnan(sample.fullest(kind).values)
+            if 4 * read.sum() < sample.filled.sum():
+                return False
+        values, units = self.fullest(kind)
+        parsed = ~np.isnan(values)
+        share = parsed.sum() / max(1, self.filled.sum())
+        if share >= _PARSED_SHARE and units[0] in numbers.SIGNS:
+            return True
+        if share == 1 and numbers.is_known(units[0]):  # but 1 and 1b may be two stages of a disease
+            spelt = self.spellings.iloc[self.codes[parsed]].str.lower()
+            if spelt.nunique() == len(np.unique(values[parsed])) or len(units) > 1:
+                return True
+        # Measurements among a few recurring words, such as "refused", or with an unknown unit.
+        words = self.spellings.iloc[self.codes[self.filled & ~parsed]].nunique()
+        enough = share >= _PARSED_SHARE or (share >= 0.5 and words <= 3)
+        return bool(enough and len(np.unique(values[parsed])) >= _MANY_VALUES)
+
+    @cached_property
+    def kind(self) -> Kind:
+        """Unlike reading the values, this never raises a question of format."""
+        if self.column.dtype.kind == "b" or isinstance(self.column.dtype, pd.CategoricalDtype):
+            return "category"
+        if self.holds("number"):
+            return (
+                "number" if dates.compact_dates(self.fullest("number").values) is None else "date"
+            )
+        return "date" if self.holds("date") else "category"
+
+    @cached_property
+    def has_code_digits(self) -> bool:
+        """Whether these are whole numbers with leading zeros, or too long for a float to hold."""
+        if self._marks or self.fullest("number").units != ("",):
+            return False
+        sizes = np.abs(self.fullest("number").values)
+        if (sizes >= LARGEST_EXACT).any() and self.column.dtype.kind != "f":
+            return not self.spellings.str.contains(r"(?i)\de|inf").any()
+        if self.native:
+            return False
+        lengths = compute.binary_length(self._text).fill_null(0).to_numpy()
+        padded = np.flatnonzero(sizes < _LEAST_OF_LENGTH.take(lengths, mode="clip"))
+        found = padded.size and compute.match_substring_regex(self._text.take(padded), r"^\s*0\d")
+        return bool(padded.size and compute.any(found).as_py())

@@ -1,19 +1,28 @@
-"""What kind a column is, whether it is of use, and how its cells become numbers."""
+"""Whether a column is of use, and how its cells become numbers."""
 
 import re
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
+import pyarrow as pa
 
-from tabscope.core.errors import counted
+from tabscope.core.errors import counted, listed, quoted
 from tabscope.core.results import Kind
-from tabscope.tables import cells
+from tabscope.tables import clues, numbers
+from tabscope.tables.categories import Spelling, gap_words_meant
+from tabscope.tables.cells import LARGEST_EXACT, WAYS, Cells
+from tabscope.tables.conventions import Convention, Parsed, dates_of, numbers_of
+from tabscope.tables.dates import as_dates
+from tabscope.tables.evidence import levels, link
 from tabscope.tables.table import Table
 
+CONSTANT, EMPTY = "constant", "empty in the context"
+
 _ENOUGH_TO_TELL = 20  # under this many cells, all-different values are no sign of an identifier
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|no|index|uuid)$)|[a-z]I[Dd]$|^Unnamed: 0$")
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^(?:index|row)$)|[a-z]I[Dd]$|^Unnamed: 0$")
+_MAYBE_ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:key|no|index)$")
 _DATE_PARTS = ("month", "day_of_week", "hour")
 
 
@@ -26,103 +35,163 @@ class Column:
     used: bool = True
     note: str = ""
     categories: pd.Index = field(default_factory=lambda: pd.Index([]))
-    date_order: str | None = None
-    date_parts: tuple[str, ...] = ()
+    spelling: Spelling = field(default_factory=Spelling)
+    convention: Convention | None = None
+    parts: tuple[str, ...] = ()  # further features: those of a date, or clues in the text
+    doubts: tuple[str, ...] = ()  # sentences on what the user may know better
 
-    def encode(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Features (rows, one or more) from column ``name``, and where a written cell was lost."""
-        column = table.frame[name]
+    @property
+    def features(self) -> list[str]:
+        """The names of its features. A text has none but its clues."""
+        own = [self.name] * (self.kind != "text")
+        return [*own, *(f"{self.name} ({part})" for part in self.parts)]
+
+    def encode(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray, str | None]:
+        """Features from column ``name``, where a written cell was lost, and the code of any flag."""
         if self.kind == "category":
-            keys = cells.category_keys(column)
+            keys = self.spelling.keys(table, name)
             codes = self.categories.get_indexer(pd.Index(keys))
             lost = (codes < 0) & keys.notna().to_numpy()
-            return np.where(codes < 0, np.nan, codes)[:, None], lost
+            return np.where(codes < 0, np.nan, codes)[:, None], lost, None
+        if self.kind == "text":
+            features = np.column_stack(clues.features(table, name, self.parts))
+            return features, np.zeros(len(features), bool), None
         if self.kind == "date":
-            values = table.dates(name, self.date_order)[0]
-            features = np.column_stack([values, *(_part(values, p) for p in self.date_parts)])
+            values, _, remark = dates_of(table, name, self.convention)
+            parts = [_part(values, part) for part in self.parts]
         else:
-            values = table.numbers(name)
+            values, _, remark = numbers_of(table, name, self.convention)
             if np.isnan(values).all():  # true and false, where the context has 1 and 0
-                values = cells.number_readings(cells.category_keys(column)).popitem()[1]
-            features = np.where(np.isfinite(values), values, np.nan)[:, None]
-        return features, np.isnan(features[:, 0]) & cells.filled(column)
-
-
-def _as_dates(seconds: np.ndarray) -> pd.DatetimeIndex:
-    micro = np.round(np.nan_to_num(seconds) * 1e6).astype("datetime64[us]")
-    return pd.DatetimeIndex(micro).where(~np.isnan(seconds))
+                values = Cells(Spelling().keys(table, name)).fullest("number").values
+            values = np.where(np.isfinite(values), values, np.nan)
+            parts = clues.features(table, name, self.parts)
+        return np.column_stack([values, *parts]), np.isnan(values) & table.filled(name), remark
 
 
 def _part(seconds: np.ndarray, part: str) -> np.ndarray:
-    return np.asarray(getattr(_as_dates(seconds), part), float)
+    return np.asarray(getattr(as_dates(seconds), part), float)
 
 
-def kind_of(table: Table, name: str) -> Kind:
-    """A column's kind. Unlike reading its values, this never raises a question of format."""
-    column = table.frame[name]
-    if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
-        return "category"
-    if table.holds_numbers(name):
-        return "date" if table.holds_compact_dates(name) else "number"
-    is_date = cells.parses(column, next(iter(cells.date_readings(column).values())))
-    return "date" if is_date else "category"
+def parsed(table: Table, name: str) -> Parsed:
+    """A column of numbers or dates, whichever it holds."""
+    return (dates_of if table.kind(name) == "date" else numbers_of)(table, name)
 
 
 def typed(table: Table, name: str) -> pd.Series:
-    """The column in its own type. If any cell would be lost by that, it stays text."""
-    column, kind = table.frame[name], kind_of(table, name)
-    if not types.is_string_dtype(column.dtype):
-        return column
-    written = cells.text(column)
-    if kind != "category":
-        values = table.numbers(name) if kind == "number" else table.dates(name)[0]
-        if not (np.isnan(values) & cells.filled(column)).any():
+    """The column in its own type. If a word, a digit or a currency would be lost, it stays text."""
+    cells, kind = table.cells[name], table.kind(name)
+    if not pd.api.types.is_string_dtype(cells.column.dtype):
+        return cells.column
+    if kind != "category" and not (kind == "number" and cells.has_code_digits):
+        values, convention, remark = parsed(table, name)
+        lost = np.isnan(values) & cells.filled
+        words = lost.any() and (cells.lost(WAYS[kind][0]) & cells.lost(WAYS[kind][1])).any()
+        if not words and len(convention.units) == 1:
+            if lost.any() or remark:
+                fate = (
+                    f"became gaps: {quoted(cells.column[lost])}" if lost.any() else "overruled it"
+                )
+                warnings.warn(f"Cells of {name!r} contradict its format, and {fate}.", stacklevel=3)
             if kind == "date":
-                return pd.Series(_as_dates(values))
-            if not written.str.fullmatch(r"-?\d+", na=False).all():
-                return pd.Series(values)
-            if np.abs(values).max() < 2**53:
-                return pd.Series(values.astype(np.int64))
-    return pd.Series(written.to_numpy(object, na_value=None))
+                return pd.Series(as_dates(values))
+            whole = convention.way is None and convention.units == ("",)
+            whole = (
+                whole
+                and bool((np.abs(values) < LARGEST_EXACT).all())
+                and (values == np.rint(values)).all()
+            )
+            return pd.Series(values.astype(np.int64) if whole else values, copy=False)
+    text = Spelling(values=gap_words_meant(table, name)[0]).text(table, name)
+    text = pa.array(text).to_pandas()
+    misleading = kind != cells.kind or (name in table.declared and (text == "NA").any())
+    return text.astype("category") if misleading else text
 
 
-def decide(table: Table, name: str) -> Column:
-    """Look at a column of the context and decide what to do with it."""
-    kind = kind_of(table, name)
+def decide(table: Table, name: str, outcome: np.ndarray | None = None) -> Column:
+    """Decide what to do with a column of the context. ``outcome`` is the levels of its target."""
+    kind, cells = table.kind(name), table.cells[name]
     if kind == "category":
-        return _decide_text(name, cells.category_keys(table.frame[name]).dropna())
-    values, order = (table.numbers(name), None) if kind == "number" else table.dates(name)
-    values = values[np.isfinite(values)]
-    distinct = np.unique(values)
+        return decide_text(table, name, outcome)
+    values, convention, _ = parsed(table, name)
+    distinct = np.unique(values[np.isfinite(values)])
+    rounded = np.abs(distinct).max(initial=0) >= LARGEST_EXACT and cells.has_code_digits
+    if rounded and Spelling().keys(table, name).nunique() > len(distinct):
+        return decide_text(table, name, outcome)
+    column = Column(name, kind, convention=convention)
     if len(distinct) <= 1:
-        return _single_valued(name, kind, len(distinct), len(values) < len(table.frame))
+        return _single_valued(column, np.isfinite(values))
     if kind == "date":
         parts = tuple(part for part in _DATE_PARTS if np.ptp(_part(distinct, part)))
         words = ["time", *(part.replace("day_of_week", "weekday") for part in parts)]
-        return Column(
-            name, kind, note=f"used as {', '.join(words)}", date_order=order, date_parts=parts
-        )
-    if len(distinct) == len(table.frame) >= _ENOUGH_TO_TELL and not (distinct % 1).any():
-        serial = np.ptp(distinct) < 2 * len(distinct)
-        if serial or _ID_NAME.search(name):
-            return Column(name, kind, False, "an identifier: a different whole number in every row")
-    return Column(name, kind)
+        return replace(column, note=f"used as {', '.join(words)}", parts=parts)
+    if (units := convention.units) != ("",):
+        shown = "seconds" if units[0] in (numbers.SECONDS, numbers.SHORT_CLOCK) else listed(units)
+        note = "" if len(units) == 1 and units[0] in numbers.SIGNS else f"in {shown}"
+        return replace(column, note=note, parts=tuple(map(clues.word, units[1:])))
+    if len(distinct) == len(values) >= _ENOUGH_TO_TELL and not (distinct % 1).any():
+        named = _ID_NAME.search(name) or _MAYBE_ID_NAME.search(name)
+        if named or np.ptp(distinct) < 2 * len(distinct):
+            note = "an identifier: a different whole number in every row"
+            if outcome is None or not link(levels(values, False), outcome):
+                return replace(column, used=False, note=note)
+            if _ID_NAME.search(name) or (
+                (named or name == "column0") and _counts_rows(table, values)
+            ):
+                return replace(column, used=False, note=note, doubts=(_left_out(name),))
+            return replace(column, doubts=(_kept(name),))
+    return column
 
 
-def _single_valued(name: str, kind: Kind, distinct: int, has_gaps: bool) -> Column:
-    if not distinct:
-        return Column(name, kind, False, "empty in the context")
-    return Column(name, kind, False, "constant" + (", apart from gaps" if has_gaps else ""))
+def _counts_rows(table: Table, values: np.ndarray) -> bool:
+    return bool((np.diff(values[table.frame.index.argsort()]) > 0).all())
 
 
-def _decide_text(name: str, keys: pd.Series) -> Column:
-    categories = pd.Index(keys.unique()).sort_values()
+def _left_out(name: str) -> str:
+    return (
+        f"{name!r} goes with the target, but was left out as an identifier: the rows may just be "
+        "sorted. If it is a measurement, give it another name, or make it a number."
+    )
+
+
+def _kept(name: str) -> str:
+    return (
+        f"{name!r} differs in nearly every row, but goes with the target, so it was used. If it "
+        "only names the rows, pass --id or --ignore."
+    )
+
+
+def _single_valued(column: Column, filled: np.ndarray) -> Column:
+    if filled.all() or filled.sum() < 2:
+        note = CONSTANT if filled.all() else "filled in one row" if filled.any() else EMPTY
+        return replace(column, used=False, note=note)
+    return replace(column, note="one value, and gaps")
+
+
+def decide_text(table: Table, name: str, outcome: np.ndarray | None = None) -> Column:
+    """The same for a column that is taken as text."""
+    spelling = Spelling.of(
+        table, name, lambda rows, kinds: outcome is not None and bool(link(kinds, outcome[rows]))
+    )
+    keys = spelling.keys(table, name)
+    categories = pd.Index(keys.dropna().unique()).sort_values()
+    count, note = keys.count(), counted(len(categories), "value")
+    column = Column(name, "category", True, note, categories, spelling, doubts=spelling.doubts)
     if len(categories) <= 1:
-        return _single_valued(name, "category", len(categories), False)
-    if len(keys) >= _ENOUGH_TO_TELL and len(categories) > len(keys) / 2:
-        if keys.str.count(" ").mean() >= 2:
-            return Column(name, "text", False, "free text")
-        if len(categories) >= 0.9 * len(keys):
-            return Column(name, "text", False, "an identifier: nearly every value is different")
-    note = counted(len(categories), "value")
-    return Column(name, "category", note=note, categories=categories)
+        return _single_valued(column, keys.notna().to_numpy())
+    if count < _ENOUGH_TO_TELL or len(categories) <= count / 2:
+        return column
+    prose = keys.str.count(" ").mean() >= 2
+    if not prose and len(categories) < 0.9 * count:
+        return column
+    note = "free text" if prose else "an identifier: nearly every value is different"
+    found = [] if outcome is None else clues.predictive(table, name, outcome)
+    counters = [
+        clue
+        for clue, values in zip(found, clues.features(table, name, tuple(found)), strict=True)
+        if clue in clues.NUMBERS and (_ID_NAME.search(name) or _counts_rows(table, values))
+    ]
+    if parts := tuple(clue for clue in found if clue not in counters):
+        return Column(
+            name, "text", True, f"used as: {listed(parts)}", parts=parts, doubts=(_kept(name),)
+        )
+    return Column(name, "text", False, note, doubts=(_left_out(name),) * bool(counters))

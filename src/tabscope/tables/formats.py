@@ -1,40 +1,96 @@
-"""The formats that a library reads, each checked against the limits before it is filled out."""
+"""Tables that come with types: frames, Parquet, JSON and ARFF."""
 
 import io
 import json
-import zipfile
+import re
+from dataclasses import replace
+from typing import Any
 
 import arff
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
-from python_calamine import CalamineError
 
-from tabscope.core.errors import InputError, quoted
+from tabscope.core.errors import InputError
+from tabscope.core.results import Kind
+from tabscope.tables.cells import LARGEST_EXACT
 from tabscope.tables.limits import check_bytes, check_size
+from tabscope.tables.options import ReadOptions
+from tabscope.tables.table import Table, loose
+
+_ATTRIBUTE = re.compile(
+    r"""(?im)^\s*@attribute\s+("[^"]*"|'[^']*'|[^\s{]+)\s*(?:(numeric|real|integer|date)\b(.*))?"""
+)
+_JAVA_DATES = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "H": "%H"}
+_JAVA_DATES |= {
+    "h": "%I",
+    "m": "%M",
+    "s": "%S",
+    "S": "%f",
+    "a": "%p",
+    "E": "%a",
+    "Z": "%z",
+    "X": "%z",
+}
 
 
-def parquet_frame(data: bytes, name: str) -> pd.DataFrame:
+def _tidy(column: pd.Series) -> pd.Series:
+    """Python objects as numbers if no digit is lost by that, and as text if they are bytes or lists."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        values = column.map(float, na_action="ignore").to_numpy(float, na_value=np.nan)
+        if kind == "floating" or not (np.abs(values) >= LARGEST_EXACT).any():
+            return pd.Series(
+                values.astype(int) if kind == "integer" and column.notna().all() else values
+            )
+    elif kind == "string" or (inferred := column.infer_objects()).dtype != object:
+        return column if kind == "string" else inferred
+    cells = [
+        c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in column
+    ]
+    return pd.Series(cells, dtype=object).mask(column.isna())
+
+
+def from_object(source: Any, name: str, options: ReadOptions) -> Table:
+    """A frame or an array. A named index becomes a column if it is ``wanted``."""
+    if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
+        source = pd.DataFrame(source)
+    elif hasattr(source, "to_pandas"):
+        source = source.to_arrow() if hasattr(source, "to_arrow") else source
+        exact = {"integer_object_nulls": True} if isinstance(source, pa.Table) else {}
+        source = source.to_pandas(**exact)
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
+        )
+    check_size(name, *source.shape)
+    named = list(source.columns) != list(range(source.shape[1]))
+    names = [str(column) if named else f"column{column}" for column in source.columns]
+    frame = source.set_axis(names, axis=1)
+    wanted = {loose(n) for n in options.wanted if n is not None} - set(map(loose, names))
+    for place, level in enumerate(source.index.names):
+        if level is not None and loose(level) in wanted:
+            frame = frame.assign(**{str(level): source.index.get_level_values(place)})
+    frame = frame.reset_index(drop=True)
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
+            frame.isetitem(place, _tidy(frame.iloc[:, place].astype(object)))
+    return Table(frame, name, options, named=named)
+
+
+def from_parquet(data: bytes, name: str, options: ReadOptions) -> Table:
     """An index with a name becomes a column."""
     file = parquet.ParquetFile(pa.BufferReader(data))
     check_size(name, file.metadata.num_rows, file.metadata.num_columns)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_bytes(name, sum(group.total_byte_size for group in groups))
-    frame = file.read().to_pandas()
-    return frame.reset_index([level for level in frame.index.names if level is not None])
+    frame = file.read().to_pandas(integer_object_nulls=True)
+    levels = [level for level in frame.index.names if level is not None and level not in frame]
+    return from_object(frame.reset_index(levels), name, options)
 
 
-def arff_frame(text: str, name: str) -> pd.DataFrame:
-    """Weka's format."""
-    try:
-        content = arff.loads(text, return_type=arff.DENSE_GEN)
-        check_size(name, text.count("\n") - len(content["attributes"]), len(content["attributes"]))
-        return pd.DataFrame(content["data"], columns=[a for a, _ in content["attributes"]])
-    except arff.ArffException as error:
-        raise InputError(f"Cannot read {name} as ARFF: {error}") from error
-
-
-def json_frame(text: str, name: str) -> pd.DataFrame:
+def from_json(text: str, name: str, options: ReadOptions) -> Table:
     """One object to a line, or one array of them."""
     try:
         lines = (json.loads(line) for line in text.split("\n") if line.strip())
@@ -45,26 +101,40 @@ def json_frame(text: str, name: str) -> pd.DataFrame:
             f"Cannot read {name} as JSON Lines, an object to a row: {error}"
         ) from error
     check_size(name, len(rows), len(names))
-    return pd.DataFrame(rows)
+    return from_object(pd.DataFrame(rows, dtype=object), name, options)
 
 
-def sheet_grid(data: bytes, name: str, sheet: str | None) -> pd.DataFrame:
-    """The cells of this sheet, or of the only one that holds a table."""
-    if zipfile.is_zipfile(io.BytesIO(data)):
-        check_bytes(name, sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+def _strptime(java: str) -> str:
+    def field(found: re.Match[str]) -> str:
+        return found[1] or _JAVA_DATES.get(found[0]) or _JAVA_DATES.get(found[2], found[0])
+
+    java = re.sub(r"""^(["'])(.*)\1$""", r"\2", java.strip()).replace("\\'", "'")
+    return re.sub(r"'([^']+)'|([A-Za-z])\2*", field, java) or "ISO8601"
+
+
+def from_arff(text: str, name: str, options: ReadOptions) -> Table:
+    """Weka's format. The library is asked for text, since it rounds long numbers and knows no dates."""
+    types: list[tuple[str, str]] = []
+
+    def as_text(found: re.Match[str]) -> str:
+        types.append(((found[2] or "").lower(), found[3]))
+        return "\n" * found[0].count("\n") + f"@attribute {found[1]} {'string' if found[2] else ''}"
+
+    text = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation r", _ATTRIBUTE.sub(as_text, text))
+    declared: dict[str, Kind] = {}
     try:
-        sheets = pd.read_excel(
-            io.BytesIO(data), None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
-    except CalamineError as error:
-        raise InputError(
-            f"Cannot read {name} as a workbook: {error}. If it is a zip archive or has a "
-            "password, open it and save the table as CSV."
-        ) from error
-    candidates = [
-        sheet for sheet, grid in sheets.items() if min(grid.shape) > 1 or len(sheets) == 1
-    ]
-    sheet = sheet or (candidates[0] if len(candidates) == 1 else None)
-    if sheet not in sheets:
-        raise InputError(f"{name} has the sheets {quoted(sheets)}. Choose one with --sheet.")
-    return sheets[sheet].astype("string[pyarrow]").fillna("")
+        content = arff.load(io.StringIO(text, newline=None), return_type=arff.DENSE_GEN)
+        attributes = dict(content["attributes"])
+        check_size(name, text.count("\n") - len(attributes), len(attributes))
+        frame = pd.DataFrame(content["data"], columns=list(attributes), dtype="string[pyarrow]")
+        for (column, values), (kind, form) in zip(attributes.items(), types, strict=True):
+            if kind == "date":
+                dates = pd.to_datetime(frame[column], format=_strptime(form), utc=True)
+                frame[column] = dates.dt.tz_localize(None).dt.as_unit("us")
+            elif kind or isinstance(values, list):
+                declared[column] = "number" if kind else "category"
+            if declared.get(column) == "number":
+                pa.array(frame[column]).cast(pa.float64())  # which refuses a word
+    except (arff.ArffException, ValueError) as error:
+        raise InputError(f"Cannot read {name} as ARFF: {str(error).splitlines()[0]}") from error
+    return replace(from_object(frame, name, options), declared=declared)

@@ -1,15 +1,27 @@
 """A query's columns are matched to its context's by name or, if either has no header, by position."""
 
+from dataclasses import replace
+
+import pandas as pd
+
 from tabscope.core.errors import InputError, counted
-from tabscope.tables import cells, columns
 from tabscope.tables.reader import TableLike, load
 from tabscope.tables.table import Table
 
 
 def load_query(source: TableLike, role: str, context: Table, target: str) -> Table:
     """Read a table as the context was read. By position, it may leave out only the target."""
-    query, names = load(source, role, context.options), list(context.frame.columns)
+    options, names = context.options, list(context.frame.columns)
+    sheet, wanted = options.query_sheet or options.sheet, (*options.wanted, *names)
+    query = load(source, role, replace(options, sheet=sheet, wanted=wanted))
+    if options.sheet and not options.query_sheet and query.frame.equals(context.frame):
+        raise InputError(
+            f"The sheet {sheet!r} would be both the context and {role}. Name the other with --query-sheet."
+        )
     if query.named and (context.named or any(map(context.find, query.frame.columns))):
+        return query
+    features = (name for name in names if name != context.find(target))
+    if isinstance(source, pd.DataFrame) and all(map(query.find, features)):  # named 0, 1 and so on
         return query
     if (count := query.frame.shape[1]) == len(names) - 1:
         names.remove(context.require(target, "the target"))
@@ -22,8 +34,8 @@ def load_query(source: TableLike, role: str, context: Table, target: str) -> Tab
             f"{len(names)}, so they cannot be matched by position. Give both a header."
         )
     for ours, theirs in zip(names, query.frame.columns, strict=True):
-        kinds = columns.kind_of(context, ours), columns.kind_of(query, theirs)
-        if kinds == ("number", "category") and cells.filled(query.frame[theirs]).any():
+        kinds = context.kind(ours), query.kind(theirs)
+        if kinds == ("number", "category") and query.filled(theirs).any():
             raise InputError(
                 f"{unnamed}, and by position {theirs!r} of {query.name}, which holds text, would "
                 f"stand for {ours!r}, which holds numbers. Give both a header."

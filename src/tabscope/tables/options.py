@@ -9,6 +9,8 @@ _CHOICES = {
     "decimal": (".", ","),
     "dates": ("day-first", "month-first"),
     "ragged": ("pad", "skip"),
+    "case": ("keep", "ignore"),
+    "na": ("value", "gap"),
 }
 
 
@@ -19,8 +21,11 @@ class Reading(TypedDict, total=False):
     dates: Literal["day-first", "month-first"] | None
     header: bool | None
     sheet: str | None
+    query_sheet: str | None
     ragged: Literal["pad", "skip"] | None
     rename_repeats: bool
+    case: Literal["keep", "ignore"] | None
+    na: Literal["value", "gap"] | None
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,13 @@ class ReadOptions:
     dates: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    query_sheet: str | None = None
     ragged: str | None = None
     rename_repeats: bool = False
+    case: str | None = None
+    na: str | None = None
+    wanted: tuple[object, ...] = ()  # the names that a frame's index may supply as columns
+    footers: bool = True  # whether remarks below the table are looked for
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -9,6 +9,7 @@ from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import ColumnRecord, Flag
 from tabscope.tables import columns
 from tabscope.tables.columns import Column
+from tabscope.tables.evidence import levels
 from tabscope.tables.table import Table
 
 
@@ -27,13 +28,22 @@ class Preparation:
     columns: list[Column]
 
     @classmethod
-    def fit(cls, table: Table, left_out: Mapping[str, str] | None = None) -> "Preparation":
-        """Decide on each column. Those in ``left_out`` are unused, for the reason given."""
-        left_out = left_out or {}
+    def fit(
+        cls,
+        table: Table,
+        left_out: Mapping[str, str] | None = None,
+        y: np.ndarray | None = None,
+        classify: bool = False,
+    ) -> "Preparation":
+        """Decide on each column. Those in ``left_out`` are unused, for the reason given.
+
+        The labels ``y``, if there are any, settle what the cells alone cannot.
+        """
+        left_out, outcome = left_out or {}, None if y is None else levels(1.0 * y, classify)
         decided = [
-            Column(name, columns.kind_of(table, name), False, left_out[name])
+            Column(name, table.kind(name), False, left_out[name])
             if name in left_out
-            else columns.decide(table, name)
+            else columns.decide(table, name, outcome)
             for name in table.frame.columns
         ]
         if not any(column.used for column in decided):
@@ -51,17 +61,18 @@ class Preparation:
     @property
     def owners(self) -> np.ndarray:
         """For each feature, the index in ``used`` of the column that it came from."""
-        widths = [1 + len(column.date_parts) for column in self.used]
+        widths = [len(column.features) for column in self.used]
         return np.repeat(np.arange(len(widths)), widths)
 
     @property
     def feature_names(self) -> list[str]:
         """One name per feature. A date gives several."""
-        return [
-            name
-            for column in self.used
-            for name in (column.name, *(f"{column.name} ({part})" for part in column.date_parts))
-        ]
+        return [name for column in self.used for name in column.features]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Sentences on the decisions that the user may know better."""
+        return [doubt for column in self.columns for doubt in column.doubts]
 
     @property
     def categorical(self) -> np.ndarray:
@@ -83,16 +94,26 @@ class Preparation:
             )
         parts, flags = [], []
         for column in self.used:
-            features, lost = column.encode(table, name := table.require(column.name, "a feature"))
+            features, lost, remark = column.encode(table, table.require(column.name, "a feature"))
             parts.append(features)
-            if (
-                column.kind == "date"
-                and columns.kind_of(table, name) == "number"
-                and not lost.all()
-            ):
-                flags.append(Flag(code="counted_dates", columns=[column.name], rows=[]))
+            if remark:
+                flags.append(Flag(code=remark, columns=[column.name], rows=[]))
             if lost.any():
                 code = "unseen_category" if column.kind == "category" else "unparsed"
                 rows = table.frame.index[lost].tolist()
                 flags.append(Flag(code=code, columns=[column.name], rows=rows))
+        if woken := [column.name for column in self.columns if _has_woken(column, table)]:
+            flags.append(Flag(code="constant_in_context", columns=woken, rows=[]))
         return Encoded(np.hstack(parts), flags)
+
+
+def _has_woken(column: Column, table: Table) -> bool:
+    """Whether a column that was constant or empty in the context is no longer so."""
+    if column.note not in (columns.CONSTANT, columns.EMPTY) or not (
+        name := table.find(column.name)
+    ):
+        return False
+    cells = table.frame[name] if table.cells[name].native else column.spelling.keys(table, name)
+    if column.note == columns.EMPTY:
+        return bool(cells.notna().any())
+    return bool(cells.isna().any() or cells.nunique() > 1)

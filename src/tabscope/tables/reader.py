@@ -9,7 +9,7 @@ import warnings
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import TypeAlias, Unpack
 
 import charset_normalizer
 import numpy as np
@@ -19,9 +19,10 @@ import pyarrow as pa
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import PathLike
 from tabscope.tables import columns, delimited, formats, limits
-from tabscope.tables.grid import NO_HEADER, from_grid
+from tabscope.tables.grid import NO_HEADER
 from tabscope.tables.options import Reading, ReadOptions
 from tabscope.tables.table import Table
+from tabscope.tables.workbook import from_workbook
 
 TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table
 
@@ -52,7 +53,7 @@ def read_table(path: PathLike, **reading: Unpack[Reading]) -> pd.DataFrame:
     for note in table.notes:
         if note != NO_HEADER:
             warnings.warn(f"{table.name} {note}.", stacklevel=2)
-    return pd.DataFrame({name: columns.typed(table, name) for name in table.frame.columns})
+    return pd.DataFrame({name: columns.typed(table, name) for name in table.cells}, copy=False)
 
 
 def load(source: TableLike, role: str, options: ReadOptions | None = None) -> Table:
@@ -63,7 +64,7 @@ def load(source: TableLike, role: str, options: ReadOptions | None = None) -> Ta
     if isinstance(source, str | os.PathLike):
         table = _from_file(Path(source), options)
     else:
-        table = _from_object(source, role, options)
+        table = formats.from_object(source, role, options)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows of data.")
     return table.with_distinct_names()
@@ -86,34 +87,22 @@ def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _from_object(source: Any, name: str, options: ReadOptions) -> Table:
-    if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
-        source = pd.DataFrame(source).infer_objects()
-    elif hasattr(source, "to_pandas"):
-        source = source.to_pandas()
-    if not isinstance(source, pd.DataFrame):
-        raise InputError(
-            f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
-        )
-    named = list(source.columns) != list(range(source.shape[1]))
-    names = [str(column) if named else f"column{column}" for column in source.columns]
-    return Table(source.set_axis(names, axis=1).reset_index(drop=True), name, options, named=named)
-
-
 def _from_file(path: Path, options: ReadOptions) -> Table:
     name = "standard input" if str(path) == "-" else str(path)
     try:
         data = _contents(path, name)
         if data.startswith(b"PAR1") or _suffix(path) == ".parquet":
-            return _from_object(formats.parquet_frame(data, name), name, options)
+            return formats.from_parquet(data, name, options)
         if data.startswith(_WORKBOOK_MARKS):
-            return from_grid(formats.sheet_grid(data, name, options.sheet), name, options, None)
-        limits.check_size(name, data.count(b"\n") - 1, 1)
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
-        if decoded is None or "\0" in str(decoded):
-            raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
-        return _from_text(str(decoded), _suffix(path), name, options)
+            return from_workbook(data, name, options)
+        limits.check_size(name, rows := data.count(b"\n") - 1, 1)
+        data = _in_utf8(data, name)
+        # Standard input has no suffix, so ARFF and JSON are also known by how they start.
+        if _suffix(path) == ".arff" or re.match(rb"(?i)(?:\s*+%.*+)*+\s*+@relation\s", data):
+            return formats.from_arff(data.decode(), name, options)
+        if _suffix(path) in (".jsonl", ".ndjson") or re.match(rb'[\s\[]*\{\s*"', data):
+            return formats.from_json(data.decode(), name, options)
+        return delimited.from_text(data, rows, name, options)
     except FileNotFoundError as error:
         raise InputError(f"{name} does not exist. Check the path.") from error
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
@@ -133,10 +122,9 @@ def _contents(path: Path, name: str) -> bytes:
     return data
 
 
-def _from_text(text: str, suffix: str, name: str, options: ReadOptions) -> Table:
-    """Standard input has no suffix, so ARFF and JSON are also known by how they start."""
-    if suffix == ".arff" or re.match(r"(?i)(?:\s*+%.*+)*+\s*+@relation\s", text):
-        return _from_object(formats.arff_frame(text, name), name, options)
-    if suffix in (".jsonl", ".ndjson") or re.match(r'[\s\[]*\{\s*"', text):
-        return _from_object(formats.json_frame(text, name), name, options)
-    return delimited.from_text(text, name, options)
+def _in_utf8(data: bytes, name: str) -> bytes:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
+    return data if decoded.encoding == "utf_8" and not decoded.bom else str(decoded).encode()

@@ -1,8 +1,9 @@
 """A table as it was given, before any column is interpreted."""
 
 import difflib
+import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,13 +12,16 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.tables import cells
+from tabscope.core.results import Kind
+from tabscope.tables.cells import WAYS, Cells
 from tabscope.tables.limits import check_size
 from tabscope.tables.options import ReadOptions
 
 
-def _loose(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+def loose(name: object) -> str:
+    """A column's name without its case and spacing. An unnamed column goes by its number."""
+    words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
+    return re.sub(r"^column(?=\d+$)", "", " ".join(words))
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,13 @@ class Table:
     notes: tuple[str, ...] = ()  # on how it was read; each completes "The table ..."
     separator: str | None = None
     named: bool = True  # False if the columns came without names, and were numbered
+    declared: dict[str, Kind] = field(default_factory=dict)  # what the format says of a column
+    cells: dict[str, Cells] = field(default_factory=dict)  # whole, and shared with every part
 
     def __post_init__(self) -> None:
         check_size(self.name, *self.frame.shape)
+        if not self.cells:
+            self.cells.update((name, Cells(column)) for name, column in self.frame.items())
 
     def with_distinct_names(self) -> "Table":
         """The table with its second ``age`` called ``age_2``, if the options allow that."""
@@ -55,15 +63,16 @@ class Table:
 
     def renamed(self, names: list[str], note: str) -> "Table":
         """The table under other column names, with a note that says why."""
-        return replace(self, frame=self.frame.set_axis(names, axis=1), notes=(*self.notes, note))
+        pairs = zip(self.frame.columns, names, strict=True)
+        declared = {new: self.declared[old] for old, new in pairs if old in self.declared}
+        frame, notes = self.frame.set_axis(names, axis=1), (*self.notes, note)
+        return replace(self, frame=frame, notes=notes, declared=declared, cells={})
 
     def find(self, name: object) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing alone."""
-        if isinstance(name, int) and f"column{name}" in self.frame.columns:
-            return f"column{name}"  # a frame's numbered columns are renamed on the way in
         if str(name) in self.frame.columns:
             return str(name)
-        matches = self._by_loose_name.get(_loose(name), [])
+        matches = self._by_loose_name.get(loose(name), [])
         return matches[0] if len(matches) == 1 else None
 
     def require(self, name: object, role: str) -> str:
@@ -82,80 +91,45 @@ class Table:
         """The table less these columns."""
         return replace(self, frame=self.frame.drop(columns=list(columns)))
 
-    def holds_numbers(self, column: str) -> bool:
-        """Whether enough cells are numbers, under either decimal mark."""
-        return cells.parses(self.frame[column], next(iter(self._number_readings(column).values())))
+    def own(self, values: np.ndarray) -> np.ndarray:
+        """This table's rows of an array that comes from ``cells``. It must not be changed."""
+        return (
+            values
+            if self.frame.index.equals(pd.RangeIndex(len(values)))
+            else values[self.frame.index]
+        )
 
-    def holds_compact_dates(self, column: str) -> bool:
-        """Whether its numbers are all dates written like 20240325."""
-        return cells.compact_dates(next(iter(self._number_readings(column).values()))) is not None
+    def filled(self, column: str) -> np.ndarray:
+        """Where a column of numbers or dates has something written."""
+        return self.own(self.cells[column].filled)
 
-    def numbers(self, column: str) -> np.ndarray:
-        """The column as floats, NaN where a cell is a gap or no number."""
-        readings = self._number_readings(column)
-        if len(readings) == 1:
-            return next(iter(readings.values())).copy()
-        if mark := self.options.decimal or self._decimal_mark:
-            return readings[mark].copy()
-        raise self._ambiguous(column, readings, "use either decimal mark", "--decimal . or ,")
+    def kind(self, column: str) -> Kind:
+        """What a column holds, by its file's word or else by its cells."""
+        return "category" if self.declared.get(column) == "category" else self.cells[column].kind
 
-    def dates(self, column: str, order: str | None = None) -> tuple[np.ndarray, str | None]:
-        """The column in seconds since 1970, and the order of day and month that it was read in.
-
-        ``order`` settles a column that can be read both ways.
-        """
-        if self.holds_numbers(column):
-            return cells.counted_dates(self.numbers(column)), None
-        readings = cells.date_readings(self.frame[column])
-        if len(readings) > 1:
-            order = self.options.dates or order or self._date_order
-            if order is None:
-                option = "--dates day-first or month-first"
-                raise self._ambiguous(column, readings, "have the day or the month first", option)
-            return readings[order], order
-        order, seconds = readings.popitem()
-        return seconds, order or None
-
-    def _number_readings(self, column: str) -> dict[str, np.ndarray]:
-        if column not in self._parsed:
-            self._parsed[column] = cells.number_readings(self.frame[column])
-        return self._parsed[column]
+    def way_of_others(self, column: str, kind: str) -> str | None:
+        """The decimal mark, or order of dates, of the other columns that leave no doubt."""
+        ways = [way for way in WAYS[kind] if self._shown[way] not in ([], [column])]
+        return ways[0] if len(ways) == 1 else None
 
     @cached_property
-    def _parsed(self) -> dict[str, dict[str, np.ndarray]]:
-        return {}
+    def _shown(self) -> dict[str, list[str]]:
+        shown = defaultdict(list)
+        for name, cells in self.cells.items():
+            if cells.kind in WAYS and len(ways := cells.best_ways(cells.kind)) == 1:
+                shown[ways[0]].append(name)
+        return shown
+
+    @cached_property
+    def gap_spellings(self) -> set[str]:
+        """How the table writes a gap among numbers and dates, where it can be nothing else."""
+        measured = (cells for cells in self.cells.values() if cells.kind != "category")
+        gaps = (cells.column[~cells.filled].drop_duplicates() for cells in measured)
+        return {"" if pd.isna(gap) else str(gap).strip() for column in gaps for gap in column}
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for column in self.frame.columns:
-            names.setdefault(_loose(column), []).append(column)
+            names.setdefault(loose(column), []).append(column)
         return names
-
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        """The mark of the columns that leave no doubt. Only semicolons suggest a comma."""
-        marks: set[str] = set()
-        for column in self.frame.columns:
-            readings = self._number_readings(column)
-            if len(readings) == 1 and self.holds_numbers(column):
-                marks |= readings.keys() - {""}
-        if len(marks) == 1:
-            return marks.pop()
-        return None if self.separator == ";" else "."
-
-    @cached_property
-    def _date_order(self) -> str | None:
-        readings = (cells.date_readings(self.frame[column]) for column in self.frame.columns)
-        orders = {order for found in readings if len(found) == 1 for order in found} - {""}
-        return orders.pop() if len(orders) == 1 else None
-
-    def _ambiguous(
-        self, column: str, readings: dict[str, np.ndarray], doubt: str, option: str
-    ) -> InputError:
-        first, second = readings.values()
-        row = np.flatnonzero(~np.isclose(first, second, rtol=0, atol=0, equal_nan=True))[0]
-        return InputError(
-            f"In {self.name}, column {column!r}, {self.frame[column].iloc[row]!r} could {doubt}. "
-            f"Say which with {option}."
-        )

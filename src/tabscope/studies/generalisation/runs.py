@@ -34,7 +34,7 @@ _PROBE_CONTEXT, _PROBE_QUERY = 400, 150  # the smallest tables have as many, so 
 def _split(source: str, identity: tuple[str, str], rows: int) -> datasets.Split | None:
     """Kept per process, since reading a table takes longer than scoring a small model on it."""
     table, target = datasets.labelled_table(source)
-    if datasets.written_classes(table, target) > MAX_CLASSES:
+    if len(target.classes) > MAX_CLASSES:
         return None
     return scoring_split(table, target, 0, rows)
 
