@@ -47,7 +47,7 @@ $(OLDEST)/.installed: pyproject.toml constraints.txt
 	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | grep -vE '^"(torch|hatchling)>' \
 		| tr -d '"' | sed 's/>=/==/' > $(OLDEST)/pins.txt
 	$(OLDEST)/bin/pip install --quiet --constraint constraints.txt --requirement $(OLDEST)/pins.txt \
-		--editable . pytest lophat openpyxl polars
+		--editable . pytest lophat polars
 	touch $@
 
 .venv/.dev: .venv/.base

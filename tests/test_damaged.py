@@ -11,6 +11,7 @@ import safetensors.torch
 import tabscope
 from tabscope.models import load_model
 from tabscope.pretrain.checkpoint import RunState, load_checkpoint
+from tabscope.pretrain.corpus import Corpus
 from tabscope.studies.catalogue import STUDIES
 from tabscope.studies.runner import RunStore
 from tabscope.studies.study import redraw
@@ -94,7 +95,7 @@ def test_a_checkpoints_header(stored):
     fresh = RunState(header["settings"], header["corpus"], 1)
     passed = accepted(
         path,
-        lambda: load_checkpoint(path.parent, fresh, network, []),
+        lambda: load_checkpoint(path.parent, fresh, Corpus([], []), network, []),
         lambda text: safetensors.torch.save_file(tensors, path, {"run": text}),
         header,
     )

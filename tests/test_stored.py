@@ -103,3 +103,48 @@ def test_the_training_run_resumes(run, stored, monkeypatch):
     after = read(stored / "training-run" / "model.json")
     assert (after["steps"], after["sha256"] != before) == (22, True)
     pd.testing.assert_frame_equal(pd.read_csv("training-run/curve.csv")[:20], curve)
+
+
+UNTIDY = {"window": 40, "id": "key", "state": "untidy/state"}
+
+
+def test_a_monitor_whose_reference_is_now_prepared_otherwise_carries_on(stored):
+    earlier = read(stored / "untidy" / "timeline.json")["windows"]
+    monitor = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY)
+    assert (monitor.to_dict()["windows"], monitor.waiting) == (earlier, 20)
+
+    stream = pd.read_csv("untidy/stream.csv", dtype=str, keep_default_na=False)
+    assert monitor.update(stream[:60]) == monitor.update(stream[10:50]) == []
+    assert (monitor.update(stream[60:70]), monitor.waiting) == ([], 30)
+    monitor = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY)
+    begun, later = monitor.update(stream[55:])
+    assert (begun.first_row, begun.observed["rows"] > 20, monitor.waiting) == (40, True, 10)
+
+    fresh = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY | {"state": None})
+    assert later == fresh.update(stream)[2]
+    assert {"ticked", "weight"} <= {column["name"] for column in later.drift}
+
+
+def test_such_a_state_still_refuses_another_reference(stored):
+    other = pd.read_csv("untidy/reference.csv", dtype=str, keep_default_na=False)[5:]
+    with pytest.raises(tabscope.InputError, match="another reference"):
+        tabscope.Monitor(other, "region", **UNTIDY)
+
+
+def test_a_training_run_whose_table_is_now_prepared_otherwise_resumes(run, stored, monkeypatch):
+    command = "pretrain --out untidy/run --size 1 --steps 2 --resume --config untidy/run.toml"
+    monkeypatch.setattr(trainer, "_share_done", lambda _, state: state.step / 3)
+    assert "other values of: tables" in run(*command.split(), "untidy/stream.csv")[2]
+    for _ in range(2):
+        assert run(*command.split(), "untidy/reference.csv")[0] == 0
+    assert read(stored / "untidy" / "run" / "model.json")["steps"] == 3
+
+
+def test_a_calibration_with_a_null_is_refused(stored):
+    calibration = read(stored / "calibration.json")
+    calibration["tasks"]["classification"]["mean"][0] = None
+    (stored / "calibration.json").write_text(json.dumps(calibration))
+    with pytest.raises(tabscope.InputError, match="damaged"):
+        tabscope.audit(
+            "labelled.csv", "default", model="training-run", calibration="calibration.json"
+        )

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
 from tabscope.api.auditor import Auditor, Method, digest
+from tabscope.api.first_rules import FirstRules
 from tabscope.api.predicting import table_notes
 from tabscope.api.roles import Roles, id_keys
 from tabscope.core.errors import InputError, check_seed, counted, quoted, whole_number
@@ -16,12 +18,14 @@ from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.inputs import Prepared
 from tabscope.monitor import alarm, stream
-from tabscope.monitor.state import FORMAT, State, Store
+from tabscope.monitor.state import State, Store
 from tabscope.monitor.stream import Window
 from tabscope.reliability import flags
 from tabscope.reliability.verdict import MIN_DISTINCT, Limits
 from tabscope.report import pages
 from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
+
+TIMELINE_FORMAT = 1
 
 
 class Monitor:
@@ -88,7 +92,10 @@ class Monitor:
             "id": id,
             "setting": provenance["settings"],
         }
-        self._store = Store(setup, Path(state) if state else None)
+        self._first_rules = FirstRules(
+            table, roles.left_out(), self._prepared, lambda p: Auditor(p, model, method, self._size)
+        )
+        self._store = Store(setup, Path(state) if state else None, self._first_rules.upgraded)
 
     def update(self, frame: TableLike) -> list[Window]:
         """Take a batch, and give one result per window that it completes. Rows left over wait."""
@@ -101,15 +108,23 @@ class Monitor:
         rows = self._prepared.without_labels(table)
         encoded = self._prepared.preparation.encode(rows)
         keys = [] if self._id is None else id_keys(rows, self._id)
-        batch = digest(encoded.x, np.frombuffer("\n".join(keys).encode(), np.uint8))
         self.notes += [*table_notes(batch=table), *flags.sentences(encoded.flags).values()]
         with self._store.changing() as state:
+            x = earlier_x = encoded.x
+            if state.first_rules_rows:
+                earlier_x = self._first_rules.prepared.preparation.encode(rows).x
+            named = np.frombuffer("\n".join(keys).encode(), np.uint8)
+            batch = (
+                earlier
+                if (earlier := digest(earlier_x, named)) in state.batches
+                else digest(x, named)
+            )
             # In memory and without ids, an equal batch may well be new rows.
             again = batch in state.batches and bool(keys or self._store.folder)
-            fresh = encoded.x[:0] if again else encoded.x
+            fresh = np.arange(0 if again else len(x))
             if not again:
-                fresh = stream.unseen_rows(state, fresh, keys) if keys else fresh
-                state.batches[batch] = stream.advance(state, fresh, self._size, self._judge)
+                fresh = stream.unseen_rows(state, x, earlier_x, keys) if keys else fresh
+                state.batches[batch] = self._advance(state, x[fresh], earlier_x[fresh])
             if keys and len(rows.frame.columns) < len(table.frame.columns):
                 self._join(state, table)
         if skipped := len(encoded.x) - len(fresh):
@@ -143,7 +158,7 @@ class Monitor:
     def to_dict(self) -> Record:
         """The timeline as plain data."""
         return {
-            "format": FORMAT,
+            "format": TIMELINE_FORMAT,
             "task": self._prepared.target.task,
             "target": self._prepared.target.name,
             "window": self._size,
@@ -179,10 +194,28 @@ class Monitor:
         pairs = zip(id_keys(table, str(self._id)), self._prepared.target.encode(table), strict=True)
         state.labels |= {key: float(label) for key, label in pairs if not np.isnan(label)}
 
-    def _judge(self, index: int, x: np.ndarray) -> tuple[Window, np.ndarray]:
-        reference, preparation = self._auditor.reference, self._prepared.preparation
+    def _advance(self, state: State, x: np.ndarray, earlier_x: np.ndarray) -> list[int]:
+        """A window that release 0.1.0 began is finished in its encoding."""
+        completed: list[int] = []
+        if state.first_rules_rows > len(state.windows) * self._size:
+            lacking, first_rules = self._size - len(state.waiting), self._first_rules
+
+            def judge(index: int, rows: np.ndarray) -> tuple[Window, np.ndarray]:
+                window, points = self._judge(first_rules.auditor, index, rows)
+                return window, first_rules.renumbered(points)
+
+            completed, x = (
+                stream.advance(state, earlier_x[:lacking], self._size, judge),
+                x[lacking:],
+            )
+            if not completed:
+                return []
+        return completed + stream.advance(state, x, self._size, partial(self._judge, self._auditor))
+
+    def _judge(self, auditor: Auditor, index: int, x: np.ndarray) -> tuple[Window, np.ndarray]:
+        reference, preparation = auditor.reference, auditor.prepared.preparation
         with listening(lambda *_: None):  # the windows' own progress says enough
-            measured, judged = self._auditor.assess(x)
+            measured, judged = auditor.assess(x)
         test = alarm.examine(
             reference, x, self._rate, np.random.default_rng([reference.seed, 10, index])
         )

@@ -9,6 +9,7 @@ from tabscope.core.errors import InputError, counted
 from tabscope.core.results import Flag
 from tabscope.models.protocol import Context
 from tabscope.tables import Preparation, Table, Target
+from tabscope.tables.first_rules import preparation_then
 
 MIN_CONTEXT_ROWS = 10
 
@@ -31,7 +32,12 @@ class Prepared:
 
     @classmethod
     def of(
-        cls, table: Table, target: str, task: str | None, left_out: Mapping[str, str]
+        cls,
+        table: Table,
+        target: str,
+        task: str | None,
+        left_out: Mapping[str, str],
+        as_first_released: bool = False,
     ) -> "Prepared":
         """Prepare a table. ``left_out`` maps columns to the reason that they are no features."""
         decided = Target.fit(table, table.require(target, "the target"), task)
@@ -47,7 +53,10 @@ class Prepared:
                 f"The context from {table.name} has {counted(rows, 'labelled row')}, which is too "
                 f"few: at least {MIN_CONTEXT_ROWS} are needed."
             )
-        preparation = Preparation.fit(labelled, unused, y[~np.isnan(y)], bool(decided.classes))
+        if as_first_released:
+            preparation = preparation_then(labelled, unused)
+        else:
+            preparation = Preparation.fit(labelled, unused, y[~np.isnan(y)], bool(decided.classes))
         encoded = preparation.encode(labelled)
         flags = [
             f | {"code": "unparsed_in_context"} if f["code"] == "unparsed" else f

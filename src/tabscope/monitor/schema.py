@@ -48,6 +48,7 @@ class StoredState(Schema):
     row_hashes: list[str]
     points: list[float]
     labels: dict[str, float]
+    first_rules_rows: Count = 0
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -1,6 +1,7 @@
 """What a monitor remembers, and the folder that keeps it between runs."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from tabscope.core.results import Record
 from tabscope.core.storage import json_bytes, make_folder, write_files
 from tabscope.monitor.schema import StoredState
 
-FORMAT = 1
+FORMAT = 2
 STATE = "state.json"
 
 
@@ -27,17 +28,23 @@ class State:
     row_hashes: list[str] = field(default_factory=list)  # kept only with ids
     points: list[float] = field(default_factory=list)  # predictions; kept only with ids
     labels: dict[str, float] = field(default_factory=dict)
+    first_rules_rows: int = 0  # how many rows release 0.1.0 took in, if it encoded them otherwise
 
     def copy(self) -> "State":
         """A state that can be added to without touching this one."""
-        return replace(self, **{name: value.copy() for name, value in vars(self).items()})
+        return replace(self, **{name: copy.copy(value) for name, value in vars(self).items()})
 
 
 class Store:
-    """A state in memory and, given a folder, on disk."""
+    """A state in memory and, given a folder, on disk.
 
-    def __init__(self, setup: Record, folder: Path | None) -> None:
-        self.folder, self._state = folder, State(setup)
+    ``upgrade`` is given a state of format 1 that does not match the setup as it stands.
+    """
+
+    def __init__(
+        self, setup: Record, folder: Path | None, upgrade: Callable[[State], State]
+    ) -> None:
+        self.folder, self._state, self._upgrade = folder, State(setup), upgrade
         if folder:
             make_folder(folder)
         self.read()
@@ -46,14 +53,17 @@ class Store:
         """The latest state, which another process may have written."""
         if self.folder and (path := self.folder / STATE).exists():
             stored = StoredState.read(path, FORMAT, "Restore it, or use a new --state folder.")
-            del stored["format"]
-            setup = self._state.setup
-            if changed := [name for name in setup if stored["setup"].get(name) != setup[name]]:
+            version, setup, state = stored.pop("format"), self._state.setup, State(**stored)
+            if version == 1 and any(
+                state.setup.get(n) != setup[n] for n in ("reference", "classes")
+            ):
+                state = self._upgrade(state)
+            if changed := [name for name in setup if state.setup.get(name) != setup[name]]:
                 raise InputError(
                     f"The state in {self.folder} was made with another {', '.join(changed)}. "
                     "Use the same as before, or a new --state folder."
                 )
-            self._state = State(**stored)
+            self._state = state
         return self._state
 
     @contextmanager

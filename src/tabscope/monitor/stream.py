@@ -32,21 +32,25 @@ class Window:
     observed: Record | None = None
 
 
-def unseen_rows(state: State, x: np.ndarray, ids: list[str]) -> np.ndarray:
-    """Record these ids, and give the rows that are new. A row fed again is not new."""
+def unseen_rows(state: State, x: np.ndarray, earlier_x: np.ndarray, ids: list[str]) -> np.ndarray:
+    """Record these ids, and give the positions of the new rows. A row fed again is not new.
+
+    ``earlier_x`` is the same rows in any other encoding that the state may know them by.
+    """
     known, fresh = dict(zip(state.ids, state.row_hashes, strict=True)), []
-    for row, (key, number) in enumerate(zip(ids, row_hashes(x), strict=True)):
+    hashes = zip(ids, row_hashes(x), row_hashes(earlier_x), strict=True)
+    for row, (key, number, earlier) in enumerate(hashes):
         digest = f"{number:x}"
         if key not in known:
             known[key] = digest
             fresh.append(row)
-        elif known[key] != digest:
+        elif known[key] not in (digest, f"{earlier:x}"):
             raise InputError(
                 f"The id {key!r} has already been given to a row with other values. Labels are "
                 "joined on the id, so each row needs its own."
             )
     state.ids, state.row_hashes = list(known), list(known.values())
-    return x[fresh]
+    return np.array(fresh, int)
 
 
 def advance(

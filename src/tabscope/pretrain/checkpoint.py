@@ -14,6 +14,7 @@ from torch import nn
 from tabscope.core.errors import InputError
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.core.storage import parse_versioned, write_files
+from tabscope.pretrain.corpus import Corpus
 
 FORMAT = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -59,9 +60,16 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    folder: Path, fresh: RunState, network: nn.Module, optimisers: list[torch.optim.Optimizer]
-) -> RunState:
-    """Restore the network and optimisers, if the run is the one that ``fresh`` would start."""
+    folder: Path,
+    fresh: RunState,
+    corpus: Corpus,
+    network: nn.Module,
+    optimisers: list[torch.optim.Optimizer],
+) -> tuple[RunState, Corpus]:
+    """Restore the network and optimisers, if the run is the one that ``fresh`` would start.
+
+    Gives the corpus as it was prepared when the run began, so that it ends at the same weights.
+    """
     path = folder / CHECKPOINT
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -74,7 +82,9 @@ def load_checkpoint(
     state = RunState(**header)
     names = dict.fromkeys([*fresh.settings, *state.settings])
     changed = [n for n in names if fresh.settings.get(n, ...) != state.settings.get(n, ...)]
-    changed += ["tables"] * (state.corpus != fresh.corpus)
+    if state.corpus != fresh.corpus and corpus.as_first_released:
+        corpus = corpus.as_first_released()
+    changed += ["tables"] * (state.corpus not in (fresh.corpus, corpus.digest()))
     changed += ["number of processes"] * (state.processes != fresh.processes)
     if changed:
         raise InputError(
@@ -87,7 +97,7 @@ def load_checkpoint(
         raise InputError(
             f"{path} is damaged: it lacks this network's tensors. {_REMEDY}"
         ) from error
-    return state
+    return state, corpus
 
 
 def _restore(

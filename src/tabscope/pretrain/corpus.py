@@ -1,9 +1,10 @@
 """The corpus: tables as numbers, cleaned column by column."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from tabscope.core.progress import track
 from tabscope.models.scaling import Scaling
 from tabscope.pretrain.overlap import Fingerprint
 from tabscope.pretrain.settings import CorpusSettings
-from tabscope.tables import Preparation, ReadOptions, Table, load
+from tabscope.tables import Preparation, ReadOptions, Table, first_rules, load
 from tabscope.tables.reader import table_files
 
 MIN_ROWS = 50
@@ -54,6 +55,8 @@ class Corpus:
 
     tables: list[CorpusTable]
     records: list[TableRecord]
+    # The same files as release 0.1.0 prepared them, for a run that it began.
+    as_first_released: Callable[[], "Corpus"] | None = None
 
     def digest(self) -> str:
         """A hash of the numbers that training will see."""
@@ -71,8 +74,16 @@ def prepare_corpus(
     options: ReadOptions | None = None,
 ) -> Corpus:
     """Read and clean tables and folders of tables. None may share its rows with ``held_out``."""
-    corpus = Corpus([], [])
-    for table, kept, record in prepare_tables(paths, settings, held_out, ignore, options):
+    then = partial(_corpus, prepare_tables(paths, settings, held_out, ignore, options, first=True))
+    return _corpus(prepare_tables(paths, settings, held_out, ignore, options), cache(then))
+
+
+def _corpus(
+    prepared: Iterator[tuple[CorpusTable, list[int], TableRecord]],
+    as_first_released: Callable[[], Corpus] | None = None,
+) -> Corpus:
+    corpus = Corpus([], [], as_first_released)
+    for table, kept, record in prepared:
         corpus.records.append(record)
         if not record.skipped:
             corpus.tables.append(table.with_columns(kept))
@@ -85,8 +96,13 @@ def prepare_tables(
     held_out: Sequence[Path] = (),
     ignore: Sequence[str] = (),
     options: ReadOptions | None = None,
+    first: bool = False,
 ) -> Iterator[tuple[CorpusTable, list[int], TableRecord]]:
-    """Each whole table, even one that is to be skipped, and the columns that cleaning keeps."""
+    """Each whole table, even one that is to be skipped, and the columns that cleaning keeps.
+
+    With ``first``, tables are prepared as release 0.1.0 did it.
+    """
+    options = first_rules.options_then(options or ReadOptions()) if first else options
     files = [
         file
         for file in table_files(list(paths))
@@ -101,7 +117,7 @@ def prepare_tables(
     seen: dict[str, Fingerprint] = {}
     for file in track(files, "Preparing the corpus"):
         table = load(file, "a table", options)
-        x, preparation = _numbers(table, ignore)
+        x, preparation = _numbers(table, ignore, first)
         fingerprint, categorical = Fingerprint.of(x, preparation), preparation.categorical
         dropped = {column.name: column.note for column in preparation.columns if not column.used}
         record = TableRecord(
@@ -123,9 +139,11 @@ def prepare_tables(
         yield CorpusTable(record.name, x, categorical), kept, record
 
 
-def _numbers(table: Table, ignore: Sequence[str]) -> tuple[np.ndarray, Preparation]:
+def _numbers(
+    table: Table, ignore: Sequence[str], first: bool = False
+) -> tuple[np.ndarray, Preparation]:
     ignored = {found: "ignored" for name in ignore if (found := table.find(name))}
-    preparation = Preparation.fit(table, ignored)
+    preparation = (first_rules.preparation_then if first else Preparation.fit)(table, ignored)
     return preparation.encode(table).x, preparation
 
 

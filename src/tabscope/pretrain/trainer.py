@@ -72,7 +72,7 @@ def train(
         fixed = settings.model_dump(mode="json", exclude={"checkpoint_seconds", "device"})
         state = RunState(fixed, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():
-            state = load_checkpoint(out, state, network, optimisers)
+            state, corpus = load_checkpoint(out, state, corpus, network, optimisers)
 
         def save() -> None:
             if process.rank == 0:

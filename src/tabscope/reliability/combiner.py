@@ -102,7 +102,8 @@ def load_combiner(path: Path | None, weights_sha256: str, task: str) -> Combiner
         if task not in tasks:
             return None
         combiner = Combiner.from_record(tasks[task])
-        combiner.weigh(dict.fromkeys([*combiner.candidates, *combiner.cues, "faults"], np.zeros(1)))
+        trial = dict.fromkeys([*combiner.candidates, *combiner.cues, "faults"], np.zeros(1))
+        np.asarray_chkfinite(np.hstack(combiner.weigh(trial)))  # a null was read as NaN
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Run tabscope calibrate again.") from error
     return combiner
