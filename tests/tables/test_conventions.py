@@ -52,6 +52,12 @@ def test_a_querys_number_means_what_it_would_in_the_context(encoded, context, qu
     assert (values.tolist(), flags) == ([pytest.approx(value)], [])
 
 
+def test_zero_is_blank_where_the_context_has_ones_and_blanks(encoded):
+    values, flags = encoded("v,w|1,1|,2|1,3", "v,w|1,1|0,2")
+    np.testing.assert_array_equal(values, [1, np.nan])
+    assert not flags
+
+
 def test_another_currency_is_flagged(encoded):
     assert encoded("v,w|USD 2,1|USD 3,2", "v,w|EUR 4,1")[1] == ["other_unit"]
 

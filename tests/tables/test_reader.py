@@ -117,6 +117,7 @@ def test_numbers_in_even_steps_are_a_header(saved, header):
         ("@relation t\n@attribute a NUMERIC\n@data\n1\nx\n", "as ARFF"),
         ('{"a": 1}\n[2]', "an object to a row"),
         ('{"a": 1}\n{"a": ', "as JSON Lines"),
+        ('{"a": "\\ud800"}', "as JSON Lines"),
     ],
 )
 def test_what_is_broken_or_ambiguous_is_named(saved, content, message):

@@ -20,6 +20,7 @@ from tabscope.tables.table import Table
 
 CONSTANT, EMPTY = "constant", "empty in the context"
 
+_TICK = "one value, and gaps"
 _ENOUGH_TO_TELL = 20  # under this many cells, all-different values are no sign of an identifier
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^(?:index|row)$)|[a-z]I[Dd]$|^Unnamed: 0$")
 _MAYBE_ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:key|no|index)$")
@@ -65,7 +66,12 @@ class Column:
                 values = Cells(Spelling().keys(table, name)).fullest("number").values
             values = np.where(np.isfinite(values), values, np.nan)
             parts = clues.features(table, name, self.parts)
-        return np.column_stack([values, *parts]), np.isnan(values) & table.filled(name), remark
+        lost = np.isnan(values) & table.filled(name)
+        if self.note == _TICK and self.convention and self.convention.size > 0:
+            values = np.where(
+                values == 0, np.nan, values
+            )  # 1 and 0, where the context has 1 and blank
+        return np.column_stack([values, *parts]), lost, remark
 
 
 def _part(seconds: np.ndarray, part: str) -> np.ndarray:
@@ -164,7 +170,7 @@ def _single_valued(column: Column, filled: np.ndarray) -> Column:
     if filled.all() or filled.sum() < 2:
         note = CONSTANT if filled.all() else "filled in one row" if filled.any() else EMPTY
         return replace(column, used=False, note=note)
-    return replace(column, note="one value, and gaps")
+    return replace(column, note=_TICK)
 
 
 def decide_text(table: Table, name: str, outcome: np.ndarray | None = None) -> Column:

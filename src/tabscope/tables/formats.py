@@ -39,8 +39,8 @@ def _tidy(column: pd.Series) -> pd.Series:
     """Python objects as numbers if no digit is lost by that, and as text if they are bytes or lists."""
     kind = pd.api.types.infer_dtype(column)
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
-        values = column.map(float, na_action="ignore").to_numpy(float, na_value=np.nan)
-        if kind == "floating" or not (np.abs(values) >= LARGEST_EXACT).any():
+        if kind == "floating" or not any(abs(v) >= LARGEST_EXACT for v in column.dropna()):
+            values = column.map(float, na_action="ignore").to_numpy(float, na_value=np.nan)
             return pd.Series(
                 values.astype(int) if kind == "integer" and column.notna().all() else values
             )
@@ -96,6 +96,8 @@ def from_json(text: str, name: str, options: ReadOptions) -> Table:
         lines = (json.loads(line) for line in text.split("\n") if line.strip())
         rows = json.loads(text) if text.lstrip().startswith("[") else list(lines)
         names = {key for row in rows for key in dict.keys(row)}
+        if re.search(r"(?i)\\ud[89a-f]", text):  # half of a surrogate pair is no character
+            json.dumps(rows, ensure_ascii=False).encode()
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(
             f"Cannot read {name} as JSON Lines, an object to a row: {error}"

@@ -22,6 +22,7 @@ _MONEY = (
     "|aud|nzd|sek|nok|dkk|pln|czk|huf|ron|rub|uah|try|ils|aed|sar|egp|zar|ngn|kes|brl|mxn|ars|clp|cop"
     "|krw|hkd|twd|sgd|myr|thb|idr|php|vnd|pkr|bdt"
 )
+_START = rf"[( +-]*(?:{_MONEY}|pt?)?[{_SPACES}+-]*[.,]?\d"
 _AROUND = (
     r"^(?P<before>\D*?(?:[a-z]\. ?)?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,{_SPACES}]*\d)?(?:e[+-]?\d+)?)(?P<after>\D*[23]?)$"
@@ -115,7 +116,7 @@ def amounts(written: pd.Series, mark: str) -> tuple[np.ndarray, np.ndarray]:
         written = written.str.normalize("NFKC")
     values, units = _bare(written, mark), np.full(len(written), "", object)
     rest = written[np.isnan(values)]
-    if (rest := rest[rest.str.contains(r"\d", na=False)]).empty:
+    if (rest := rest[rest.str.match(_START, na=False)]).empty:
         return values, units
     parts = _parts(rest, _AROUND)
     codes, frames = pd.factorize(parts["before"] + "#" + parts["after"])
