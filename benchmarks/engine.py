@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from timing import process, timed
 
 from tabscope import synthetic, topology
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.models import Capture, Sample, condition, load_model
 
 K = 4
 
@@ -124,7 +124,7 @@ def real_states() -> Iterator[str]:
     """States to barcode, on real states"""
     task = synthetic.make("torus", level=3, n_context=1000, n_query=5000)
     predictor = condition(
-        load_model("builtin"), Context.of_numbers(task.x_context, task.y_context, 2), 0
+        load_model("builtin"), Sample.of_numbers(task.x_context, task.y_context, 2), 0
     )
     stacks = {
         "builtin": predictor.run(task.x_query, Capture()).states,

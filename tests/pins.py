@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tabscope.core.sample import Sample
 from tabscope.evaluation.rivals import SKLEARN_RIVALS
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.models import Capture, condition, load_model
 from tabscope.models.registry import LIBRARIES
 from tabscope.pretrain import Settings
 from tabscope.studies import backtest, revisions, scoring, streams
@@ -69,7 +70,7 @@ def _tables(folder):
 def _answers(model):
     """What a model predicts of a few rows, and the size of its states."""
     x = np.random.RandomState(0).standard_normal((44, 3))
-    context = Context.of_numbers(x[:40], 1 * (x[:40, 0] > 0), 2)
+    context = Sample.of_numbers(x[:40], 1 * (x[:40, 0] > 0), 2)
     trace = condition(load_model(model), context, 0).run(x[40:], Capture())
     spreads = trace.states.std(-1).mean(0)
     pairs = zip(trace.prediction.distribution[:, 1], spreads, strict=True)

@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from tabscope import InputError
-from tabscope.models import Context, Prediction
+from tabscope.core.sample import Sample
+from tabscope.models import Prediction
 from tabscope.reliability import performance, shape
 from tabscope.reliability.class_shares import estimated_shares, matched_shares
 from tabscope.reliability.drift import Profile
@@ -20,7 +21,7 @@ def linked(rows, seed):
 
 @pytest.fixture(scope="module")
 def profile():
-    return Profile(Context.of_numbers(x := linked(600, 0), x[:, 0], 0), 0)
+    return Profile(Sample.of_numbers(x := linked(600, 0), x[:, 0], 0), 0)
 
 
 def test_unchanged_queries_rarely_show_a_change(profile):

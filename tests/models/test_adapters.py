@@ -13,7 +13,8 @@ from tabpfn.finetuning import FinetunedTabPFNClassifier
 
 import tabscope
 from tabscope import InputError
-from tabscope.models import Capture, Context, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, load_model
 
 RNG = np.random.default_rng(0)
 X, QUERY = 5 + 3 * RNG.standard_normal((60, 4)), 5 + 3 * RNG.standard_normal((25, 4))
@@ -32,7 +33,7 @@ def no_network(monkeypatch):
 
 
 def fitted(model, classify=True):
-    context = Context.of_numbers(X, CLASSES, 3) if classify else Context.of_numbers(X, VALUES, 0)
+    context = Sample.of_numbers(X, CLASSES, 3) if classify else Sample.of_numbers(X, VALUES, 0)
     return load_model(model).condition(context, 0)
 
 

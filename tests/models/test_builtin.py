@@ -10,7 +10,8 @@ from sklearn.metrics import r2_score
 
 import tabscope
 from tabscope import InputError, synthetic
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, condition, load_model
 from tabscope.models.builtin import layers
 from tabscope.models.builtin.cells import CellEncoder
 
@@ -23,7 +24,7 @@ def model():
 
 
 def run(model, x, y, query, classes=2, capture=None):
-    return condition(model, Context.of_numbers(x, y, classes), 0).run(query, capture)
+    return condition(model, Sample.of_numbers(x, y, classes), 0).run(query, capture)
 
 
 def test_it_learns_digits_and_a_smooth_function(model):

@@ -6,7 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 import tabscope
 from tabscope.api import entries
-from tabscope.models import Context, Prediction, Trace, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Prediction, Trace, condition, load_model
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity
 from tabscope.reliability import challengers, reference
@@ -54,7 +55,7 @@ def test_a_rare_class_survives_the_cut_of_a_long_context(rng):
 @pytest.mark.parametrize("counts", [[20_000, 9], [9000, 7000, 50, 1], [5000] * 3 + [8, 40] * 11])
 def test_rare_classes_are_kept_and_their_shares_restored(rng, counts):
     y = rng.permutation(np.repeat(np.arange(len(counts)), counts))
-    context = Context.of_numbers(np.zeros((len(y), 1)), y, len(counts))
+    context = Sample.of_numbers(np.zeros((len(y), 1)), y, len(counts))
     rows = Cut.of(context, 600, 0).rows
     assert len(np.unique(rows)) == 600
     assert (np.bincount(y[rows]) >= np.minimum(counts, 12)).all()
@@ -66,7 +67,7 @@ def test_rare_classes_are_kept_and_their_shares_restored(rng, counts):
 
 def test_with_no_rare_class_the_cut_is_a_plain_sample(rng):
     y = rng.choice(3, 5000, p=[0.6, 0.3, 0.1])
-    context = Context.of_numbers(np.zeros((len(y), 1)), y, 3)
+    context = Sample.of_numbers(np.zeros((len(y), 1)), y, 3)
     plain = np.random.default_rng(4).permutation(5000)[:600]
     shares = condition(Counter(), context, 4).run(context.x[:1]).prediction.distribution[0]
     np.testing.assert_array_equal(shares, np.bincount(y[plain]) / 600)
@@ -89,13 +90,13 @@ def test_a_rare_class_counts_in_the_test_of_skill_and_among_the_challengers(rng,
     monkeypatch.setattr(challengers, "_MOST_ROWS", 400)
     x, y = rng.normal(size=(20_000, 2)), np.arange(20_000) < 25
     x[y] += 2.5
-    context = Context.of_numbers(x, y.astype(int), 2)
+    context = Sample.of_numbers(x, y.astype(int), 2)
     learned = reference.Reference(short("builtin", 400), context)
     assert learned.y.sum() <= 1
     assert learned.skill_p_value < 0.05
     assert max(rival["error"] for rival in challengers.challengers(learned)) < 0.005
 
-    noise = Context.of_numbers(rng.normal(size=x.shape), context.y, 2)
+    noise = Sample.of_numbers(rng.normal(size=x.shape), context.y, 2)
     assert reference.Reference(short("builtin", 400), noise).skill_p_value > 0.05
 
 
@@ -107,7 +108,7 @@ def test_one_value_and_gaps_is_a_mark_of_being_filled(tmp_path, rng, name, categ
     found = []
     for column in (np.where(filled, 7.0, np.nan), filled * 1.0):
         x, kinds = np.column_stack([column, other]), np.array([categorical, False])
-        context = Context(x[:60], filled[:60], 2, kinds, np.arange(2))
+        context = Sample(x[:60], filled[:60], 2, kinds, np.arange(2))
         found.append(condition(model, context, 0).run(x[60:]).prediction.distribution)
     np.testing.assert_array_equal(*found)
 
@@ -115,5 +116,5 @@ def test_one_value_and_gaps_is_a_mark_of_being_filled(tmp_path, rng, name, categ
 def test_builtin_learns_from_the_gaps_of_an_ordinary_column(rng):
     x, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)
     x[y == 1, 0] = np.nan
-    predictor = condition(load_model("builtin"), Context.of_numbers(x[:200], y[:200], 2), 0)
+    predictor = condition(load_model("builtin"), Sample.of_numbers(x[:200], y[:200], 2), 0)
     assert predictor.run(x[200:]).prediction.errors(y[200:]).mean() < 0.05

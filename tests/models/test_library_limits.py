@@ -17,7 +17,8 @@ from tabpfn.settings import settings
 
 import tabscope
 from tabscope import InputError
-from tabscope.models import Context, condition, load_model, protocol
+from tabscope.core.sample import Sample
+from tabscope.models import condition, load_model, protocol
 from tabscope.reliability import combiner, reference
 
 X = np.random.default_rng(0).standard_normal((120, 900))
@@ -36,7 +37,7 @@ def path_of(folder, architecture, **limits):
 
 def given(model, x=X[:, :3], y=CLASSES):
     classes = y.max() + 1 if y.dtype == int else 0
-    return condition(load_model(model), Context.of_numbers(x, y, classes), 0)
+    return condition(load_model(model), Sample.of_numbers(x, y, classes), 0)
 
 
 def notes(*arguments):

@@ -8,7 +8,8 @@ from sklearn.datasets import load_breast_cancer
 from tabpfn.errors import TabPFNHuggingFaceGatedRepoError
 
 from tabscope import InputError
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, condition, load_model
 
 UNREACHABLE = (
     errors.LocalEntryNotFoundError
@@ -23,7 +24,7 @@ UNREACHABLE = (
 def test_published_weights_learn_and_are_captured_unchanged(name):
     x, y = load_breast_cancer(return_X_y=True)
     try:
-        predictor = condition(load_model(name), Context.of_numbers(x[::3, :10], y[::3], 2), 0)
+        predictor = condition(load_model(name), Sample.of_numbers(x[::3, :10], y[::3], 2), 0)
     except InputError as error:
         causes = error.__cause__, error.__cause__ and error.__cause__.__cause__  # TabPFN wraps it
         if any(isinstance(cause, UNREACHABLE) for cause in causes):

@@ -19,7 +19,8 @@ from tabicl import TabICLClassifier
 from tabpfn import TabPFNClassifier
 
 import tabscope
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, condition, load_model
 from tabscope.models.exclusive import seeded
 from tabscope.pretrain.finetuning import fine_tuned
 
@@ -75,7 +76,7 @@ def test_threads_that_share_a_model_get_the_serial_result(tmp_path, name):
 
     def states(model, seed):
         x = np.random.default_rng(seed).standard_normal(X.shape)
-        context = Context.of_numbers(x[:40], CLASSES[:40], 2)
+        context = Sample.of_numbers(x[:40], CLASSES[:40], 2)
         if seed == 3:
             model = fine_tuned(model, context.keep(np.arange(4)), seed, steps=1)[0]
         return condition(model, context, seed).run(x[40:], Capture()).states

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from tabscope import InputError
-from tabscope.models import Capture, Context, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, condition, load_model
 from tabscope.models.builtin.weights import Shape, save_weights
 from tabscope.pretrain import read_settings
 
@@ -37,7 +38,7 @@ def test_a_variant_is_stored_whole_and_its_queries_never_see_each_other(tmp_path
     save_weights(tmp_path, network(**variant), Shape.of_size("row", 2, **variant), {})
     x = np.random.default_rng(0).standard_normal((90, columns))
     x[::7, 1], x[:, 2], x[:60, 3] = np.nan, 5, np.nan
-    predictor = condition(load_model(tmp_path), Context.of_numbers(x[:60], np.arange(60) % 3, 3), 0)
+    predictor = condition(load_model(tmp_path), Sample.of_numbers(x[:60], np.arange(60) % 3, 3), 0)
     trace = predictor.run(x[60:], Capture(attention="rows"))
     assert (trace.states.shape, trace.attention.shape) == ((4, 30, 64), (4, 30, 60))
     assert trace.prediction.distribution.std(0).min() > 1e-3

@@ -14,7 +14,8 @@ from checkpoints import checkpoint
 import tabscope
 from tabscope import synthetic
 from tabscope.core.locks import locked
-from tabscope.models import Context, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import condition, load_model
 from tabscope.pretrain import Settings, prepare_corpus, trainer
 from tabscope.pretrain.finetuning import fine_tuned
 from tabscope.pretrain.objective import task_losses
@@ -216,7 +217,7 @@ def test_the_losses_worked_by_hand():
 def test_fine_tuning_moves_a_twin_and_leaves_the_model(tmp_path, name):
     model = load_model(name if name.startswith("builtin") else checkpoint(tmp_path, name))
     task = synthetic.make("circle", 2, n_context=80, n_query=20)
-    context = Context.of_numbers(task.x_context, task.y_context, 2)
+    context = Sample.of_numbers(task.x_context, task.y_context, 2)
 
     def predicted(by):
         return condition(by, context, 0).run(task.x_query).prediction.distribution

@@ -9,10 +9,11 @@ import pytest
 from scipy import stats
 from sklearn.utils import Bunch
 
+from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets, fitting, published, statistics
 from tabscope.evaluation.scores import scores
 from tabscope.evaluation.shifts import SHIFTS, Pool
-from tabscope.models import Context, Prediction
+from tabscope.models import Prediction
 
 
 def test_elo_and_win_rates():
@@ -73,7 +74,7 @@ def test_published_estimates_are_right_where_their_assumptions_hold():
 def test_a_shift_changes_the_columns_it_names_and_leaves_the_pool(kind):
     x = np.random.default_rng(0).standard_normal((700, 5))
     y = 1 * (x[:, 3] > 0)
-    pool = Pool(Context.of_numbers(x[:200], y[:200], 2), x[200:].copy(), y[200:], 100, 0)
+    pool = Pool(Sample.of_numbers(x[:200], y[:200], 2), x[200:].copy(), y[200:], 100, 0)
     query = SHIFTS[kind](pool, np.random.default_rng(1))
     assert (pool.x == x[200:]).all()
     intact = [column for column in range(5) if np.isin(query.x[:, column], x[:, column]).all()]

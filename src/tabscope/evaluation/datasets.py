@@ -13,8 +13,8 @@ from sklearn import datasets
 from tabscope.core.errors import InputError, listed, quoted
 from tabscope.core.progress import track
 from tabscope.core.results import TASKS
+from tabscope.core.sample import Sample
 from tabscope.core.storage import make_folder, write_files
-from tabscope.models import Context
 from tabscope.models.inputs import Prepared
 from tabscope.tables import Table, Target, load
 
@@ -25,7 +25,7 @@ BUNDLED = {
 }
 SUITES = {"cc18": 99, "ctr23": 353, "tabarena": 457}  # OpenML's numbers for them
 
-Split = tuple[Context, np.ndarray, np.ndarray]  # a context, and its query's features and labels
+Split = tuple[Sample, np.ndarray, np.ndarray]  # a context, and its query's features and labels
 
 
 def labelled_table(source: str, target: str | None = None) -> tuple[Table, Target]:

@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tabscope.core.extras import require
-from tabscope.models import Context, Prediction
+from tabscope.core.sample import Sample
+from tabscope.models import Prediction
 
 RIVALS = ("forest", "lightgbm", "catboost", "linear", "knn")
 SKLEARN_RIVALS = ("forest", "linear", "knn")  # always installed
@@ -39,7 +40,7 @@ def _estimator(name: str, classify: bool, rows: int, seed: int) -> Any:
     return make_pipeline(StandardScaler(), linear if name == "linear" else nearest)
 
 
-def rival_prediction(name: str, context: Context, x: np.ndarray, seed: int) -> Prediction:
+def rival_prediction(name: str, context: Sample, x: np.ndarray, seed: int) -> Prediction:
     """Fit a rival on the context and predict rows. Its regressions are points, with no spread."""
     imputer = SimpleImputer(keep_empty_features=True).fit(context.x)
     estimator = _estimator(name, bool(context.classes), len(context.y), seed)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.stats import rankdata
 from sklearn import ensemble
 
-from tabscope.models import Context
+from tabscope.core.sample import Sample
 from tabscope.models.scaling import Scaling
 
 _UNITS = (0.001, 0.01, 0.1, 1 / 2.54, 2.2, 3.28, 10, 100, 1000)
@@ -29,9 +29,7 @@ class Pool:
     Which columns matter is judged by extra-trees, not by the model under test.
     """
 
-    def __init__(
-        self, context: Context, x: np.ndarray, y: np.ndarray, size: int, seed: int
-    ) -> None:
+    def __init__(self, context: Sample, x: np.ndarray, y: np.ndarray, size: int, seed: int) -> None:
         self.context, self.x, self.y, self.size = context, x, y, min(size, len(y))
         kind = ensemble.ExtraTreesClassifier if context.classes else ensemble.ExtraTreesRegressor
         numbers = np.nan_to_num(Scaling.fit(context.x).apply(context.x))

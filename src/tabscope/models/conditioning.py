@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabscope.core.errors import InputError, check_seed, counted
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.cutting import Cut
-from tabscope.models.prediction import Prediction
-from tabscope.models.protocol import Capture, Context, Identity, Model, Predictor, Trace
+from tabscope.models.protocol import Capture, Identity, Model, Predictor, Trace
 
 
-def condition(model: Model, context: Context, seed: int) -> Predictor:
+def condition(model: Model, context: Sample, seed: int) -> Predictor:
     """A predictor for this context. What had to be done to fit it is in its notes."""
     check_seed(seed)
     notes, rows = [], len(context.y)
@@ -62,7 +63,7 @@ class _Cells:
     marks: np.ndarray  # which features hold one value and gaps: imputing would make them constant
 
     @classmethod
-    def of(cls, context: Context) -> "_Cells":
+    def of(cls, context: Sample) -> "_Cells":
         x = context.x
         known = {int(f): np.unique(x[:, f]) for f in np.flatnonzero(context.categorical)}
         return cls(known, (np.fmin.reduce(x) == np.fmax.reduce(x)) & np.isnan(x).any(0))

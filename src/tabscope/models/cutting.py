@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabscope.models.protocol import Context
+from tabscope.core.sample import Sample
 
 _RARE = 20  # a class is rare below one row in this many
 
@@ -28,13 +28,13 @@ class Cut:
     weights: np.ndarray | None = None  # per class, its share of the context over that of ``rows``
 
     @classmethod
-    def of(cls, context: Context, size: int, seed: int) -> "Cut":
+    def of(cls, context: Sample, size: int, seed: int) -> "Cut":
         """Up to ``size`` rows, in their order. With no rare class, they are a plain sample."""
         if not context.classes or len(context.y) <= size:
-            return cls(context.sample(size, seed))
+            return cls(context.pick(size, seed))
         order = np.random.default_rng(seed).permutation(len(context.y))
         rare = order[rare_rows(context.y[order], size)]
-        rows = context.sample(size, seed, including=rare)
+        rows = context.pick(size, seed, including=rare)
         if not rare.size:
             return cls(rows)
         whole, kept = (

@@ -11,9 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tabscope.core.errors import InputError
+from tabscope.core.prediction import Prediction
 from tabscope.models.conditioning import condition
 from tabscope.models.inputs import as_context
-from tabscope.models.prediction import Prediction
 from tabscope.models.registry import load_model
 from tabscope.tables import Preparation, ReadOptions, Table, load
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from tabscope.core.errors import InputError, counted
 from tabscope.core.results import Flag
-from tabscope.models.protocol import Context
+from tabscope.core.sample import Sample
 from tabscope.tables import Preparation, Table, Target
 from tabscope.tables.first_rules import preparation_then
 
 MIN_CONTEXT_ROWS = 10
 
 
-def as_context(preparation: Preparation, x: np.ndarray, y: np.ndarray, classes: int) -> Context:
+def as_context(preparation: Preparation, x: np.ndarray, y: np.ndarray, classes: int) -> Sample:
     """Join encoded rows to their labels."""
     positions = np.flatnonzero([column.used for column in preparation.columns])[preparation.owners]
-    return Context(x, y.astype(int) if classes else y, classes, preparation.categorical, positions)
+    return Sample(x, y.astype(int) if classes else y, classes, preparation.categorical, positions)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Prepared:
     table: Table  # the labelled rows, less the target
     target: Target
     preparation: Preparation
-    context: Context
+    context: Sample
     flags: list[Flag]
 
     @classmethod

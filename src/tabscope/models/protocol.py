@@ -1,13 +1,13 @@
 """What tabscope asks of a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.core.results import TaskName
-from tabscope.models.prediction import Prediction
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -18,48 +18,6 @@ MAX_WORKING_BYTES = 8 * 2**30
 
 class MissingStatesError(InputError):
     """The model's architecture does not have the states that were asked for."""
-
-
-@dataclass(frozen=True)
-class Context:
-    """Labelled rows, unscaled and in the table's column order."""
-
-    x: np.ndarray  # (rows, features) float64, NaN for gaps
-    y: np.ndarray  # class numbers, or values
-    classes: int  # 0 for regression
-    categorical: np.ndarray  # which features are codes of categories
-    positions: np.ndarray  # where each feature's column stood in the table, less its target
-
-    @classmethod
-    def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Context":
-        """A context with no categories."""
-        return cls(x, y, classes, np.zeros(x.shape[1], bool), np.arange(x.shape[1]))
-
-    @property
-    def task(self) -> TaskName:
-        """``classification`` or ``regression``."""
-        return "classification" if self.classes else "regression"
-
-    def take(self, rows: np.ndarray) -> "Context":
-        """The context of these rows."""
-        return replace(self, x=self.x[rows], y=self.y[rows])
-
-    def keep(self, features: np.ndarray) -> "Context":
-        """The context of these features."""
-        return replace(
-            self,
-            x=self.x[:, features],
-            categorical=self.categorical[features],
-            positions=self.positions[features],
-        )
-
-    def sample(self, size: int, seed: int, including: np.ndarray | tuple[()] = ()) -> np.ndarray:
-        """Up to ``size`` random rows, in their order, with ``including`` and one of every class."""
-        order = np.random.default_rng(seed).permutation(len(self.y))
-        optional = ~np.isin(order, including)
-        if self.classes:
-            optional[np.unique(self.y[order], return_index=True)[1]] = False
-        return np.sort(order[np.argsort(optional, kind="stable")[:size]])
 
 
 @dataclass(frozen=True)
@@ -118,10 +76,10 @@ class Model(Protocol):
     def max_classes(self) -> int | None:
         """How many classes one pass can tell apart. Finding out may load the weights."""
 
-    def condition(self, context: Context, seed: int) -> Predictor:
+    def condition(self, context: Sample, seed: int) -> Predictor:
         """Read a context that is within the limits above and holds every one of its classes."""
 
-    def independent(self, context: Context) -> tuple["Model", "nn.Module"]:
+    def independent(self, context: Sample) -> tuple["Model", "nn.Module"]:
         """For fine-tuning a classifier: a twin with weights of its own, and their network."""
 
     def logits(self, network: "nn.Module", x: "Tensor", y: "Tensor") -> "Tensor":

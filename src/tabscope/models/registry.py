@@ -7,9 +7,9 @@ from typing import Any
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.extras import require
+from tabscope.models.builtin import SHIPPED
 from tabscope.models.protocol import Model
 
-SHIPPED = ("builtin", "builtin-cell")
 LIBRARIES = ("tabpfn", "tabicl", "tabdpt")
 
 
@@ -38,9 +38,20 @@ def load_model(model: Any) -> Model:
             f"There is no model {str(model)!r}. Give one of {quoted(SHIPPED + LIBRARIES)}, "
             "LIBRARY:PATH, or a folder written by tabscope pretrain."
         )
-    from tabscope.models.builtin.model import from_folder
+    return _from_folder(folder, str(model) if model in SHIPPED else folder.resolve().name)
 
-    return from_folder(folder, str(model) if model in SHIPPED else folder.resolve().name)
+
+def _from_folder(folder: Path, name: str) -> Model:
+    from tabscope.models.builtin.model import RowModel
+    from tabscope.models.builtin.network import RowNetwork
+    from tabscope.models.builtin.weights import load_weights
+
+    weights = load_weights(folder)
+    if isinstance(weights.network, RowNetwork):
+        return RowModel(name, weights)
+    from tabscope.models.adapters.tabpfn import CellModel
+
+    return CellModel(name, weights)
 
 
 def _adapter(library: str, **source: Any) -> Model:

@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
+from tabscope.core.sample import Sample
 from tabscope.models.builtin.cells import MAX_COLUMNS, CellEncoder
 from tabscope.models.cutting import Cut
-from tabscope.models.protocol import Context
 from tabscope.models.scaling import Scaling
 
 _MOST_ROWS = 4096
 
 
-def most_relevant(context: Context, count: int, seed: int) -> np.ndarray:
+def most_relevant(context: Sample, count: int, seed: int) -> np.ndarray:
     """The features that each explain most of the target, as builtin ranks them, in their order."""
     context = context.take(Cut.of(context, _MOST_ROWS, seed).rows)
     if context.classes:

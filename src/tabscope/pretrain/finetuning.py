@@ -5,15 +5,15 @@ import torch
 from torch.nn import functional
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
-from tabscope.models import Context, Model
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.models import Model
 from tabscope.models.exclusive import seeded
 
 STEPS, ROWS, LEARNING_RATE = 8, 64, 1e-4
 
 
-def fine_tuned(
-    model: Model, context: Context, seed: int, steps: int = STEPS
-) -> tuple[Model, float]:
+def fine_tuned(model: Model, context: Sample, seed: int, steps: int = STEPS) -> tuple[Model, float]:
     """A tuned twin of the model, and how far its weights moved, as a share of their length.
 
     Each step draws ``ROWS`` context rows, and predicts a quarter of them from the rest.
@@ -23,9 +23,9 @@ def fine_tuned(
     before, device = parameters_to_vector(parameters).detach().clone(), parameters[0].device
     optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0.0)
     x = np.nan_to_num((context.x - np.nanmean(context.x, 0)) / (np.nanstd(context.x, 0) + 1e-12))
-    rng = np.random.default_rng([seed, 11])
+    rng = stream(seed, "fine-tuning")
     for step in range(steps):
-        rows = rng.permutation(context.sample(ROWS, int(rng.integers(2**32))))
+        rows = rng.permutation(context.pick(ROWS, int(rng.integers(2**32))))
         cut = len(rows) * 3 // 4
         if len(np.unique(context.y[rows[:cut]])) < context.classes:
             continue

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tabscope.models import Context
+from tabscope.core.sample import Sample
 
 HEAVY_DUPLICATION = 0.3
 
@@ -30,7 +30,7 @@ def overlapping_rows(context: np.ndarray, query: np.ndarray) -> np.ndarray:
     return found if surprising else found[:0]
 
 
-def leaking_features(context: Context, seed: int) -> np.ndarray:
+def leaking_features(context: Sample, seed: int) -> np.ndarray:
     """Features that give the target away: in their order, each label matches a neighbour's."""
     rows = np.random.default_rng([seed, 8]).permutation(len(context.y))[:5000]
     x, y = context.x[rows], context.y[rows]

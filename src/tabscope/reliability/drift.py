@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from tabscope.models import Context
+from tabscope.core.sample import Sample
 from tabscope.reliability.marginals import Marginal, at_ranks, compare_column, mid_ranks, present
 from tabscope.reliability.probes import Findings, Probes
 
@@ -16,7 +16,7 @@ _FALSE_FINDINGS = 0.01  # the chance that an unchanged query has a shifted featu
 class Profile:
     """The context's side of every comparison."""
 
-    def __init__(self, context: Context, seed: int) -> None:
+    def __init__(self, context: Sample, seed: int) -> None:
         self.rows, self.categorical = len(context.y), context.categorical
         self.ordered = [present(column) for column in context.x.T]
         self.probes = Probes(context, seed)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from tabscope.models import Context
+from tabscope.core.sample import Sample
 from tabscope.reliability.marginals import mid_ranks, present
 
 _MOST_TERMS, _MOST_LEVELS, _MOST_ROWS = 200, 6, 4000
@@ -39,7 +39,7 @@ def _without(precision: np.ndarray, terms: np.ndarray) -> np.ndarray:
 class Probes:
     """Fitted on two halves of the context, each scored on the other."""
 
-    def __init__(self, context: Context, seed: int) -> None:
+    def __init__(self, context: Sample, seed: int) -> None:
         rows = np.random.default_rng([seed, 3]).permutation(len(context.y))[:_MOST_ROWS]
         x, y = context.x[rows], context.y[rows]
         self._ordered = [present(column) for column in x.T]

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from tabscope.core.progress import announce, track
-from tabscope.models import Capture, Context, Model, Prediction, Predictor, condition
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, Model, Prediction, Predictor, condition
 from tabscope.models.cutting import rare_rows
 from tabscope.reliability.drift import Profile
 from tabscope.reliability.folds import Structure, make_folds
@@ -33,7 +34,7 @@ class Reference:
     def __init__(
         self,
         model: Model,
-        context: Context,
+        context: Sample,
         seed: int = 0,
         capture: Capture | None = None,
         structure: Structure | None = None,

@@ -17,9 +17,10 @@ from tabscope.core.errors import InputError
 from tabscope.core.extras import require
 from tabscope.core.progress import announce, listening
 from tabscope.core.results import Record
+from tabscope.core.sample import Sample
 from tabscope.core.schemas import Scalar, Schema
 from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
-from tabscope.models import Context, Model, condition, load_model
+from tabscope.models import Model, condition, load_model
 from tabscope.studies import revisions
 
 FORMAT = 1
@@ -64,9 +65,9 @@ def weights_hash(spec: str) -> str:
     x, y = np.random.default_rng(0).standard_normal((12, 2)), np.arange(12) % 2
     model = cached_model(spec)
     try:
-        return condition(model, Context.of_numbers(x, y, 2), 0).identity().sha256
+        return condition(model, Sample.of_numbers(x, y, 2), 0).identity().sha256
     except InputError:  # a checkpoint that only regresses
-        return condition(model, Context.of_numbers(x, x[:, 0], 0), 0).identity().sha256
+        return condition(model, Sample.of_numbers(x, x[:, 0], 0), 0).identity().sha256
 
 
 def file_hash(source: str | Path) -> str:

@@ -17,11 +17,11 @@ from sklearn.base import ClassifierMixin
 from torch import Tensor, nn
 
 from tabscope.core.errors import InputError, counted
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.exclusive import LOCK, seeded
-from tabscope.models.prediction import Prediction
 from tabscope.models.protocol import (
     Capture,
-    Context,
     Identity,
     Trace,
     check_capture,
@@ -138,7 +138,7 @@ class LibraryModel(ABC):
         """None for a library that has its own way with many classes."""
         return None
 
-    def condition(self, context: Context, seed: int) -> "LibraryPredictor":
+    def condition(self, context: Sample, seed: int) -> "LibraryPredictor":
         """Fit a copy of the estimator."""
         template, kept = self.template(bool(context.classes)), None
         features = context.x.shape[1]
@@ -160,7 +160,7 @@ class LibraryModel(ABC):
                 self._templates[classify] = self.by_name(classify)
             return self._templates[classify]
 
-    def independent(self, context: Context) -> tuple[Self, nn.Module]:
+    def independent(self, context: Sample) -> tuple[Self, nn.Module]:
         """A twin with weights of its own, and the network that holds them."""
         twin = copy.copy(self)
         with self.calling():
@@ -210,7 +210,7 @@ class LibraryModel(ABC):
             frame[column] = pd.Series(names, dtype=object)
         return frame
 
-    def identity(self, estimator: Any, context: Context) -> Identity:
+    def identity(self, estimator: Any, context: Sample) -> Identity:
         """The weights in use, and what the library does with this context."""
         notes = [*self._tuning_notes, *self.notes(estimator, context)]
         if (members := self.members(estimator)) > 1:
@@ -238,7 +238,7 @@ class LibraryModel(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def notes(self, estimator: Any, context: Context) -> list[str]:
+    def notes(self, estimator: Any, context: Sample) -> list[str]:
         """What the library silently does to this context, and which of its limits are passed."""
 
     @abstractmethod
@@ -262,7 +262,7 @@ class LibraryModel(ABC):
         """A copy of the user's estimator, with its settings and the weights that it holds."""
 
     @abstractmethod
-    def fitted(self, template: Any, context: Context, seed: int) -> Any:
+    def fitted(self, template: Any, context: Sample, seed: int) -> Any:
         """A copy of ``template`` fitted on the context."""
 
     @abstractmethod
@@ -296,7 +296,7 @@ class LibraryPredictor:
 
     model: LibraryModel
     estimator: Any
-    context: Context  # as the library was given it
+    context: Sample  # as the library was given it
     seed: int
     features: int  # how many there were before ``kept`` were chosen
     kept: np.ndarray | None

@@ -9,10 +9,10 @@ from tabdpt import TabDPTClassifier, TabDPTRegressor
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tabscope.core.prediction import LEVELS, Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.adapters.base import LibraryModel, Recorder, imputation_notes, watching
 from tabscope.models.exclusive import seeded
-from tabscope.models.prediction import LEVELS, Prediction
-from tabscope.models.protocol import Context
 
 _REGRESSOR_MEMBERS = 8  # what TabDPTRegressor.predict averages unless told otherwise
 _LIVE_COPIES = 20  # of the row tokens
@@ -39,7 +39,7 @@ class Adapter(LibraryModel):
     def table(self, x: np.ndarray, categorical: np.ndarray) -> Any:
         return x.copy()
 
-    def fitted(self, template: Any, context: Context, seed: int) -> Any:
+    def fitted(self, template: Any, context: Sample, seed: int) -> Any:
         estimator = copy.deepcopy(template, {id(template.model): template.model})
         with seeded(seed, template.device):  # it reduces wide tables by an unseeded PCA
             estimator.fit(context.x.copy(), context.y)
@@ -67,7 +67,7 @@ class Adapter(LibraryModel):
         blocks = estimator.model.transformer_encoder
         return watching(blocks, lambda inputs, update: (inputs[0] + update)[:, 0], recorder)
 
-    def notes(self, estimator: Any, context: Context) -> list[str]:
+    def notes(self, estimator: Any, context: Sample) -> list[str]:
         notes = [] if estimator.missing_indicators else imputation_notes(self.name, context.x)
         if (features := estimator.n_features) > (most := estimator.max_features):
             how = (

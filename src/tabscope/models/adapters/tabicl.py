@@ -11,9 +11,9 @@ import torch
 from tabicl import TabICLClassifier, TabICLRegressor
 from torch import Tensor, nn
 
+from tabscope.core.prediction import LEVELS, Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.adapters.base import LibraryModel, Recorder, imputation_notes, watching
-from tabscope.models.prediction import LEVELS, Prediction
-from tabscope.models.protocol import Context
 
 _TRAINED_ROWS, _TRAINED_FEATURES = 48_000, 100  # of TabICL v2, by the library's README
 _LIVE_COPIES = 12  # of the cell tokens
@@ -51,7 +51,7 @@ class Adapter(LibraryModel):
             twin.allow_auto_download = False
         return twin
 
-    def fitted(self, template: Any, context: Context, seed: int) -> Any:
+    def fitted(self, template: Any, context: Sample, seed: int) -> Any:
         template._load_model()
         estimator = _like(template, template.model_)
         return estimator.fit(self.table(context.x, context.categorical), context.y)
@@ -66,7 +66,7 @@ class Adapter(LibraryModel):
         blocks = estimator.model_.icl_predictor.tf_icl.blocks
         return watching(blocks, lambda _, output: output[0], recorder)
 
-    def notes(self, estimator: Any, context: Context) -> list[str]:
+    def notes(self, estimator: Any, context: Sample) -> list[str]:
         notes = imputation_notes(self.name, context.x[:, ~context.categorical])
         rows, features = context.x.shape
         if rows > _TRAINED_ROWS or features > _TRAINED_FEATURES:

@@ -19,12 +19,13 @@ from tabpfn.model_loading import resolve_model_path
 from torch import Tensor, nn
 
 from tabscope.core.errors import InputError
+from tabscope.core.prediction import LEVELS, Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.adapters.base import LibraryModel, Recorder, watching
 from tabscope.models.adapters.cell_hooks import watching_attention, watching_sub_blocks
 from tabscope.models.builtin.cell_network import CellNetwork
 from tabscope.models.builtin.weights import Weights
-from tabscope.models.prediction import LEVELS, Prediction
-from tabscope.models.protocol import Context, Identity
+from tabscope.models.protocol import Identity
 
 # The classifier is the v2 checkpoint with one feature per token. v2 has no such regressor.
 # TabPFN looks for a bare file name in its own cache, and downloads it there if need be.
@@ -85,7 +86,7 @@ class Adapter(LibraryModel):
             changes["fit_mode"] = "fit_preprocessors"
         return copy.deepcopy(_like(estimator, **changes))
 
-    def fitted(self, template: Any, context: Context, seed: int) -> Any:
+    def fitted(self, template: Any, context: Sample, seed: int) -> Any:
         # A generator would be advanced by each fit, and make the next depend on it.
         estimator = _like(template, random_state=copy.deepcopy(template.random_state))
         if (declared := template.categorical_features_indices) is not None:
@@ -126,7 +127,7 @@ class Adapter(LibraryModel):
             return " ".join(str(error).split())  # the remedy is in its later lines
         return super().reason(error)
 
-    def notes(self, estimator: Any, context: Context) -> list[str]:
+    def notes(self, estimator: Any, context: Sample) -> list[str]:
         limits, (rows, features) = estimator.inference_config_, context.x.shape
         notes = []
         if not self.own:
@@ -220,11 +221,11 @@ class CellModel(Adapter):
         # It was trained on the CPU's column embeddings, and with no temperature.
         return _plain(TabPFNClassifier, specs, softmax_temperature=1.0, device="cpu")
 
-    def independent(self, context: Context) -> tuple[Self, nn.Module]:
+    def independent(self, context: Sample) -> tuple[Self, nn.Module]:
         twin, network = super().independent(context)
         twin.weights = replace(self.weights, sha256="fine-tuned")
         return twin, network
 
-    def identity(self, estimator: Any, context: Context) -> Identity:
+    def identity(self, estimator: Any, context: Sample) -> Identity:
         notes, temperature = self.weights.notes(self.name), self.temperature(estimator)
         return Identity(self.weights.sha256, self.weights.licence, notes, temperature)

@@ -1,1 +1,3 @@
 """tabscope's own networks and their stored weights."""
+
+SHIPPED = ("builtin", "builtin-cell")

@@ -2,20 +2,18 @@
 
 import copy
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample
 from tabscope.models.builtin.cells import MAX_COLUMNS
 from tabscope.models.builtin.network import MAX_CLASSES, Reading, RowNetwork
-from tabscope.models.builtin.weights import Weights, load_weights
-from tabscope.models.prediction import Prediction
+from tabscope.models.builtin.weights import Weights
 from tabscope.models.protocol import (
     Capture,
-    Context,
     Identity,
-    Model,
     Trace,
     check_capture,
     check_memory,
@@ -28,16 +26,6 @@ _CELLS_AT_ONCE = 100_000
 _TILE = 32  # rows are padded to a multiple, as a lone row would be rounded differently
 
 
-def from_folder(folder: Path, name: str) -> Model:
-    """The model in a folder written by ``tabscope pretrain``."""
-    weights = load_weights(folder)
-    if isinstance(weights.network, RowNetwork):
-        return RowModel(name, weights)
-    from tabscope.models.adapters.tabpfn import CellModel
-
-    return CellModel(name, weights)
-
-
 @dataclass
 class RowModel:
     """Runs in float32 on the CPU, in one pass, with nothing random."""
@@ -48,11 +36,11 @@ class RowModel:
     max_classes: int | None = MAX_CLASSES
     max_context: int | None = MAX_CONTEXT
 
-    def condition(self, context: Context, seed: int) -> "RowPredictor":
+    def condition(self, context: Sample, seed: int) -> "RowPredictor":
         """Read the context once."""
         return RowPredictor(self, context)
 
-    def independent(self, context: Context) -> tuple["RowModel", torch.nn.Module]:
+    def independent(self, context: Sample) -> tuple["RowModel", torch.nn.Module]:
         """A twin with weights of its own, and the network that holds them."""
         network = copy.deepcopy(self.weights.network)
         return replace(
@@ -68,7 +56,7 @@ class RowModel:
 class RowPredictor:
     """Holds a context's keys and values."""
 
-    def __init__(self, model: RowModel, context: Context) -> None:
+    def __init__(self, model: RowModel, context: Sample) -> None:
         assert isinstance(model.weights.network, RowNetwork)
         self._model, self._network, self._context = model, model.weights.network, context
         rows, features = context.x.shape

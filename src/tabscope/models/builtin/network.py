@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tabscope.core.prediction import QUANTILES
 from tabscope.models.builtin.cells import CHANNELS, MAX_COLUMNS, CellEncoder, PlainEncoder
 from tabscope.models.builtin.layers import (
     Block,
@@ -18,7 +19,6 @@ from tabscope.models.builtin.layers import (
     RowMemory,
     normalise,
 )
-from tabscope.models.prediction import QUANTILES
 
 MAX_CLASSES = 10
 

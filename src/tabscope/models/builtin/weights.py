@@ -11,9 +11,9 @@ from torch import nn
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.schemas import Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
+from tabscope.models.builtin import SHIPPED
 from tabscope.models.builtin.network import RowNetwork
 from tabscope.models.exclusive import seeded
-from tabscope.models.registry import SHIPPED
 
 FORMAT = 1
 TENSORS, DESCRIPTION = "weights.safetensors", "model.json"

@@ -11,11 +11,11 @@ from sklearn import datasets
 
 from tabscope.core.extras import require
 from tabscope.core.results import Record
+from tabscope.core.sample import Sample
 from tabscope.evaluation.datasets import dealt
 from tabscope.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.evaluation.scores import score_split
 from tabscope.evaluation.statistics import with_interval
-from tabscope.models import Context
 from tabscope.report.figures import svg
 from tabscope.report.sections import Section, bracketed
 from tabscope.studies.generalisation import plots
@@ -73,7 +73,7 @@ def run(
     order = dealt(y, True, np.random.default_rng(seed))
     query, given = order[:queries], order[queries : queries + size]
     letters = np.full(x.shape[1], problem == "words")
-    context = Context(x[given], y[given], int(y.max()) + 1, letters, np.arange(x.shape[1]))
+    context = Sample(x[given], y[given], int(y.max()) + 1, letters, np.arange(x.shape[1]))
     found = score_split((context, x[query], y[query]), rival or cached_model(model), seed)
     return [{name: found[name] for name in ("accuracy", "auc")}]
 

@@ -13,10 +13,11 @@ from scipy.stats import rankdata
 from tabscope import synthetic, topology
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
+from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
 from tabscope.evaluation.scores import ROWS, score_split, scoring_split
 from tabscope.evaluation.trial_signals import turnover
-from tabscope.models import Capture, Context, Model, condition, load_model
+from tabscope.models import Capture, Model, condition, load_model
 from tabscope.models.builtin.network import MAX_CLASSES
 from tabscope.models.builtin.weights import load_weights
 from tabscope.pretrain import prepare_corpus
@@ -53,7 +54,7 @@ def _splits(
 
 def _probe(split: datasets.Split) -> datasets.Split:
     context, x, y = split
-    return context.take(context.sample(_PROBE_CONTEXT, 0)), x[:_PROBE_QUERY], y[:_PROBE_QUERY]
+    return context.take(context.pick(_PROBE_CONTEXT, 0)), x[:_PROBE_QUERY], y[:_PROBE_QUERY]
 
 
 def _scored(
@@ -62,7 +63,7 @@ def _scored(
     records = []
     for (name, (context, x, y)), size in product(_splits(tables, rows), contexts or [rows]):
         if context.classes or isinstance(contender, str) or contender.regresses:
-            found = score_split((context.take(context.sample(size, 0)), x, y), contender)
+            found = score_split((context.take(context.pick(size, 0)), x, y), contender)
             kept = {n: value for n, value in found.items() if n not in ("classes", "log_loss")}
             records.append({"table": name, **({"context": size} if contexts else {}), **kept})
     return records
@@ -187,7 +188,7 @@ def families_run(
     for family, level in product(synthetic.FAMILIES, range(levels)):
         found = []
         for task in (synthetic.make(family, level, seed, *rows) for seed in range(draws)):
-            context = Context.of_numbers(task.x_context, task.y_context, 2)
+            context = Sample.of_numbers(task.x_context, task.y_context, 2)
             predicted = condition(loaded, context, 0).run(task.x_query).prediction
             found.append(synthetic.reliability(task, predicted.distribution[:, 1])["mar"])
         records.append({"table": f"{family} {level}", "family": family, "mar": np.mean(found)})

@@ -6,9 +6,10 @@ import numpy as np
 
 from tabscope import synthetic, topology
 from tabscope.core.results import Record
+from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
 from tabscope.evaluation.trial_signals import turnover
-from tabscope.models import SCOPES, Capture, Context, Model, Predictor, Trace, condition
+from tabscope.models import SCOPES, Capture, Model, Predictor, Trace, condition
 from tabscope.models.protocol import MissingStatesError
 from tabscope.pretrain.finetuning import fine_tuned
 from tabscope.reliability.reference import Reference
@@ -26,9 +27,9 @@ def _uncapped(spec: str) -> Model:
     return model
 
 
-def _opened(model: str, task: Record) -> tuple[synthetic.Task, Context, Predictor]:
+def _opened(model: str, task: Record) -> tuple[synthetic.Task, Sample, Predictor]:
     made = synthetic.make(**task)
-    context = Context.of_numbers(made.x_context, made.y_context, 2)
+    context = Sample.of_numbers(made.x_context, made.y_context, 2)
     return made, context, condition(_uncapped(model), context, task["seed"])
 
 

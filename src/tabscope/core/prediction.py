@@ -11,28 +11,42 @@ LEVELS = (np.arange(QUANTILES) + 0.5) / QUANTILES
 
 @dataclass(frozen=True)
 class Prediction:
-    """Class probabilities, or for regression the quantiles at ``LEVELS`` and the mean."""
+    """Class probabilities, or for regression the quantiles at ``LEVELS`` and the mean.
+
+    A model that is not ``probabilistic`` has scores that only rank, or a value with no spread.
+    """
 
     distribution: np.ndarray  # (rows, classes) or (rows, QUANTILES)
     mean: np.ndarray | None = None
+    decided: np.ndarray | None = None  # classes, from a model that does not just take the likeliest
+    probabilistic: bool = True
+
+    @classmethod
+    def of_values(cls, values: np.ndarray) -> "Prediction":
+        """A regression's predictions, with no spread."""
+        return cls(values[:, None], values, probabilistic=False)
 
     def __len__(self) -> int:
         return len(self.distribution)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Prediction":
-        return Prediction(self.distribution[rows], None if self.mean is None else self.mean[rows])
+        mean, decided = (None if a is None else a[rows] for a in (self.mean, self.decided))
+        return Prediction(self.distribution[rows], mean, decided, self.probabilistic)
 
     @classmethod
     def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
         """The rows of each part in turn."""
-        means = [part.mean for part in parts if part.mean is not None]
+        first, points = parts[0], np.concatenate([part.point for part in parts])
+        mean, decided = (None if a is None else points for a in (first.mean, first.decided))
         distribution = np.concatenate([part.distribution for part in parts])
-        return cls(distribution, np.concatenate(means) if means else None)
+        return cls(distribution, mean, decided, first.probabilistic)
 
     @property
     def point(self) -> np.ndarray:
-        """The likeliest class, or the mean."""
-        return self.distribution.argmax(1) if self.mean is None else self.mean
+        """The class, by default the likeliest, or the mean."""
+        if self.mean is not None:
+            return self.mean
+        return self.distribution.argmax(1) if self.decided is None else self.decided
 
     def errors(self, y: np.ndarray) -> np.ndarray:
         """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""

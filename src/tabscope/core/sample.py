@@ -1,0 +1,159 @@
+"""Rows as numbers. A sample splits and resamples itself, so related rows always stay together."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from tabscope.core.errors import InputError
+from tabscope.core.randomness import stream
+from tabscope.core.results import TaskName
+
+FOLDS = 5
+HELD_OUT_SHARE = 0.25
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows given to a model, and the rows held out
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What makes rows depend on each other: a time per row, a group number per row, or neither."""
+
+    time: np.ndarray | None = None
+    group: np.ndarray | None = None
+
+    @property
+    def name(self) -> str:
+        """The kind of folds that this leads to."""
+        parts = ["time"] * (self.time is not None) + ["group"] * (self.group is not None)
+        return " and ".join(parts) or "random"
+
+    def take(self, rows: np.ndarray) -> "Structure":
+        """That of these rows."""
+        return Structure(*(None if key is None else key[rows] for key in (self.time, self.group)))
+
+    def clusters(self, rows: int, stretch: int | None = None) -> np.ndarray:
+        """For each row, the number of what is resampled with it: its group, its stretch or itself.
+
+        A stretch has the square root of the rows by default, so both their number and their length
+        grow with the table. Equal times stay together.
+        """
+        if self.group is not None:
+            return pd.factorize(self.group)[0]
+        if self.time is None:
+            return np.arange(rows)
+        earlier = np.searchsorted(np.sort(self.time), self.time)
+        return pd.factorize(earlier // (stretch or round(rows**0.5)))[0]
+
+    def _order(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        if self.time is not None:
+            return self.time
+        if self.group is not None:
+            return rng.permutation(self.group.max() + 1)[self.group]
+        return rng.permutation(rows)
+
+    def hold_out(self, rows: int, seed: int) -> Split:
+        """A context and a query from one table, chosen without a look at any label."""
+        keys = self._order(rows, stream(seed, "hold out"))
+        held = _blocks(keys, np.array([1 - HELD_OUT_SHARE])) == 1
+        if not held.any():
+            raise InputError(
+                f"The table has too few different values of {self.name} to hold some out. "
+                "Pass a query, or choose a finer column."
+            )
+        return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _blocks(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Cut rows, in order of their keys, at these shares. Equal keys stay together."""
+    return np.searchsorted(edges * len(keys), np.searchsorted(np.sort(keys), keys), "right")
+
+
+def resampled(clusters: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Weights (draws, rows) of a Bayesian bootstrap, in which no rare class can vanish."""
+    return rng.standard_exponential((draws, clusters.max() + 1), np.float32)[:, clusters]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows, unscaled and in the table's column order. A query's labels are kept elsewhere."""
+
+    x: np.ndarray  # (rows, features) float64, NaN for gaps
+    y: np.ndarray  # class numbers or values; NaN in a query
+    classes: int  # 0 for regression
+    categorical: np.ndarray  # which features are codes of categories
+    positions: np.ndarray  # where each feature's column stood in the table, less its target
+    dated: tuple[int, ...] = ()  # the features that are dates, or parts of them
+    structure: Structure = Structure()
+    frame: pd.DataFrame | None = None  # the same rows as the user has them, if a model needs that
+
+    @classmethod
+    def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Sample":
+        """A sample with no categories."""
+        return cls(x, y, classes, np.zeros(x.shape[1], bool), np.arange(x.shape[1]))
+
+    @property
+    def task(self) -> TaskName:
+        """``classification`` or ``regression``."""
+        return "classification" if self.classes else "regression"
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each feature, the number of its column among those that are used."""
+        return np.unique(self.positions, return_inverse=True)[1]
+
+    def query(
+        self, x: np.ndarray, structure: Structure | None = None, frame: pd.DataFrame | None = None
+    ) -> "Sample":
+        """Unlabelled rows of the same columns."""
+        y = np.full(len(x), np.nan)
+        return replace(self, x=x, y=y, structure=structure or Structure(), frame=frame)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The sample of these rows."""
+        frame = None if self.frame is None else self.frame.iloc[rows]
+        structure = self.structure.take(rows)
+        return replace(self, x=self.x[rows], y=self.y[rows], structure=structure, frame=frame)
+
+    def keep(self, features: np.ndarray) -> "Sample":
+        """The sample of these features."""
+        return replace(
+            self,
+            x=self.x[:, features],
+            categorical=self.categorical[features],
+            positions=self.positions[features],
+            dated=tuple(np.flatnonzero(np.isin(features, self.dated))),
+        )
+
+    def pick(self, size: int, seed: int, including: np.ndarray | tuple[()] = ()) -> np.ndarray:
+        """Up to ``size`` random rows, in their order, with ``including`` and one of every class."""
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        optional = ~np.isin(order, including)
+        if self.classes:
+            optional[np.unique(self.y[order], return_index=True)[1]] = False
+        return np.sort(order[np.argsort(optional, kind="stable")[:size]])
+
+    def folds(self, seed: int) -> list[Split]:
+        """Five. In time, the later half is cut in five, and each part is predicted from its past."""
+        y, time, group = self.y, self.structure.time, self.structure.group
+        keys = self.structure._order(len(y), stream(seed, "folds"))
+        if time is not None:
+            fold = _blocks(keys, np.linspace(0.5, 1, FOLDS + 1)[:-1]) - 1
+        elif group is not None:
+            fold = _blocks(keys, np.arange(1, FOLDS) / FOLDS)
+        else:
+            fold = np.lexsort((keys, y) if self.classes else (keys,)).argsort() % FOLDS
+        splits = []
+        for index in range(FOLDS):
+            held = fold == index
+            given = ~held if time is None else fold < index
+            if group is not None:
+                given &= ~np.isin(group, group[held])
+            if held.any() and given.sum() >= FOLDS and len(np.unique(y[given])) > 1:
+                splits.append((np.flatnonzero(given), np.flatnonzero(held)))
+        if len(splits) < 2:
+            raise InputError(
+                f"The context cannot be cut into {self.structure.name} folds in which the target "
+                "varies. Add rows, or choose a finer column for --time or --group."
+            )
+        return splits

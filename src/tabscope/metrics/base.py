@@ -1,0 +1,105 @@
+"""What a metric is, and what it is scored against."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.core.results import TaskName
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Labels, or a belief about them: for each row some outcomes, each with a weight.
+
+    The arrays are (..., rows, outcomes). Leading axes are draws, and give one score each. In a
+    classification the outcomes are the classes in order, then any class that the context lacks.
+    """
+
+    weights: np.ndarray
+    values: np.ndarray | None = None  # of a regression
+
+    @classmethod
+    def of_labels(cls, y: np.ndarray, classes: int) -> "Outcomes":
+        """From labels (..., rows), with -1 for a class that the context lacks."""
+        if classes:
+            return cls(np.eye(classes + 1, dtype=np.float32)[y.astype(int)])
+        return cls(np.ones((*y.shape, 1), np.float32), y[..., None])
+
+    @classmethod
+    def of_belief(cls, belief: Prediction) -> "Outcomes":
+        """From probabilities, or from quantiles at even levels."""
+        if belief.mean is None:
+            return cls(np.pad(belief.distribution, ((0, 0), (0, 1))))
+        shape = belief.distribution.shape
+        return cls(np.full(shape, 1 / shape[1]), belief.distribution)
+
+    def weighted(self, rows: np.ndarray) -> "Outcomes":
+        """With each row's weights multiplied by its entry in ``rows`` (..., rows)."""
+        return Outcomes(self.weights * rows[..., None], self.values)
+
+    def mean(self, losses: np.ndarray) -> np.ndarray:
+        """Of a loss for each row and outcome."""
+        total = np.einsum("...ro,...ro->...", self.weights, losses, dtype=float)
+        return ratio(total, self.weights.sum((-2, -1), float))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become decisions, and what each mistake costs."""
+
+    positive: int | None = None  # without one, a metric of one class is averaged over all
+    threshold: float | None = None  # None leaves the decision to the model
+    costs: np.ndarray | None = None  # (true class, decided class)
+
+    def chosen(self, prediction: Prediction, number: int) -> np.ndarray:
+        """The rows that are called this class."""
+        if self.threshold is None:
+            return prediction.point == number
+        return prediction.distribution[:, number] >= self.threshold
+
+
+Score = Callable[[Prediction, Outcomes, Decision], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """``score`` is NaN where the metric is undefined, as precision is if no row is chosen."""
+
+    name: str
+    task: TaskName
+    score: Score
+    higher_is_better: bool
+    lowest: float = 0.0
+    highest: float = 1.0
+    applies: Callable[[Prediction, Decision], bool] = lambda *_: True
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is next to nothing to divide by."""
+    return part / np.where(whole > 1e-9, whole, np.nan)
+
+
+def over_classes(
+    of_class: Callable[[Prediction, np.ndarray, np.ndarray, int, Decision], np.ndarray],
+) -> Score:
+    """The score of the positive class, or its mean over the classes that occur.
+
+    ``of_class`` is given the weights (..., rows) with which each row is of a class, and is not.
+    """
+
+    def score(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:
+        weights, rows = outcomes.weights, outcomes.weights.sum(-1)
+
+        def of(number: int) -> np.ndarray:
+            own = weights[..., number]
+            return of_class(prediction, own, rows - own, number, decision)
+
+        if decision.positive is not None:
+            return of(decision.positive)
+        scores = np.stack([of(number) for number in range(weights.shape[-1] - 1)], -1)
+        occurs = weights[..., :-1].sum(-2) > 0
+        return ratio((np.nan_to_num(scores) * occurs).sum(-1), occurs.sum(-1))
+
+    return score

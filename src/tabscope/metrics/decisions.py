@@ -1,0 +1,57 @@
+"""Metrics of the classes that a model decides on."""
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.metrics.base import Decision, Metric, Outcomes, over_classes, ratio
+
+
+def _wrong(prediction: Prediction, outcomes: Outcomes) -> np.ndarray:
+    return prediction.point[:, None] != np.arange(outcomes.weights.shape[-1])
+
+
+def _error_rate(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+    return outcomes.mean(_wrong(prediction, outcomes))
+
+
+def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+    missed = np.einsum(
+        "...ro,ro->...o", outcomes.weights, _wrong(prediction, outcomes), dtype=float
+    )
+    by_class = ratio(missed, outcomes.weights.sum(-2, float))
+    return ratio(np.nansum(by_class, -1), (~np.isnan(by_class)).sum(-1))
+
+
+def _precision(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Decision) -> np.ndarray:
+    chosen = 1.0 * d.chosen(p, c)
+    return ratio(own @ chosen, (own + rest) @ chosen)
+
+
+def _recall(p: Prediction, own: np.ndarray, _: np.ndarray, c: int, d: Decision) -> np.ndarray:
+    return ratio(own @ (1.0 * d.chosen(p, c)), own.sum(-1, float))
+
+
+def _f1(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Decision) -> np.ndarray:
+    chosen = 1.0 * d.chosen(p, c)
+    return ratio(2 * own @ chosen, (own + rest) @ chosen + own.sum(-1, float))
+
+
+def _cost(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:
+    """Of the decisions at the threshold or, without one, of those that should cost least."""
+    costs, positive = decision.costs, decision.positive
+    assert costs is not None
+    expected = prediction.distribution @ costs
+    if positive is not None and decision.threshold is not None:
+        expected[:, positive] = np.where(decision.chosen(prediction, positive), -np.inf, np.inf)
+    decided = expected.argmin(1) if prediction.probabilistic else prediction.point
+    return outcomes.mean(np.vstack([costs, costs.max(0)]).T[decided])
+
+
+ERROR_RATE = Metric("error_rate", "classification", _error_rate, False)
+BALANCED_ERROR = Metric("balanced_error", "classification", _balanced_error, False)
+PRECISION = Metric("precision", "classification", over_classes(_precision), True)
+RECALL = Metric("recall", "classification", over_classes(_recall), True)
+F1 = Metric("f1", "classification", over_classes(_f1), True)
+COST = Metric(
+    "cost", "classification", _cost, False, highest=np.inf, applies=lambda _, d: d.costs is not None
+)
