@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
-
-from tabscope import InputError
-from tabscope.core.sample import Sample
-from tabscope.models import Prediction
 from tabscope.reliability import performance, shape
 from tabscope.reliability.class_shares import estimated_shares, matched_shares
 from tabscope.reliability.drift import Profile
 from tabscope.reliability.folds import Structure, make_folds
+
+from tabscope import InputError
+from tabscope.core.sample import Sample
+from tabscope.models import Prediction
 
 
 def linked(rows, seed):

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from tabscope.reliability.folds import Structure, hold_out
 
 import tabscope
 from tabscope import topology
 from tabscope.models import Capture, load_model
-from tabscope.reliability.folds import Structure, hold_out
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from checkpoints import checkpoint
 from sklearn.metrics import roc_auc_score
+from tabscope.reliability import challengers, reference
 
 import tabscope
 from tabscope.api import entries
@@ -10,7 +11,6 @@ from tabscope.core.sample import Sample
 from tabscope.models import Prediction, Trace, condition, load_model
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity
-from tabscope.reliability import challengers, reference
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from tabicl import FinetunedTabICLClassifier, TabICLClassifier
 from tabpfn import TabPFNClassifier, errors
 from tabpfn.finetuning import FinetunedTabPFNClassifier
 from tabpfn.settings import settings
+from tabscope.reliability import combiner, reference
 
 import tabscope
 from tabscope import InputError
 from tabscope.core.sample import Sample
 from tabscope.models import condition, load_model, protocol
-from tabscope.reliability import combiner, reference
 
 X = np.random.default_rng(0).standard_normal((120, 900))
 CLASSES = (X[:, 0] > 0).astype(int)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tabscope.reliability.reference import Reference
 
 import tabscope
 from tabscope import InputError
 from tabscope.models import load_model
 from tabscope.models.inputs import Prepared
 from tabscope.monitor import alarm
-from tabscope.reliability.reference import Reference
 from tabscope.tables import load
 
 

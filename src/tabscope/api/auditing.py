@@ -4,22 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from tabscope.api import entries
-from tabscope.api.auditor import Auditor, Method, digest
+from tabscope.api import labels as labelling
+from tabscope.api import sections
+from tabscope.api.auditor import Auditor, Options
+from tabscope.api.decision import Costs
+from tabscope.api.labels import LabelTables
 from tabscope.api.predicting import prediction_record, table_notes
 from tabscope.api.result import Audit
 from tabscope.api.roles import Roles, ids, segments
-from tabscope.core.errors import InputError, check_seed, counted
+from tabscope.assessment import Labels, Limits, Outlook, assess, flags, skill
+from tabscope.assessment.curves import calibration_curves
+from tabscope.assessment.repair import repair
+from tabscope.assessment.topology import Complexes
+from tabscope.core import audit_schema as schema
+from tabscope.core.errors import InputError, counted
 from tabscope.core.progress import announce
 from tabscope.core.results import AUDIT_FORMAT, Flag
 from tabscope.core.storage import PathLike
 from tabscope.models import Capture
-from tabscope.models.inputs import MIN_CONTEXT_ROWS, Prepared
-from tabscope.reliability import flags
-from tabscope.reliability.challengers import challengers
-from tabscope.reliability.folds import hold_out
-from tabscope.reliability.shape import Complexes
-from tabscope.reliability.verdict import Limits
+from tabscope.models.inputs import MIN_CONTEXT_ROWS
+from tabscope.models.stored import PredictionColumns
 from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
 
 
@@ -30,6 +34,9 @@ def audit(
     model: Any = "builtin",
     seed: int = 0,
     *,
+    predictions: PredictionColumns | None = None,
+    labels: LabelTables | None = None,
+    new_labels: str | None = None,
     task: str | None = None,
     id: str | None = None,
     ignore: Sequence[str] = (),
@@ -38,8 +45,10 @@ def audit(
     segment: str | None = None,
     tolerance: float | None = None,
     max_error: float | None = None,
+    require: Sequence[str] = (),
     threshold: float | None = None,
     positive: object = None,
+    cost: Costs | None = None,
     calibration: PathLike | None = None,
     scope: str = "query",
     sub_blocks: bool = False,
@@ -49,83 +58,142 @@ def audit(
     max_dim: int = 1,
     **reading: Unpack[Reading],
 ) -> Audit:
-    """Say whether ``model``, given the labelled ``context``, can be trusted on the ``query``.
+    """Say whether a model can be trusted on the ``query``, given the labelled ``context``.
 
-    Tables are paths, frames or arrays. Without a query, a quarter of the table is held out as one.
-    Labels in the query only fill ``observed``. The keyword arguments are the options of
-    ``tabscope audit``, and docs/reference.md describes each.
+    Args:
+        context: Labelled rows: a path, a frame or an array.
+        target: The column to predict.
+        query: The rows to predict, whose target column may be absent, partly filled or full. By
+            default a quarter of ``context`` is held out.
+        model: A name from docs/models.md, or a scikit-learn-style estimator. An unfitted one is
+            cross-validated; a fitted one is audited as it is, with the context as its reference.
+        seed: Fixes every random choice.
+        predictions: In place of a model, the column of both tables that holds its predicted value
+            or its probability of the positive class; or a mapping from each class to its column.
+        labels: One or more tables of labels for the query, joined on ``id`` or on their ``row``.
+        new_labels: Whether a label that the context lacks is a ``"class"`` or a ``"placeholder"``.
+        task: ``"classification"`` or ``"regression"``, if the target should not decide.
+        id: A column that names the rows.
+        ignore: Columns to leave out.
+        time: A column by which to validate forward, and to resample whole stretches.
+        group: A column whose rows stay together in every fold and every resampling.
+        segment: A column by whose values every metric is also given.
+        tolerance: The rise in error rate that is allowed (0.05), or the share of the MAE (0.15).
+        max_error: The error that is allowed.
+        require: Limits on any metrics, such as ``["auc>=0.75", "recall>=0.6"]``.
+        threshold: The probability from which a row is called positive.
+        positive: The class to find. By default the rarer of two.
+        cost: Of each kind of mistake, as ``{"fn": 5, "fp": 1}`` or ``{(true, predicted): 5}``.
+        calibration: A file from ``tabscope calibrate``.
+        scope: Whose hidden states to follow: see docs/models.md.
+        sub_blocks: Whether to follow three layers per block of TabPFN v2.
+        k: Neighbours per row in the topology's graphs.
+        metric: The distance between states, ``"euclidean"`` or ``"cosine"``.
+        graph: Which pairs are joined: ``"union"``, ``"mutual"`` or ``"rips"``.
+        max_dim: The highest dimension of homology.
+        **reading: Answers to what a file leaves open: see docs/tables.md.
+
+    Example:
+        >>> import tabscope
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> from sklearn.ensemble import RandomForestClassifier
+        >>> table = load_breast_cancer(as_frame=True).frame
+        >>> result = tabscope.audit(table, "target", model=RandomForestClassifier(), require=["auc>=0.9"])
+        >>> result.verdict
+        'reliable'
     """
-    check_seed(seed)
-    method = Method(
+    options = Options(
+        model,
+        predictions,
         seed,
+        task,
         Roles(id, time, group, ignore),
-        Limits(tolerance, max_error),
+        Limits(tolerance, max_error, require),
+        threshold,
+        positive,
+        cost,
+        Path(calibration) if calibration else None,
         Capture(scope, sub_blocks),
         Complexes(k, metric, graph, max_dim),
-        Path(calibration) if calibration else None,
     )
     announce("Reading the tables")
-    wanted = (target, segment, *method.roles.left_out())
+    wanted = (target, segment, *options.roles.left_out())
     table = load(context, "the context", ReadOptions(**reading, wanted=wanted))
     target = table.require(target, "the target")
     if query is None:
-        table, labelled_query = _held_out(table, method)
+        table, whole_query = _held_out(table, options)
         notes = table_notes(table=table)
     else:
-        labelled_query = load_query(query, "the query", table, target)
-        notes = table_notes(context=table, query=labelled_query)
-    prepared = Prepared.of(table, target, task, method.roles.left_out())
-    rows = prepared.without_labels(labelled_query)
-    encoded = prepared.preparation.encode(rows)
-    row_ids = None if id is None else ids(rows, id)
-    parts = None if segment is None else segments(rows, segment, prepared.preparation)
-    cut = entries.positive_cut(prepared, threshold, positive)
+        whole_query = load_query(query, "the query", table, target)
+        notes = table_notes(context=table, query=whole_query)
+    prepared = options.prepare(table, target)
+    auditor, rows = Auditor(table, prepared, options), prepared.without_labels(whole_query)
+    encoded, classify = prepared.preparation.encode(rows), bool(prepared.target.classes)
+    sample, row_ids = auditor.query(rows, encoded.x), None if id is None else ids(rows, id)
+    parts = None if segment is None else segments(rows, prepared, segment)
+    has_target = len(rows.frame.columns) < len(whole_query.frame.columns)
+    written, label_notes = labelling.gather(
+        whole_query, has_target, labels, prepared.target, id, table.options
+    )
+    y, strangers, more_notes = labelling.settled(written, classify, new_labels)
 
-    auditor = Auditor(prepared, model, method, len(encoded.x))
-    measured, judged = auditor.assess(encoded.x)
-    hashes, reference = auditor.assessor.context_hashes, auditor.reference
-    raised = flags.context_flags(prepared, hashes, seed)
-    raised += flags.query_flags(prepared, hashes, rows, encoded)
-    if stress := measured.shape["stress"]:
-        raised.append(Flag(code=f"topology_{stress}", columns=[], rows=[]))
-    rivals = challengers(reference)
+    auditor.validate(len(encoded.x))
+    basis, decision, known = auditor.basis, auditor.standard.decision, Labels(y, strangers)
+    outlook = Outlook.of(basis, sample, auditor.standard.widths)
+    assessed, case = assess(outlook, auditor.standard, known), outlook.forecast.case
     announce("Following the layers")
-    has_labels = len(rows.frame.columns) < len(labelled_query.frame.columns)
-    record = {
-        "format": AUDIT_FORMAT,
-        "task": prepared.target.task,
-        "target": {"name": target, "classes": prepared.target.classes},
-        "rows": {"context": len(prepared.context.y), "query": len(encoded.x)},
-        "held_out": query is None,
-        "columns": entries.columns(table, prepared),
-        "verdict": judged.verdict,
-        "reasons": entries.reasons(judged, raised, rivals),
-        "notes": [*notes, *prepared.doubts, *auditor.notes],
-        "flags": raised,
-        "estimate": judged.estimate,
-        "baselines": judged.baselines,
-        "constant_guess": reference.constant_error,
-        "challengers": rivals,
-        "performance": entries.at_threshold(prepared.target, measured.prediction, judged, cut),
-        "segments": None
-        if parts is None
-        else entries.by_segment(str(segment), parts, measured, judged),
-        "observed": entries.observed(prepared.target, labelled_query, measured.prediction, cut)
-        if has_labels
-        else None,
-        "topology": entries.topology(auditor, rows, measured),
-        "attribution": entries.attribution(auditor, rows, row_ids, measured, judged),
-        "predictions": prediction_record(measured.prediction, prepared, rows, id),
-        "provenance": auditor.provenance() | {"query_sha256": digest(encoded.x)},
-    }
-    return Audit(record)
+    topology, challengers = sections.topology(auditor, rows, assessed), skill.challengers(basis)
+    raised = auditor.context_flags + flags.query_flags(
+        prepared, auditor.context_hashes, rows, encoded
+    )
+    if topology and (stress := topology.reference.stress):
+        raised.append(Flag(code=f"topology_{stress}", columns=[], rows=[]))
+    record = schema.StoredAudit(
+        format=AUDIT_FORMAT,
+        task=prepared.target.task,
+        target=schema.Target(name=target, classes=prepared.target.classes),
+        rows=schema.Rows(context=len(prepared.context.y), query=len(encoded.x)),
+        held_out=query is None,
+        columns=sections.columns(table, prepared),
+        verdict=assessed.decided.verdict,
+        reasons=sections.reasons(assessed, raised, challengers),
+        notes=[*notes, *label_notes, *more_notes, *auditor.notes],
+        flags=[schema.Flag(**flag) for flag in raised],
+        estimate=assessed.estimate,
+        baselines=assessed.baselines,
+        constant_guess=basis.constant_error,
+        challengers=challengers,
+        performance=sections.performance(assessed, prepared.target.classes, decision),
+        segments=parts and sections.segments(str(segment), *parts, assessed, known, decision),
+        observed=sections.observed(assessed, known, classify, decision),
+        with_labels=assessed.with_labels,
+        metrics=assessed.metrics,
+        requirements=list(map(str, assessed.requirements)),
+        labels_needed=assessed.decided.labels_needed,
+        repair=repair(outlook.forecast, y),
+        calibration_curves=calibration_curves(
+            basis.reference, case.prediction, y, decision.positive
+        ),
+        separation=schema.Separation(**case.separation._asdict()),
+        labelling=sections.labelling(assessed, known),
+        topology=topology,
+        attribution=sections.attribution(auditor, rows, row_ids, assessed),
+        predictions=prediction_record(case.prediction, prepared.target.classes, rows, id),
+        provenance=auditor.provenance(encoded.x),
+    )
+    hidden = [
+        found
+        for name, why in options.left_out(table).items()
+        if "predictions" in why and (found := rows.find(name))
+    ]
+    return Audit(record, (rows.without(hidden), id))
 
 
-def _held_out(table: Table, method: Method) -> tuple[Table, Table]:
+def _held_out(table: Table, options: Options) -> tuple[Table, Table]:
     if (count := len(table.frame)) <= MIN_CONTEXT_ROWS * 4 // 3:
         raise InputError(
             f"{table.name} has {counted(count, 'row')}, which is too few to hold some out: at "
             f"least {MIN_CONTEXT_ROWS * 4 // 3 + 1} are needed."
         )
-    given, held = hold_out(count, method.roles.structure(table), method.seed)
+    given, held = options.roles.structure(table).hold_out(count, options.seed)
     return table.take(given), table.take(held)

@@ -1,36 +1,63 @@
-"""A context made ready for audits: shared by ``audit`` and ``Monitor``."""
+"""A context and a model made ready for any number of queries: shared by ``audit`` and ``Monitor``."""
 
 import hashlib
 import platform
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tabscope.api.decision import Costs, decision_of
 from tabscope.api.roles import Roles
-from tabscope.core.results import Record
+from tabscope.assessment import Limits, Standard, flags
+from tabscope.assessment.checks import row_hashes
+from tabscope.assessment.topology import Complexes, TopologyReference
+from tabscope.core.audit_schema import Provenance
+from tabscope.core.errors import check_seed
+from tabscope.core.results import Flag
+from tabscope.core.sample import Sample
 from tabscope.core.version import __version__
-from tabscope.models import Capture, load_model
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.calibration import Calibration
+from tabscope.models import Capture
+from tabscope.models.conditioning import InContext
 from tabscope.models.inputs import Prepared
+from tabscope.models.kinds import Offer, source_of, task_for
 from tabscope.models.registry import LIBRARIES
-from tabscope.reliability.assessor import Assessor, Judgement, Measurement
-from tabscope.reliability.reference import Reference
-from tabscope.reliability.shape import Complexes
-from tabscope.reliability.verdict import Limits
+from tabscope.models.stored import PredictionColumns, by_class
+from tabscope.tables import Table
 
 
 @dataclass(frozen=True)
-class Method:
-    """How a query is assessed."""
+class Options:
+    """The user's choices, apart from the tables."""
 
+    model: Any
+    predictions: PredictionColumns | None
     seed: int
+    task: str | None
     roles: Roles
     limits: Limits
+    threshold: float | None = None
+    positive: object = None
+    cost: Costs | None = None
+    calibration: Path | None = None
     capture: Capture = field(default_factory=Capture)
     complexes: Complexes = field(default_factory=Complexes)
-    calibration: Path | None = None
+
+    def __post_init__(self) -> None:
+        check_seed(self.seed)
+
+    def left_out(self, table: Table) -> dict[str, str]:
+        """The columns that are no features, each with the reason."""
+        stored = by_class(self.predictions, table) if self.predictions is not None else {}
+        return self.roles.left_out() | dict.fromkeys(stored.values(), "the model's predictions")
+
+    def prepare(self, table: Table, target: str) -> Prepared:
+        """The context's columns and labels as numbers."""
+        return Prepared.of(table, target, task_for(self.model, self.task), self.left_out(table))
 
 
 def digest(*arrays: np.ndarray) -> str:
@@ -44,60 +71,101 @@ def digest(*arrays: np.ndarray) -> str:
 
 
 class Auditor:
-    """Cross-validates once, then assesses any encoded query."""
+    """Making one checks the options, and is quick. ``validate`` does the long work."""
 
-    def __init__(self, prepared: Prepared, model: Any, method: Method, query_rows: int) -> None:
-        self.prepared, self.method = prepared, method
-        method.limits.check(classify=bool(prepared.context.classes))
-        structure = method.roles.structure(prepared.table)
-        self.reference = Reference(
-            load_model(model), prepared.context, method.seed, method.capture, structure, query_rows
+    basis: Basis
+    topology: TopologyReference | None
+
+    def __init__(self, table: Table, prepared: Prepared, options: Options) -> None:
+        self.prepared, self.options = prepared, options
+        decision = decision_of(prepared, options.threshold, options.positive, options.cost)
+        options.limits.check(prepared.context, decision)
+        self.calibration = Calibration.load(options.calibration, prepared.target.task)
+        names = [column.name for column in prepared.preparation.used]
+        self.standard = Standard(
+            names, self.calibration.widths, options.limits, decision, options.threshold is not None
         )
-        self.assessor = Assessor(self.reference, method.complexes, method.calibration)
+        stored = by_class(options.predictions, table) if options.predictions is not None else None
+        labelled = table.take(table.frame.index.get_indexer(prepared.table.frame.index))
+        roles = {table.require(name, why) for name, why in options.left_out(table).items()}
+        positive = None if options.positive is None else decision.positive
+        self._source = source_of(Offer(options.model, stored, positive, labelled, prepared, roles))
+        self.context = replace(
+            prepared.context,
+            structure=options.roles.structure(prepared.table),
+            frame=self._source.frame,
+        )
+        self.context_hashes = row_hashes(self.context.x)
+
+    def query(self, table: Table, x: np.ndarray) -> Sample:
+        """A query without its target, whose encoding is ``x``, as the model and the tests take it."""
+        return self.context.query(
+            x,
+            self.options.roles.query_structure(table, self.prepared.table),
+            self._source.query_frame(table),
+        )
+
+    def validate(self, query_rows: int) -> None:
+        """Cross-validate. ``query_rows`` is the longest query to come."""
+        model, options = self._source.model, self.options
+        self.basis = Basis.of(model, self.context, options.seed, options.capture, query_rows)
+        self.identity = self.basis.audited.predictor.identity()
+        has_states = isinstance(model, InContext)
+        self.topology = (
+            TopologyReference(self.basis, options.capture, options.complexes)
+            if has_states
+            else None
+        )
+
+    @property
+    def context_flags(self) -> list[Flag]:
+        """What is amiss in the context."""
+        exposed = [Flag(code="training_rows", columns=[], rows=[])] * self.basis.exposed
+        return exposed + flags.context_flags(self.prepared, self.context_hashes, self.options.seed)
 
     @property
     def notes(self) -> list[str]:
-        """What was done to fit the context to the model, and what became of a calibration file."""
-        notes, path = list(self.reference.identity.notes), self.method.calibration
-        if path and self.assessor.calibration:
-            notes.append(f"The estimate was calibrated by {path.name}.")
-        elif path:
-            task = self.reference.context.task
-            notes.append(f"{path.name} holds no calibration for {task}, and was not used.")
-        return notes
+        """On doubtful columns, on the model, and on what became of a calibration file."""
+        return [*self.prepared.doubts, *self.identity.notes, *filter(None, [self.calibration.note])]
 
-    def assess(self, x: np.ndarray) -> tuple[Measurement, Judgement]:
-        """Measure and judge query rows."""
-        preparation = self.prepared.preparation
-        names = [column.name for column in preparation.used]
-        dates = np.array([column.kind == "date" for column in preparation.used])[preparation.owners]
-        measured = self.assessor.measure(x)
-        return measured, self.assessor.judge(measured, self.method.limits, names, dates)
-
-    def provenance(self) -> Record:
-        """All that is needed to repeat the result, apart from the query."""
-        method, reference = self.method, self.reference
-        chosen = asdict(method.limits) | asdict(method.complexes)
-        packages = ["numpy", "numba", "pandas", "torch"]
-        packages += [reference.model.name] * (reference.model.name in LIBRARIES)
-        return {
-            "versions": {
-                "tabscope": __version__,
-                "python": platform.python_version(),
-                **{package: metadata.version(package) for package in packages},
-            },
-            "seed": int(method.seed),
-            "settings": {
-                **{name: np.asarray(value).item() for name, value in chosen.items()},
-                "scope": method.capture.scope,
-                "sub_blocks": method.capture.sub_blocks,
-                "folds": reference.structure.name,
-            },
-            "model": reference.model.name,
-            "model_notes": list(reference.identity.notes),
-            "weights_sha256": reference.identity.sha256,
-            "weights_licence": reference.identity.licence,
-            "softmax_temperature": reference.identity.temperature,
-            "calibration": self.assessor.calibration,
-            "context_sha256": digest(reference.context.x, reference.context.y),
+    def provenance(self, query: np.ndarray | None = None) -> Provenance:
+        """All that is needed to repeat the result."""
+        options, name, decision = self.options, self._source.model.name, self.standard.decision
+        limits, classes = options.limits, self.prepared.target.classes
+        chosen = {"tolerance": limits.tolerance, "max_error": limits.max_error} | asdict(
+            options.complexes
+        )
+        given = {
+            "require": ", ".join(map(str, limits.asked())) or None,
+            "threshold": options.threshold,
+            "positive": None if options.positive is None else classes[decision.positive or 0],
+            "costs": None if decision.costs is None else str(decision.costs.tolist()),
         }
+        chosen |= {key: value for key, value in given.items() if value is not None}
+        packages = [
+            "numpy",
+            "numba",
+            "pandas",
+            "scikit-learn",
+            "torch",
+            *[name] * (name in LIBRARIES),
+        ]
+        return Provenance(
+            versions={"tabscope": __version__, "python": platform.python_version()}
+            | {p: metadata.version(p) for p in packages},
+            seed=int(options.seed),
+            settings={key: np.asarray(value).item() for key, value in chosen.items()}
+            | {
+                "scope": options.capture.scope,
+                "sub_blocks": options.capture.sub_blocks,
+                "folds": self.context.structure.name,
+            },
+            model=name,
+            model_notes=list(self.identity.notes),
+            weights_sha256=self.identity.sha256,
+            weights_licence=self.identity.licence,
+            softmax_temperature=self.identity.temperature,
+            calibration=self.calibration.file,
+            context_sha256=digest(self.context.x, self.context.y),
+            query_sha256=None if query is None else digest(query),
+        )

@@ -5,29 +5,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabscope.api import labels
+from tabscope.api.labels import LabelTables
 from tabscope.api.roles import Roles, ids
+from tabscope.assessment.flags import sentences
+from tabscope.core.errors import counted, quoted
 from tabscope.core.progress import announce
-from tabscope.core.results import Record
 from tabscope.models import Prediction, condition, load_model
+from tabscope.models.adapting import adapt
 from tabscope.models.inputs import Prepared
-from tabscope.reliability.flags import sentences
+from tabscope.models.protocol import Predictor
 from tabscope.tables import Table
 
 _QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 
 
 def prediction_record(
-    prediction: Prediction, prepared: Prepared, query: Table, id_column: str | None
-) -> Record:
-    """The query's predictions as plain data, one list per column."""
-    record: Record = {"row": query.frame.index.tolist()}
+    prediction: Prediction, classes: list[str], query: Table, id_column: str | None
+) -> dict[str, list[Any]]:
+    """The query's predictions, one list per column. Mere scores and values have no further ones."""
+    record: dict[str, list[Any]] = {"row": query.frame.index.tolist()}
     if id_column is not None:
         record["id"] = ids(query, id_column)
-    if classes := prepared.target.classes:
-        record["prediction"] = [classes[number] for number in prediction.point]
+    record["prediction"] = (
+        [classes[n] for n in prediction.point] if classes else prediction.point.tolist()
+    )
+    if not prediction.probabilistic:
+        return record
+    if classes:
         columns = zip((f"p({name})" for name in classes), prediction.distribution.T, strict=True)
     else:
-        record["prediction"] = prediction.point.tolist()
         columns = zip(_QUANTILES, prediction.quantiles(list(_QUANTILES.values())).T, strict=True)
     return record | {name: np.asarray(values).tolist() for name, values in columns}
 
@@ -38,23 +45,57 @@ def table_notes(**tables: Table) -> list[str]:
 
 
 def predict(
-    context: Table, target: str, query: Table, model: Any, seed: int, task: str | None, roles: Roles
+    context: Table,
+    target: str,
+    query: Table,
+    model: Any,
+    seed: int,
+    task: str | None,
+    roles: Roles,
+    label_tables: LabelTables | None = None,
+    new_labels: str | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Predict the query from the context. Returns the predictions, and notes on what was done."""
+    """Predict the query from the context, and from any of its rows that ``label_tables`` label.
+
+    Returns the predictions, and notes on what was done.
+    """
     prepared = Prepared.of(context, target, task, roles.left_out())
-    query = prepared.without_labels(query)
+    query, classes, sample = (
+        prepared.without_labels(query),
+        prepared.target.classes,
+        prepared.context,
+    )
     encoded = prepared.preparation.encode(query)
     if roles.id is not None:
         query.require(roles.id, "the id")
+    written, notes = labels.gather(
+        query, False, label_tables, prepared.target, roles.id, context.options
+    )
+    y, strangers, more = labels.settled(written, bool(classes), new_labels)
+    if strangers:
+        more.append(
+            f"{quoted(strangers)} is no class of the context, and was not learned. Pass --new-labels class if it is one."
+        )
+    if classes and (y < 0).any():
+        numbers, names = pd.factorize(written["text"][y < 0])
+        y[y < 0], classes = len(classes) + numbers, [*classes, *names]
     announce("Predicting the query")
-    predictor = condition(load_model(model), prepared.context, seed)
-    record = prediction_record(predictor.run(encoded.x).prediction, prepared, query, roles.id)
+    predictor: Predictor
+    if (known := ~np.isnan(y)).any():
+        predictor = adapt(
+            load_model(model), sample.with_classes(len(classes)), encoded.x[known], y[known], seed
+        )
+        more.append(f"{counted(known.sum(), 'labelled row')} of the query joined the context.")
+    else:
+        predictor = condition(load_model(model), sample, seed)
+    record = prediction_record(predictor.predict(sample.query(encoded.x)), classes, query, roles.id)
     unused = [column for column in prepared.preparation.columns if not column.used]
-    notes = [
+    return pd.DataFrame(record), [
         *table_notes(context=context, query=query),
         *(f"{column.name!r} was left out: {column.note}." for column in unused),
         *prepared.doubts,
         *sentences(prepared.flags + encoded.flags).values(),
+        *notes,
+        *more,
         *predictor.identity().notes,
     ]
-    return pd.DataFrame(record), notes

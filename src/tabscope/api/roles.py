@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError
-from tabscope.reliability.folds import Structure
-from tabscope.tables import Preparation, Table, columns
+from tabscope.core.sample import Structure
+from tabscope.models.inputs import Prepared
+from tabscope.tables import Table, columns
 from tabscope.tables.categories import Spelling
 from tabscope.tables.cells import without_zero_fraction
-from tabscope.tables.conventions import numbers_of
+from tabscope.tables.conventions import dates_of, numbers_of
 
 _MOST_EXACT_SEGMENTS = 12
 
@@ -45,6 +46,19 @@ class Roles:
             _require_filled(table, name, group < 0, "a group")
         return Structure(time, group)
 
+    def query_structure(self, query: Table, context: Table) -> Structure:
+        """Those that a query has in every row. A group's number is the same in any batch."""
+        time = group = None
+        if self.time is not None and (name := query.find(self.time)):
+            ours = context.require(self.time, "the time")
+            read = dates_of if context.kind(ours) == "date" else numbers_of
+            time = read(query, name, columns.parsed(context, ours).convention).values
+        if self.group is not None and (name := query.find(self.group)):
+            keys = Spelling(values=("na",)).keys(query, name)
+            numbers = pd.util.hash_array(keys.fillna("").to_numpy(object)) % 2**52
+            group = None if keys.isna().any() else numbers.astype(int)
+        return Structure(None if time is None or np.isnan(time).any() else time, group)
+
 
 def _require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None:
     if gaps.any():
@@ -69,17 +83,32 @@ def id_keys(table: Table, name: str) -> list[str]:
     return keys.tolist()
 
 
-def segments(table: Table, name: str, preparation: Preparation) -> pd.Series:
-    """Each row's segment: its value, or its quarter if the column has many numbers."""
-    name = table.require(name, "the segment")
-    feature = next((c for c in preparation.used if table.find(c.name) == name), None)
-    if table.kind(name) == "number":
-        parsed = numbers_of(table, name, feature.convention if feature else None)
-        values = pd.Series(parsed.values).replace([np.inf, -np.inf], np.nan)
-        if values.nunique() > _MOST_EXACT_SEGMENTS:
-            groups = values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop"))
-            ends = zip(groups.transform("min"), groups.transform("max"), strict=True)
-            return pd.Series([f"{a:g} to {b:g}" for a, b in ends]).mask(values.isna(), "(gap)")
-    spelling = feature.spelling if feature else Spelling.of(table, name)
-    spelt, keys = spelling.text(table, name), spelling.keys(table, name)
-    return spelt.groupby(keys).transform("first").fillna("(gap)")
+def segments(query: Table, prepared: Prepared, name: str) -> tuple[pd.Series, pd.Series | None]:
+    """The segment of each row of the query and, if it has that column, of the context.
+
+    That is the row's value or, in a column of many numbers, its quarter of the query's.
+    """
+    own, ours = query.require(name, "the segment"), prepared.table.find(name)
+    feature = next((column for column in prepared.preparation.used if column.name == ours), None)
+    sides = [(query, own), *([(prepared.table, ours)] if ours else [])]
+    if query.kind(own) == "number":
+        values = [
+            pd.Series(numbers_of(*side, feature.convention if feature else None).values).replace(
+                [np.inf, -np.inf], np.nan
+            )
+            for side in sides
+        ]
+        if values[0].nunique() > _MOST_EXACT_SEGMENTS:
+            cuts = values[0].quantile([0.25, 0.5, 0.75]).unique()
+            keys = [pd.Series(np.searchsorted(cuts, side)).mask(side.isna()) for side in values]
+            ends = values[0].groupby(keys[0]).agg(["min", "max"])
+            names = {key: f"{low:g} to {high:g}" for key, (low, high) in ends.iterrows()}
+            return _named(keys, names)
+    spelling = feature.spelling if feature else Spelling.of(query, own)
+    keys = [spelling.keys(*side) for side in sides]
+    return _named(keys, spelling.text(query, own).groupby(keys[0]).first().to_dict())
+
+
+def _named(keys: list[pd.Series], names: dict[object, str]) -> tuple[pd.Series, pd.Series | None]:
+    named = [side.astype(object).map(names).fillna("").mask(side.isna(), "(gap)") for side in keys]
+    return named[0], named[1] if len(named) > 1 else None

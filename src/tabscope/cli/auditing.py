@@ -32,11 +32,18 @@ def audit(
     ] = None,
     html: o.Html = None,
     json: o.Json = None,
+    to_label: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the rows most worth labelling, to fill in.")
+    ] = None,
+    budget: Annotated[int, Option(metavar="N", min=1, help="How many rows that is.")] = 30,
+    labels: o.Labels = None,
+    new_labels: o.NewLabels = None,
     fail_on: Annotated[
-        Literal["degraded", "unreliable", "cannot_assess"] | None,
+        Literal["uncertain", "degraded", "unreliable", "cannot_assess"] | None,
         Option(help="Exit with 3 on this verdict or a later one in the list."),
     ] = None,
     model: o.Model = "builtin",
+    predictions: o.Predictions = None,
     seed: o.Seed = 0,
     task: o.Task = None,
     id: o.Id = None,
@@ -46,12 +53,10 @@ def audit(
     segment: Annotated[str | None, Option(metavar="COL", help="Estimate by subgroup.")] = None,
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,
-    threshold: Annotated[
-        float | None, Option(help="For precision and recall.  [default: 0.5]")
-    ] = None,
-    positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The class to find.  [default: the rarer of two]")
-    ] = None,
+    require: o.Require = None,
+    threshold: o.Threshold = None,
+    positive: o.Positive = None,
+    cost: o.Cost = None,
     calibration: o.Calibration = None,
     scope: Annotated[
         Literal["query", "context_label", "context_feature"], Option(help="Whose states to follow.")
@@ -67,17 +72,27 @@ def audit(
     max_dim: Annotated[int, Option(metavar="N", help="The highest dimension of homology.")] = 1,
     **reading: Any,
 ) -> None:
-    """Estimate a model's error on a query without its labels, and give a verdict."""
+    """Estimate how a model does on a query, with few labels or none, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "fail_on", "reading"):
+    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "reading"):
         del settings[name]
-    check_outputs([html, json], [table, query, calibration])
+    check_outputs([html, json, to_label], [table, query, calibration, *(labels or [])])
     with progress():
         from tabscope import api
+        from tabscope.api.labels import check_unfilled
+        from tabscope.report.spreadsheet import check_table_name
 
+        if to_label:
+            check_table_name(to_label)
+            check_unfilled(to_label, target)
         result = api.audit(table, **settings, **reading)
         _write(result, html, json)
-    show(terminal.audit_summary(result.to_dict()))
+        if to_label:
+            result.write_to_label(to_label, budget)
+    show(result.summary())
+    if to_label:
+        count = counted(len(result.rows_to_label(budget)), "row")
+        tell([f"Wrote {count} to {to_label}. Fill in {target!r}, and pass the file as --labels."])
     if fail_on and at_least(result.verdict, fail_on):
         raise Exit(FAILED)
 
@@ -88,6 +103,8 @@ def predict(
     target: o.Target,
     query: Annotated[Path, Option(metavar="TABLE", help="Rows to predict.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
+    labels: o.Labels = None,
+    new_labels: o.NewLabels = None,
     model: o.Model = "builtin",
     seed: o.Seed = 0,
     task: o.Task = None,
@@ -96,7 +113,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write a prediction, with probabilities or quantiles, for each row of a query."""
-    check_outputs([out], [table, query])
+    check_outputs([out], [table, query, *(labels or [])])
     with progress():
         from tabscope.api import predicting, roles
         from tabscope.report.spreadsheet import check_table_name, table_bytes
@@ -106,7 +123,9 @@ def predict(
         context = load(table, "the context", ReadOptions(**reading))
         rows = load_query(query, "the query", context, target)
         named = roles.Roles(id=id, ignore=ignore or ())
-        predictions, notes = predicting.predict(context, target, rows, model, seed, task, named)
+        predictions, notes = predicting.predict(
+            context, target, rows, model, seed, task, named, labels, new_labels
+        )
         write_files({out: table_bytes(predictions, out)})
     tell([*notes, f"Wrote {counted(len(predictions), 'prediction')} to {out}."])
 
@@ -127,12 +146,16 @@ def monitor(
     html: o.Html = None,
     json: o.Json = None,
     fail_on: Annotated[
-        Literal["alarm", "input", "performance", "degraded", "unreliable", "cannot_assess"] | None,
+        Literal[
+            "alarm", "input", "performance", "uncertain", "degraded", "unreliable", "cannot_assess"
+        ]
+        | None,
         Option(
             help="Exit with 3 if a window of these batches has this alarm or verdict, or worse."
         ),
     ] = None,
     model: o.Model = "builtin",
+    predictions: o.Predictions = None,
     seed: o.Seed = 0,
     task: o.Task = None,
     id: o.Id = None,
@@ -141,6 +164,10 @@ def monitor(
     group: o.Group = None,
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,
+    require: o.Require = None,
+    threshold: o.Threshold = None,
+    positive: o.Positive = None,
+    cost: o.Cost = None,
     calibration: o.Calibration = None,
     **reading: Any,
 ) -> None:

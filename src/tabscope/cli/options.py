@@ -39,6 +39,34 @@ Tolerance = Annotated[
 ]
 MaxError = Annotated[float | None, Option(help="An estimate above this is degraded.")]
 Calibration = Annotated[Path | None, Option(metavar="FILE", help="From tabscope calibrate.")]
+Predictions = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[CLASS=]COL",
+        help="Audit stored predictions in place of a model; one per class, if over two.",
+    ),
+]
+Require = Annotated[
+    list[str] | None, Option(metavar="LIMIT", help="Such as 'auc>=0.75'; repeatable.")
+]
+Threshold = Annotated[float | None, Option(help="For precision, recall and cost.  [default: 0.5]")]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class to find.  [default: the rarer of two]")
+]
+Cost = Annotated[
+    list[str] | None,
+    Option(metavar="MISTAKE=N", help="fn=5, fp=1 or 'TRUE>PREDICTED=5'; repeatable."),
+]
+Labels = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="TABLE",
+        help="Labels for some of the query, joined on --id or on 'row'; repeatable.",
+    ),
+]
+NewLabels = Annotated[
+    Literal["class", "placeholder"] | None, Option(help="What a label is that the context lacks.")
+]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page.")]
 Json = Annotated[Path | None, Option(metavar="FILE", help="Write the result as data.")]
 Jobs = Annotated[int, Option(metavar="N", help="Processes to run; -1 is one per core.")]

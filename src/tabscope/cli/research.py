@@ -142,26 +142,18 @@ def calibrate(
     out: Annotated[Path, Option(metavar="FILE", help="A JSON file, later used as --calibration.")],
     model: o.Model = "builtin",
     other_targets: Annotated[int, Option(min=0, help="More columns per table to predict.")] = 6,
-    for_backtest: Annotated[
-        bool,
-        Option(
-            "--for-backtest", help="Measure all that the backtest does, so it can reuse --runs."
-        ),
-    ] = False,
     seed: o.Seed = 0,
     runs: Runs = None,
     jobs: o.Jobs = -1,
 ) -> None:
-    """Fit the error estimate to a model's weights, on labelled tables of your own."""
+    """Fit the estimate's interval to the shifts in labelled tables of your own."""
     check_outputs([out], _tables_in(folder))
     with progress():
         from tabscope.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
-        fitted = backtest.calibrate(
-            folder, setup, other_targets, for_backtest, runner.RunStore(runs), jobs
-        )
-        write_files({out: json_bytes(fitted, indent=None)})
+        fitted = backtest.calibrate(folder, setup, other_targets, runner.RunStore(runs), jobs)
+        write_files({out: json_bytes(fitted)})
     show(terminal.calibration_summary(fitted))
 
 

@@ -1,4 +1,7 @@
-"""The fields of a stored audit, which docs/formats.md describes. A monitor's windows share some."""
+"""The sections of an audit, which docs/formats.md describes. A monitor's windows share some.
+
+A field with a default is one that format 1 lacks.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -7,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from tabscope.core.results import Kind, TaskName, Verdict
 from tabscope.core.schemas import Count, Positive, Scalar, Schema
 
-Metric = Literal["error_rate", "mae"]
+ErrorMetric = Literal["error_rate", "mae"]
 Curve = list[float]
 
 
@@ -48,14 +51,60 @@ class Signal(Schema):
 
 
 class Estimate(Interval):
-    metric: Metric
+    metric: ErrorMetric
     level: float
     method: str
     signals: list[Signal]
 
 
+class WithLabels(Interval):
+    metric: ErrorMetric
+    labels: Positive
+
+
+class MetricEntry(Schema):
+    """None where a metric is undefined, as precision is when no row is chosen."""
+
+    reference: float | None
+    value: float | None
+    low: float | None
+    high: float | None
+    observed: float | None
+
+
+class Repair(Schema):
+    """The error on the labelled rows, before and when each is predicted with the others added."""
+
+    model: str
+    metric: ErrorMetric
+    labels: Positive
+    before: float
+    after: float
+    gain: float
+    low: float
+    high: float
+
+
+class Separation(Schema):
+    by_layer: list[float]
+    chance: float
+    novelty: float
+
+
+class CalibrationBin(Schema):
+    predicted: float
+    observed: float
+    rows: Positive
+
+
+class CalibrationCurves(Schema):
+    of: Literal["positive", "confidence", "quantiles", "values"]
+    reference: list[CalibrationBin]
+    query: list[CalibrationBin] | None
+
+
 class Baselines(Schema):
-    confidence: float
+    confidence: float | None  # None for a model that states none
     cross_validation: float
 
 
@@ -76,6 +125,7 @@ class Performance(Schema):
 class Segment(Interval):
     segment: str
     rows: Count
+    metrics: dict[str, MetricEntry] = Field(default_factory=dict)
 
 
 class Segments(Schema):
@@ -85,7 +135,7 @@ class Segments(Schema):
 
 
 class Observed(Schema):
-    metric: Metric
+    metric: ErrorMetric
     value: float
     rows: Count
     unseen_class_rows: Count = 0
@@ -102,7 +152,7 @@ class Comparison(Schema):
     z: float
 
 
-class Shape(Schema):
+class Descriptors(Schema):
     """The descriptors of a query beside those of held-out context rows."""
 
     rows: Count
@@ -121,7 +171,7 @@ class BettiCurves(Schema):
     context: tuple[Curve, Curve]
 
 
-class TopologyReference(Shape):
+class TopologyReference(Descriptors):
     samples: Count
     betti: BettiCurves
 
@@ -181,6 +231,8 @@ class BlamedColumn(Schema):
     drift: float
     changed: bool
     fault: str | None
+    fix: str | None = None
+    gain: float | None = None  # the fall in error that the fix should bring
 
 
 class BlamedRow(Schema):
@@ -195,9 +247,16 @@ class Attribution(Schema):
     context_rows: list[BlamedRow]
 
 
-class Calibration(Schema):
+class CalibrationFile(Schema):
     name: str
     sha256: str
+
+
+class Labelling(Schema):
+    """By position in the query: its rows with like beside like, and those that have a label."""
+
+    order: list[Count]
+    labelled: list[Count]
 
 
 class Provenance(Schema):
@@ -209,14 +268,15 @@ class Provenance(Schema):
     weights_sha256: str
     weights_licence: str
     softmax_temperature: float | None = None
-    calibration: Calibration | None = None
+    calibration: CalibrationFile | None = None
     context_sha256: str
-    query_sha256: str
+    query_sha256: str | None  # a monitor has many queries
 
 
 class StoredAudit(Schema):
     """The whole file."""
 
+    format: int
     task: TaskName
     target: Target
     rows: Rows
@@ -233,7 +293,15 @@ class StoredAudit(Schema):
     performance: Performance | None
     segments: Segments | None
     observed: Observed | None
-    topology: Topology
+    with_labels: WithLabels | None = None
+    metrics: dict[str, MetricEntry] = Field(default_factory=dict)
+    requirements: list[str] = Field(default_factory=list)
+    labels_needed: Positive | None = None
+    repair: Repair | None = None
+    calibration_curves: CalibrationCurves | None = None
+    separation: Separation | None = None
+    labelling: Labelling | None = None
+    topology: Topology | None
     attribution: Attribution
     predictions: dict[str, list[Scalar]]
     provenance: Provenance
@@ -242,6 +310,11 @@ class StoredAudit(Schema):
     def _whole(self) -> Self:
         if {len(column) for column in self.predictions.values()} != {self.rows.query}:
             raise ValueError("predictions should have one value for each query row")
+        if self.labelling and (
+            sorted(self.labelling.order) != list(range(self.rows.query))
+            or max(self.labelling.labelled, default=0) >= self.rows.query
+        ):
+            raise ValueError("labelling does not match the query's rows")
         measures = {"auc", "precision", "recall"}
         if self.performance and self.observed and not measures <= self.observed.model_fields_set:
             raise ValueError("observed lacks a measure of performance")

@@ -65,6 +65,13 @@ class Prediction:
             return self.errors(y)
         return -np.log(self.distribution[np.arange(len(self)), y.astype(int)].clip(1e-6))
 
+    def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Labels (count, rows) that follow the distribution."""
+        rows, width = self.distribution.shape
+        if self.mean is not None:
+            return self.distribution[np.arange(rows), rng.integers(width, size=(count, rows))]
+        return (rng.random((count, rows, 1)) > self.distribution.cumsum(1)[:, :-1]).sum(-1)
+
     def quantiles(self, levels: Sequence[float] | np.ndarray) -> np.ndarray:
         """Quantiles (rows, levels) of a regression, held level beyond the outermost known."""
         position = np.interp(levels, LEVELS, np.arange(QUANTILES))

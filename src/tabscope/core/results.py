@@ -2,12 +2,14 @@
 
 from typing import Any, Literal, TypedDict, get_args
 
-AUDIT_FORMAT = 1
+AUDIT_FORMAT = 2
 
 Kind = Literal["number", "category", "date", "text"]
 TaskName = Literal["classification", "regression"]
 TASKS: tuple[TaskName, TaskName] = ("classification", "regression")
-Verdict = Literal["reliable", "degraded", "unreliable", "cannot_assess"]  # from best to worst
+Verdict = Literal[
+    "reliable", "uncertain", "degraded", "unreliable", "cannot_assess"
+]  # from best to worst
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 
 Record = dict[str, Any]  # anything that JSON can hold
@@ -35,8 +37,29 @@ def at_least(verdict: str, threshold: str) -> bool:
     return VERDICTS.index(verdict) >= VERDICTS.index(threshold)
 
 
-def amount(value: float, metric: str) -> str:
-    """An error as people read it: a percentage, or a number of three or so figures."""
-    if metric == "error_rate":
+_TITLES = {
+    "balanced_error": "balanced error",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "f1": "F1",
+    "cost": "cost per row",
+    "mae": "mean absolute error",
+    "rmse": "root mean squared error",
+    "r2": "R²",
+    "interval_coverage": "coverage of the 90% prediction interval",
+}
+_PERCENTAGES = ("error_rate", "balanced_error", "precision", "recall", "interval_coverage")
+
+
+def title(metric: str) -> str:
+    """A metric's name in a sentence."""
+    return _TITLES.get(metric, metric.replace("_", " "))
+
+
+def amount(value: float | None, metric: str) -> str:
+    """A score as people read it: a percentage, a number of three or so figures, or a dash."""
+    if value is None:
+        return "–"
+    if metric in _PERCENTAGES:
         return f"{value:.1%}"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"

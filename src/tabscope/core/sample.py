@@ -109,6 +109,10 @@ class Sample:
         y = np.full(len(x), np.nan)
         return replace(self, x=x, y=y, structure=structure or Structure(), frame=frame)
 
+    def with_classes(self, classes: int) -> "Sample":
+        """The same rows, with room for further classes."""
+        return replace(self, classes=classes)
+
     def take(self, rows: np.ndarray) -> "Sample":
         """The sample of these rows."""
         frame = None if self.frame is None else self.frame.iloc[rows]

@@ -16,11 +16,9 @@ Scalar = bool | int | float | str | None
 
 
 class Schema(BaseModel):
-    """The fields that a stored object must have. Nothing is converted, and others are let by."""
+    """The fields of a result. In a stored file nothing is converted, and other keys are let by."""
 
-    model_config = ConfigDict(
-        strict=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
-    )
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, protected_namespaces=())
 
     @classmethod
     def check(cls, data: Record, path: Path, remedy: str = "") -> Record:

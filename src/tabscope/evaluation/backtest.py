@@ -1,153 +1,207 @@
-"""The backtest of one table: shifted queries, their true error, and every estimate of it."""
+"""Queries whose true error is known, assessed as an audit would assess them, beside every rival.
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+Errors are in the basis's unit.
+"""
+
+from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pandas as pd
 
+from tabscope.assessment import Assessment, Labels, Outlook, Standard, assess
+from tabscope.core.prediction import Prediction
 from tabscope.core.results import Record
-from tabscope.evaluation import datasets, published
-from tabscope.evaluation.nannyml_client import nannyml_estimates
-from tabscope.evaluation.shifts import POOLED, SHIFTS, Pool, Query, noisy_labels
-from tabscope.evaluation.trial_signals import TrialSignals
-from tabscope.models import Model
-from tabscope.reliability import performance
-from tabscope.reliability.assessor import Assessor, Measurement
-from tabscope.reliability.reference import Reference
-from tabscope.reliability.verdict import Limits
+from tabscope.core.sample import Sample
+from tabscope.estimation.asking import ranked_rows, rows_to_label
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.calibration import SIGNS, Widths
+from tabscope.estimation.forecast import Forecast
+from tabscope.evaluation import published
+from tabscope.evaluation.rivals import rival_prediction
+from tabscope.evaluation.shifts import Query
+from tabscope.metrics import METRICS, Decision, Outcomes
+from tabscope.models.adapting import adapt
+from tabscope.models.conditioning import InContext
+from tabscope.models.stored import StoredModel
 
-PUBLISHED = ("nannyml", "atc", "pape", "cot", "em")
-CHEAP = ("confidence", "cross_validation", "confidence_drop")
+RIVALS = (
+    "confidence",
+    "cross_validation",
+    "confidence_drop",
+    "nannyml",
+    "atc",
+    "pape",
+    "cot",
+    "em",
+)
+BUDGETS, REPAIR_LABELS = (10, 30, 100), 50
+OTHER_METRICS = ("auc", "f1")
 
-_POOL_ROWS = 3000
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How much to do on each table."""
-
-    context_rows: int = 600
-    query_rows: int = 300
-    repeats: int = 2
-    features: int | None = None  # keep only this many, the important ones likelier
-    judge: bool = True  # give verdicts too, and try the shifts that only test those
-    rivals: bool = True  # measure the published estimates and the trial signals
-    calibration: Path | None = None
-    nannyml: str | None = None  # the Python of an environment that has it
+_RANDOM_DRAWS = 200
 
 
-def backtest_table(
-    source: str, target: str | None, model: Model, trial: Trial, seed: int
-) -> list[Record]:
-    """One record per query. Errors are in the reference's unit."""
-    table, decided = datasets.labelled_table(source, target)
-    rng = np.random.default_rng([seed, len(table.frame), *decided.name.encode()])
-    order = rng.permutation(len(table.frame))
-    cut = min(trial.context_rows, len(order) * 2 // 5)
-    context, x, y = datasets.split(table, decided, order[:cut], order[cut : cut + _POOL_ROWS])
-    pool = Pool(context, x, y, trial.query_rows, seed)
-    if trial.features and trial.features < x.shape[1]:
-        odds = pool.importance / pool.importance.sum()
-        kept = np.sort(rng.choice(len(odds), trial.features, replace=False, p=odds))
-        narrow = {
-            name: getattr(context, name)[..., kept] for name in ("x", "categorical", "positions")
-        }
-        context = replace(context, **narrow)
-        pool = Pool(context, x[:, kept], y, trial.query_rows, seed)
-    kinds = [kind for kind in SHIFTS if kind in POOLED for _ in range(trial.repeats)]
-    kinds += [kind for kind in SHIFTS if kind not in POOLED and trial.judge]
-    queries = [(kind, query) for kind in kinds if (query := SHIFTS[kind](pool, rng))]
-    records = score_queries(Reference(model, context, seed), queries, trial)
-
-    plain = pool.plain(rng)
-    labels = noisy_labels(np.concatenate([context.y, plain.y]), context.classes, rng.random(), rng)
-    labels[:cut] = (
-        np.where(labels[:cut] < 0, context.y, labels[:cut]) if context.classes else labels[:cut]
+def standard_of(context: Sample, widths: Widths) -> Standard:
+    """An audit's defaults. Columns are named by their numbers."""
+    positive = 1 - int(np.bincount(context.y)[::-1].argmin()) if context.classes == 2 else None
+    return Standard(
+        [str(c) for c in range(context.owners[-1] + 1)], widths, decision=Decision(positive)
     )
-    relabelled = {"label_noise": (labels[:cut].astype(context.y.dtype), labels[cut:])}
-    if trial.judge:
-        relabelled["shuffled_labels"] = (rng.permutation(context.y), plain.y)
-    for kind, (context_y, query_y) in relabelled.items():
-        reference = Reference(model, replace(context, y=context_y), seed)
-        simpler = replace(trial, rivals=trial.rivals and kind in POOLED)
-        records += score_queries(reference, [(kind, Query(plain.x, query_y))], simpler)
-    return records
 
 
-def score_queries(
-    reference: Reference, queries: list[tuple[str, Query]], trial: Trial
-) -> list[Record]:
-    """Assess each named query as an audit would, and set the truth beside that."""
-    assessor, unit = Assessor(reference, calibration=trial.calibration), reference.unit
-    extra = TrialSignals(reference) if trial.rivals else None
-    records, seen = [], []
-    for kind, query in queries:
-        measured = assessor.measure(query.x)
-        errors = measured.prediction.errors(query.y) / unit
-        record = {
-            "task": reference.context.task,
-            "shift": kind,
-            "rows": len(query.y),
-            "truth": float(errors.mean()),
-            **measured.signals,
-        }
-        if extra:
-            record |= extra.measure(measured) | _published(reference, measured)
-        if trial.judge:
-            record |= _judged(assessor, measured, query, errors)
-        records.append(record)
-        seen.append((query.x, measured.prediction))
-    if trial.nannyml and trial.rivals:
-        for record, value in zip(
-            records, nannyml_estimates(trial.nannyml, reference, seen), strict=True
-        ):
-            record["nannyml"] = None if value is None else value / unit
-    return records
-
-
-def _published(reference: Reference, measured: Measurement) -> Record:
-    held, y, query = reference.prediction, reference.y, measured.prediction
-    sides = published.query_probabilities(
-        reference.context.x[reference.held], measured.drift.x, reference.seed
-    )
-    record = {
-        "domain_auc": roc_auc_score(np.repeat([0, 1], list(map(len, sides))), np.concatenate(sides))
+def forecast_record(forecast: Forecast, query: Query) -> Record:
+    """What the interval is fitted to."""
+    case, unit = forecast.case, forecast.case.basis.unit
+    return {
+        "task": case.query.task,
+        "rows": len(query.y),
+        "truth": case.prediction.errors(query.y).mean() / unit,
+        "cross_validation": case.basis.reference.error / unit,
+        "estimate": forecast.value / unit,
+        "noise": forecast.noise / unit,
+        **dict(zip(SIGNS, forecast.signs / unit, strict=True)),
     }
-    if reference.context.classes:
-        record["atc"] = published.atc(held, y, query)
-        record["pape"] = published.pape(held, y, query, sides[0])
-        record["cot"] = published.cot(y, query)
-        record["em"] = published.prior_corrected(held, query)
+
+
+def _rivals(forecast: Forecast) -> Record:
+    case, basis = forecast.case, forecast.case.basis
+    held, y, query = basis.reference.prediction, basis.reference.sample.y, case.prediction
+    if not query.probabilistic:
+        return {}
+    confidence = query.expected_errors().mean()
+    record = {
+        "confidence": confidence / basis.unit,
+        "confidence_drop": (basis.reference.error + confidence - held.expected_errors().mean())
+        / basis.unit,
+    }
+    if case.query.classes:
+        like_query = published.query_probabilities(
+            basis.reference.sample.x, case.query.x, basis.seed
+        )[0]
+        record["atc"], record["pape"] = (
+            published.atc(held, y, query),
+            published.pape(held, y, query, like_query),
+        )
+        record["cot"], record["em"] = (
+            published.cot(y, query),
+            published.prior_corrected(held, query),
+        )
     return record
 
 
-def _judged(assessor: Assessor, measured: Measurement, query: Query, errors: np.ndarray) -> Record:
-    reference = assessor.reference
-    columns, owners = np.unique(reference.context.positions, return_inverse=True)
-    names = [str(index) for index in range(len(columns))]
-    judged = assessor.judge(measured, Limits(), names, np.zeros(len(owners), bool))
-    kept = np.argsort(measured.row_errors, kind="stable")[: len(errors) * 9 // 10]
-    record: Record = {
-        "tabscope": judged.estimate["value"] / reference.unit,
-        "low": judged.estimate["low"] / reference.unit,
-        "high": judged.estimate["high"] / reference.unit,
-        "verdict": judged.verdict,
-        "named_first": int(int(judged.columns[0]["name"]) in owners[query.touched])
+def _verdict(assessed: Assessment, prefix: str = "") -> Record:
+    unit, error = (
+        assessed.outlook.forecast.case.basis.unit,
+        assessed.metrics[assessed.estimate.metric],
+    )
+    ends = {f"{prefix}{end}": getattr(error, end) / unit for end in ("value", "low", "high")}
+    return ends | {f"{prefix}verdict": assessed.decided.verdict}
+
+
+def _other_metrics(
+    assessed: Assessment, standard: Standard, query: Query, prefix: str = ""
+) -> Record:
+    """Each one's estimate and truth, and the share of all the metrics' intervals that cover."""
+    prediction = assessed.outlook.forecast.case.prediction
+    outcomes = Outcomes.of_labels(query.y, assessed.outlook.forecast.case.query.classes)
+    record, covered = dict[str, object](), []
+    for name, entry in assessed.metrics.items():
+        truth = float(METRICS[name].score(prediction, outcomes, standard.decision))
+        if entry.low is not None and entry.high is not None and np.isfinite(truth):
+            covered.append(entry.low - 1e-9 <= truth <= entry.high + 1e-9)
+        if name in OTHER_METRICS and not prefix:
+            record |= {
+                name: entry.value,
+                f"true_{name}": truth,
+                f"reference_{name}": entry.reference,
+            }
+    return record | {f"{prefix}metrics_covered": np.mean(covered)}
+
+
+def label_free(outlook: Outlook, standard: Standard, query: Query) -> Record:
+    """The estimate, the verdict and the attribution, and each rival's estimate."""
+    forecast, assessed = outlook.forecast, assess(outlook, standard)
+    basis, owners = forecast.case.basis, forecast.case.query.owners
+    kept = np.argsort(outlook.risks, kind="stable")[: len(query.y) * 9 // 10]
+    return {
+        **forecast_record(forecast, query),
+        **_verdict(assessed),
+        **_other_metrics(assessed, standard, query),
+        **_rivals(forecast),
+        **{
+            f"way_{opinion.way.name}": opinion.error / basis.unit
+            for opinion in forecast.blend.opinions
+        },
+        "skill": 1 - basis.reference.error / (basis.constant_error + 1e-3 * basis.unit),
+        "labels_needed": assessed.decided.labels_needed,
+        "named_first": int(outlook.blames[0].column in owners[query.touched])
         if query.touched
         else None,
-        "truth_without_flagged": float(errors[kept].mean()),
+        "truth_without_flagged": forecast.case.prediction.errors(query.y)[kept].mean() / basis.unit,
     }
-    if reference.context.classes == 2:
-        score = measured.prediction.distribution[:, 1]
-        believed = performance.tempered(measured.prediction, judged.estimate["value"])[:, 1]
-        rare = int(np.bincount(reference.context.y).argmin())
-        score, believed = (score, believed) if rare else (1 - score, 1 - believed)
-        for prefix, truth in (
-            ("estimated", believed),
-            ("true", 1.0 * (query.y == rare)),
-            ("raw", score),
-        ):
-            measures = performance.at_threshold(score, truth, 0.5)
-            record |= {f"{prefix}_{name}": value for name, value in measures.items()}
-    return record
+
+
+def asked(outlook: Outlook, count: int) -> np.ndarray:
+    """The rows that an audit would ask labels for."""
+    case = outlook.forecast.case
+    order = ranked_rows(case.prediction.point, outlook.risks, bool(case.query.classes))
+    return rows_to_label(order, np.zeros(len(order), bool), count)
+
+
+def with_labels(
+    outlook: Outlook, standard: Standard, query: Query, name: str, rows: np.ndarray
+) -> Record:
+    """The same given the labels of these rows, beside the mean error of as many random ones."""
+    if len(rows) >= len(query.y):
+        return {}
+    y, case = np.full(len(query.y), np.nan), outlook.forecast.case
+    y[rows] = query.y[rows]
+    assessed, errors = (
+        assess(outlook, standard, Labels(y)),
+        case.prediction.errors(query.y) / case.basis.unit,
+    )
+    shuffled = np.random.default_rng(0).permuted(np.tile(errors, (_RANDOM_DRAWS, 1)), axis=1)
+    random = np.abs(shuffled[:, : len(rows)].mean(1) - errors.mean()).mean()
+    return (
+        _verdict(assessed, f"{name}_")
+        | _other_metrics(assessed, standard, query, f"{name}_")
+        | {f"{name}_random_miss": random}
+    )
+
+
+def repaired(outlook: Outlook, query: Query) -> Record:
+    """The error on the other rows, before and after the asked-for ones join the context."""
+    case, rows = outlook.forecast.case, asked(outlook, REPAIR_LABELS)
+    basis, rest = case.basis, np.setdiff1d(np.arange(len(query.y)), rows)
+    assert isinstance(basis.audited.model, InContext)
+    if not rest.size:
+        return {}
+    context, y = basis.context, query.y
+    if (
+        context.classes and (y < 0).any()
+    ):  # classes that the context lacks are told apart no further
+        rows = rows[y[rows] >= 0]
+    adapted = adapt(basis.audited.model.network, context, query.x[rows], y[rows], basis.seed)
+    predictions = case.prediction[rest], adapted.predict(case.query.take(rest))
+    before, after = (p.errors(y[rest]).mean() / basis.unit for p in predictions)
+    return {"unrepaired": before, "repaired": after}
+
+
+def stored_lightgbm(context: Sample, queries: list[Query], seed: int) -> tuple[Basis, list[Sample]]:
+    """LightGBM as a user would offer it: columns of out-of-fold predictions, and the query's."""
+
+    def frame(prediction: Prediction) -> pd.DataFrame:
+        return pd.DataFrame(prediction.distribution)
+
+    values = np.zeros((len(context.y), max(1, context.classes)))
+    for given, held in context.folds(seed):
+        values[held] = rival_prediction(
+            "lightgbm", context.take(given), context.x[held], seed
+        ).distribution
+    model = StoredModel({}, [str(number) for number in range(context.classes)], {}, "")
+    basis = Basis.of(model, replace(context, frame=pd.DataFrame(values)), seed)
+    whole = rival_prediction("lightgbm", context, np.vstack([query.x for query in queries]), seed)
+    ends = np.cumsum([0, *(len(query.y) for query in queries)])
+    return basis, [
+        context.query(q.x, frame=frame(whole[a:b]))
+        for q, a, b in zip(queries, ends, ends[1:], strict=False)
+    ]

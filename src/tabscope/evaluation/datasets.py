@@ -28,13 +28,15 @@ SUITES = {"cc18": 99, "ctr23": 353, "tabarena": 457}  # OpenML's numbers for the
 Split = tuple[Sample, np.ndarray, np.ndarray]  # a context, and its query's features and labels
 
 
-def labelled_table(source: str, target: str | None = None) -> tuple[Table, Target]:
+def labelled_table(
+    source: str, target: str | None = None, task: str | None = None
+) -> tuple[Table, Target]:
     """A file or a bundled table, less its unlabelled rows.
 
     A file in a folder called ``classification`` or ``regression`` has that task for its last column.
     """
     table = load(BUNDLED[source](as_frame=True).frame if source in BUNDLED else source, source)
-    task = Path(source).parent.name if target is None else None
+    task = task or (Path(source).parent.name if target is None else None)
     decided = Target.fit(table, target or table.frame.columns[-1], task if task in TASKS else None)
     return table.take(np.flatnonzero(~np.isnan(decided.encode(table)))), decided
 

@@ -1,144 +1,96 @@
-"""Fit the combiner on backtest records."""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""Fit the width of the label-free interval to queries whose true error is known."""
 
 import numpy as np
 import pandas as pd
-import torch
+from scipy import optimize
 
-from tabscope.core.results import Record
-from tabscope.reliability import combiner as stored
-from tabscope.reliability.combiner import CUE_LIMIT, Combiner, cue_matrix, head_start
-from tabscope.reliability.estimate import LEVEL, Z, estimate, sampling_error
-from tabscope.reliability.signals import TOPOLOGY_CUES
+from tabscope.core.errors import InputError
+from tabscope.estimation.calibration import SIGNS, Checked, Widths
+from tabscope.estimation.forecast import LEVEL, bounds
 
-# The other candidates nearly repeat one of these, and weighing them too made the fit no better.
-WEIGHED = (
-    "cross_validation", "confidence_ratio", "reweighted", "class_shares", "class_moments",
-    "replay_drop", "repair",
-)  # fmt: skip
-CUES = (
-    "context_rows", "query_rows", "skill", "mean_shift", "share_gap", "share_fit", "shifted_share",
-    "largest_distance", "outside", "new_gaps", "wider", "narrower", "faults",
-    "probe_growth", "probe_overall", "probe_link_lost", "loose_share", "novel",
-    "replay_share_miss", "replay_confidence_miss",
-)  # fmt: skip
-TOPOLOGY = tuple(f"topology_{name}" for name in TOPOLOGY_CUES)
 MIN_TABLES = 3
+LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it closer to LEVEL
 
-# Width is dearest where nothing is wrong, and a shift in the classes is the easiest to miss.
-_WIDTH_COST, _MISS_COST = {"none": 7.0}, {"prior": 2.5}
-_WORST_COVERAGE = 0.82  # under any one kind of shift
-_MEMBERS, _HIDDEN, _STEPS, _DECAY, _FOLDS = 6, 12, 250, 0.016, 4
-
-
-def columns_of(records: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The numeric columns, as the estimate takes its signals."""
-    return {
-        name: column.to_numpy(float) for name, column in records.select_dtypes("number").items()
-    }
+_FOLDS = 5
+_START = 0.3  # of every coefficient, to which a slight penalty holds those that the data leave free
+_PENALTY = 0.02
+_WIDENINGS = np.arange(1, 3.01, 0.05)
 
 
-def fit_combiner(
-    records: pd.DataFrame, candidates: Sequence[str] = WEIGHED, cues: Sequence[str] = CUES
-) -> Combiner:
-    """Fit the weights by absolute error and the doubt by pinball loss, on records of one task."""
-    signals, classify = columns_of(records), records["task"].iloc[0] == "classification"
-    inputs = cue_matrix(signals, list(candidates), list(cues))
-    mean, scale = inputs.mean(0), inputs.std(0) + 1e-3
-    x = torch.tensor(((inputs - mean) / scale).clip(-CUE_LIMIT, CUE_LIMIT), dtype=torch.float32)
-    options = torch.tensor(records[list(candidates)].to_numpy(), dtype=torch.float32)
-    start = torch.tensor(head_start(signals, list(candidates)), dtype=torch.float32)
-    truth = torch.tensor(signals["truth"], dtype=torch.float32)
-    # Each kind of shift counts equally. A regression's errors have no ceiling, so large ones count less.
-    weight = 1 / records.groupby("shift")["truth"].transform("size").to_numpy()
-    weight = (
-        weight
-        if classify
-        else weight / np.maximum(1, np.abs(records[list(candidates)]).mean(axis=1))
+def interval_score(low: np.ndarray, high: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The width, plus 20 times the distance of a miss (Gneiting and Raftery, 2007)."""
+    return high - low + 2 / (1 - LEVEL) * (np.maximum(low - truth, 0) + np.maximum(truth - high, 0))
+
+
+def _weights(records: pd.DataFrame) -> np.ndarray:
+    """Each table counts once."""
+    return (
+        1
+        / records.groupby("table")["truth"].transform("size").to_numpy()
+        / records["table"].nunique()
     )
-    weights = torch.tensor(np.asarray(weight / weight.sum()), dtype=torch.float32)
 
-    generator = torch.Generator().manual_seed(0)
-    shapes = [
-        (x.shape[1], _HIDDEN),
-        (1, _HIDDEN),
-        (_HIDDEN, len(candidates) + 2),
-        (1, len(candidates) + 2),
-    ]
-    layers = [0.1 * torch.randn(_MEMBERS, *shape, generator=generator) for shape in shapes]
-    layers[3][..., -2:] = -4.0
-    caution = torch.full((2, len(candidates)), 1.5)
-    optimiser = torch.optim.Adam([p.requires_grad_() for p in (*layers, caution)], 0.03)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
-    tail = (1 - LEVEL) / 2
-    width_cost, miss_cost = (
-        torch.tensor(records["shift"].map(costs).fillna(1).to_numpy(float))[:, None]
-        for costs in (_WIDTH_COST, _MISS_COST)
+
+def intervals(
+    records: pd.DataFrame, widths: Widths, widening: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of each record's interval. The records are of one task."""
+    top = 1 if records["task"].iloc[0] == "classification" else np.inf
+    value, noise = records["estimate"].to_numpy(float), records["noise"].to_numpy(float)
+    return bounds(value, noise, widening * records[list(SIGNS)].to_numpy(float), widths, top)
+
+
+def best_widths(records: pd.DataFrame) -> Widths:
+    """By the interval score."""
+    truth, weights, count = records["truth"].to_numpy(float), _weights(records), len(SIGNS)
+    value, noise, signs = (
+        records[name].to_numpy(float) for name in ("estimate", "noise", list(SIGNS))
     )
-    for _ in range(_STEPS):
-        output = (x @ layers[0] + layers[1]).tanh() @ layers[2] + layers[3]
-        value = ((output[..., :-2] + start).softmax(-1) * options).sum(-1)
-        noise = Z * sampling_error(value.detach().numpy(), signals, classify)
-        dissent = options - value.detach()[..., None]
-        pulls = (torch.stack([-dissent, dissent], -2).relu() * caution.exp()).sum(-1)
-        reach = (output[..., -2:].exp() * (1 + pulls)).hypot(
-            torch.tensor(noise, dtype=torch.float32)[..., None]
+    top = 1 if records["task"].iloc[0] == "classification" else np.inf
+
+    def widths(numbers: np.ndarray) -> Widths:
+        return Widths.model_construct(
+            below=numbers[:count].tolist(), above=numbers[count:].tolist()
         )
-        miss = (truth - value).detach()
-        beyond = (torch.stack([-miss, miss], -1) - reach).relu()
-        loss = (
-            ((truth - value).abs() + (tail * width_cost * reach + miss_cost * beyond).sum(-1))
-            * weights
-        ).sum()
-        penalty = _DECAY * (layers[0].square().sum() + layers[2].square().sum()) / np.sqrt(len(x))
-        optimiser.zero_grad()
-        (loss + penalty).backward()
-        optimiser.step()
-        schedule.step()
-    *fitted, pull = (p.detach().double().numpy() for p in (*layers, caution.exp()))
-    return Combiner(list(candidates), list(cues), mean, scale, fitted, pull)
+
+    def loss(numbers: np.ndarray) -> float:
+        scores = interval_score(*bounds(value, noise, signs, widths(numbers), top), truth)
+        return float(weights @ scores + _PENALTY * np.square(numbers - _START).mean())
+
+    limits = [(0, 10)] * 2 * count
+    return widths(
+        optimize.minimize(loss, np.full(2 * count, _START), method="SLSQP", bounds=limits).x.clip(0)
+    )
 
 
-def cross_fitted(
-    records: pd.DataFrame, candidates: Sequence[str] = WEIGHED, cues: Sequence[str] = CUES
-) -> list[tuple[pd.DataFrame, Combiner]]:
-    """Parts of the records, each with a combiner that never saw its tables."""
+def fit_widths(records: pd.DataFrame) -> Widths:
+    """The best widths for records of one task, widened until they cover on tables left out."""
     fold = pd.factorize(records["table"], sort=True)[0] % _FOLDS
-    return [
-        (records[fold == index], fit_combiner(records[fold != index], candidates, cues))
-        for index in np.unique(fold)
+    parts = [
+        (records[fold == index], best_widths(records[fold != index])) for index in np.unique(fold)
     ]
-
-
-def estimated(records: pd.DataFrame, combiner: Combiner | None) -> pd.DataFrame:
-    """The records with this combiner's ``value``, ``low`` and ``high``, and whether they cover."""
-    found = estimate(columns_of(records), combiner, records["task"].iloc[0] == "classification")
-    covered = (found.low <= records["truth"]) & (records["truth"] <= found.high)
-    return records.assign(value=found.value, low=found.low, high=found.high, covered=covered)
-
-
-def calibration(records: pd.DataFrame, weights_sha256: str) -> Record:
-    """A combiner for each task that has enough tables, widened until it covers on unseen ones."""
-    tasks = {}
-    for task, own in records.groupby("task"):
-        if own["table"].nunique() < MIN_TABLES:
-            continue
-        parts = cross_fitted(own)
-        for widening in np.arange(1, 3.01, 0.05):
-            unseen = pd.concat(estimated(part, replace(c, widening=widening)) for part, c in parts)
-            coverage = unseen.groupby("shift")["covered"].mean()
-            if coverage.mean() >= LEVEL and coverage.min() >= _WORST_COVERAGE:
-                break
-        checked = {
-            "tables": int(own["table"].nunique()),
-            "queries": len(own),
-            "error": float((unseen["value"] - unseen["truth"]).abs().mean()),
-            "rule_error": float((estimated(own, None)["value"] - own["truth"]).abs().mean()),
-            "coverage": float(unseen["covered"].mean()),
-        }
-        tasks[task] = replace(fit_combiner(own), widening=float(widening)).to_record() | {
-            "checked": checked
-        }
-    return {"format": stored.FORMAT, "weights_sha256": weights_sha256, "tasks": tasks}
+    unseen = pd.concat(part for part, _ in parts)
+    truth, weights = unseen["truth"].to_numpy(float), _weights(unseen)
+    for widening in _WIDENINGS:
+        low, high = np.hstack([intervals(part, widths, widening) for part, widths in parts])
+        if (coverage := float(weights @ ((low <= truth) & (truth <= high)))) >= LEAST_COVERAGE:
+            break
+    else:
+        raise InputError(
+            f"The {records['task'].iloc[0]} interval covers only {coverage:.0%} of the queries of "
+            f"tables left out of the fit, even at {_WIDENINGS[-1]:.0f} times its best width, and "
+            f"{LEAST_COVERAGE:.0%} is needed. Their errors change in ways that no unlabelled row "
+            "shows: add tables, or label some of each query."
+        )
+    checked = Checked(
+        tables=records["table"].nunique(),
+        queries=len(records),
+        coverage=round(coverage, 4),
+        width=round(weights @ (high - low), 4),
+        interval_score=round(weights @ interval_score(low, high, truth), 4),
+    )
+    best = best_widths(records)
+    below, above = (
+        (widening * np.array(side)).round(4).tolist() for side in (best.below, best.above)
+    )
+    return Widths(below=below, above=above, checked=checked)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from tabscope.core.errors import InputError
+from tabscope.core.results import Record
+from tabscope.estimation.basis import Basis
 from tabscope.models import Prediction
-from tabscope.reliability.reference import Reference
 
 _TURN = threading.Lock()  # threads share the worker, whose replies do not say whom they answer
 
@@ -37,16 +38,20 @@ def _worker(python: str) -> "subprocess.Popen[str]":
 
 
 def nannyml_estimates(
-    python: str, reference: Reference, queries: list[tuple[np.ndarray, Prediction]]
-) -> list[float | None]:
-    """CBPE's or DLE's estimate for each query, or None for all if NannyML refuses the table."""
+    python: str, basis: Basis, positive: int | None, queries: list[tuple[np.ndarray, Prediction]]
+) -> list[Record]:
+    """CBPE's or DLE's estimates for each query, or none if NannyML refuses the table."""
+    reference = basis.reference
     arrays: dict[str, Any] = {
-        "classes": reference.context.classes,
-        "y": reference.y,
+        "classes": reference.sample.classes,
+        "positive": positive or 0,
+        "categorical": reference.sample.categorical,
+        "unit": basis.unit,
+        "y": reference.sample.y,
         "queries": len(queries),
     }
     sides = {f"query{index}": query for index, query in enumerate(queries)}
-    sides["held"] = (reference.context.x[reference.held], reference.prediction)
+    sides["held"] = (reference.sample.x, reference.prediction)
     for side, (x, prediction) in sides.items():
         arrays |= {f"{side}_x": x, f"{side}_point": prediction.point}
         arrays[f"{side}_distribution"] = prediction.distribution
@@ -61,4 +66,4 @@ def nannyml_estimates(
             raise InputError(
                 f"{python} could not run NannyML. Is nannyml installed there?"
             ) from error
-    return reply if isinstance(reply, list) else [None] * len(queries)
+    return reply if isinstance(reply, list) else [{} for _ in queries]

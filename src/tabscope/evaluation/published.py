@@ -6,8 +6,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from tabscope.evaluation.class_shares import estimated_shares, reweighted
 from tabscope.models import Prediction
-from tabscope.reliability.class_shares import estimated_shares, reweighted
 
 _MOST_TRANSPORTED = 1000
 

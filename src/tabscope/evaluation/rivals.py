@@ -47,6 +47,7 @@ def rival_prediction(name: str, context: Sample, x: np.ndarray, seed: int) -> Pr
     with warnings.catch_warnings(action="ignore"):  # a rival's advice is not the user's concern
         estimator.fit(imputer.transform(context.x), context.y)
         if context.classes:
-            return Prediction(estimator.predict_proba(imputer.transform(x)))
+            known = np.eye(context.classes)[np.unique(context.y)]  # a fold may lack a class
+            return Prediction(estimator.predict_proba(imputer.transform(x)) @ known)
         mean = estimator.predict(imputer.transform(x))
-    return Prediction(mean[:, None], mean)
+    return Prediction.of_values(mean)

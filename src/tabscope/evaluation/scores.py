@@ -6,7 +6,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from tabscope.core.results import Record
 from tabscope.evaluation import datasets
 from tabscope.evaluation.rivals import rival_prediction
-from tabscope.models import Model, Prediction, condition
+from tabscope.models import Network, Prediction, condition
 from tabscope.tables import Table, Target
 
 METRICS = {"classification": ("auc", "accuracy", "log_loss"), "regression": ("r2", "correlation")}
@@ -40,7 +40,7 @@ def scoring_split(table: Table, target: Target, seed: int = 0, rows: int = ROWS)
     return datasets.split(table, target, rng.permutation(order[:cut]), order[cut:])
 
 
-def score_split(split: datasets.Split, contender: Model | str, seed: int = 0) -> Record:
+def score_split(split: datasets.Split, contender: Network | str, seed: int = 0) -> Record:
     """Score a model, or a rival by name."""
     context, x, y = split
     if isinstance(contender, str):

@@ -1,5 +1,6 @@
 """Ways in which a query comes to differ from its context."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -140,6 +141,27 @@ def _query_label_noise(pool: Pool, rng: Generator) -> Query:
     return Query(query.x, noisy_labels(query.y, pool.context.classes, rng.random(), rng))
 
 
+def _selection(pool: Pool, rng: Generator) -> Query | None:
+    """The highest or the lowest quarter by the most important column."""
+    values = rng.choice([-1, 1]) * pool.x[:, pool.importance.argmax()]
+    rows = rng.permutation(np.flatnonzero(values >= np.nanquantile(values, 0.75)))[: pool.size]
+    return Query(pool.x[rows], pool.y[rows]) if 20 <= len(rows) < len(values) else None
+
+
+def _two_at_once(pool: Pool, rng: Generator) -> Query | None:
+    """A fault in a population that has shifted, or two faults."""
+    first, second = (
+        rng.choice(["prior", "covariate", "gaps", "shuffled"]),
+        rng.choice(["rescaled", "zeroed"]),
+    )
+    if not (query := SHIFTS[first](pool, rng)):
+        return None
+    shifted = copy.copy(pool)
+    shifted.x, shifted.y = query.x, query.y
+    again = SHIFTS[second](shifted, rng)
+    return again and Query(again.x, again.y, [*query.touched, *again.touched])
+
+
 SHIFTS: dict[str, Callable[[Pool, Generator], Query | None]] = {
     "none": Pool.plain,
     "covariate": _covariate,
@@ -151,8 +173,11 @@ SHIFTS: dict[str, Callable[[Pool, Generator], Query | None]] = {
     "gaps": _tampered(_gaps, _some_or_all),
     "rescaled_top": _tampered(_rescale, _most_important),
     "query_label_noise": _query_label_noise,
+    "selection": _selection,
+    "two_at_once": _two_at_once,
 }
-# The kinds that the headline figures average, in equal parts. Label noise is in context and query.
+FAULTS = ("feature_noise", "rescaled", "zeroed", "shuffled", "gaps")
+# The kinds that the simulated figures average, in equal parts. Label noise is in context and query.
 POOLED = (
     "none",
     "covariate",

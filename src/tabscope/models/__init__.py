@@ -2,16 +2,16 @@
 
 from tabscope.core.prediction import LEVELS, Prediction
 from tabscope.models.conditioning import condition
-from tabscope.models.protocol import SCOPES, Capture, Model, Predictor, Trace
+from tabscope.models.protocol import SCOPES, Capture, Network, NetworkPredictor, Trace
 from tabscope.models.registry import load_model
 
 __all__ = [
     "LEVELS",
     "SCOPES",
     "Capture",
-    "Model",
+    "Network",
+    "NetworkPredictor",
     "Prediction",
-    "Predictor",
     "Trace",
     "condition",
     "load_model",

@@ -8,10 +8,27 @@ from tabscope.core.errors import InputError, check_seed, counted
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.cutting import Cut
-from tabscope.models.protocol import Capture, Identity, Model, Predictor, Trace
+from tabscope.models.protocol import Capture, Identity, Network, NetworkPredictor, Trace
 
 
-def condition(model: Model, context: Sample, seed: int) -> Predictor:
+@dataclass(frozen=True)
+class InContext:
+    """A network as a ``Model``."""
+
+    network: Network
+    frozen = False
+
+    @property
+    def name(self) -> str:
+        """The network's."""
+        return self.network.name
+
+    def condition(self, context: Sample, seed: int) -> "Conditioned":
+        """Give it the context."""
+        return condition(self.network, context, seed)
+
+
+def condition(model: Network, context: Sample, seed: int) -> "Conditioned":
     """A predictor for this context. What had to be done to fit it is in its notes."""
     check_seed(seed)
     notes, rows = [], len(context.y)
@@ -35,7 +52,7 @@ def condition(model: Model, context: Sample, seed: int) -> Predictor:
             "1 for a filled cell and 0 for a gap."
         )
     if not context.classes:
-        return _Fitted([model.condition(context, seed)], [], 0, cells, cut, notes)
+        return Conditioned([model.condition(context, seed)], [], 0, cells, cut, notes)
 
     present, most = np.unique(context.y).astype(int), model.max_classes
     groups = [present]
@@ -52,7 +69,7 @@ def condition(model: Model, context: Sample, seed: int) -> Predictor:
         classes = len(group) + (len(groups) > 1)
         relabelled = replace(context, y=number[context.y.astype(int)], classes=classes)
         passes.append(model.condition(relabelled, seed))
-    return _Fitted(passes, groups, context.classes, cells, cut, notes)
+    return Conditioned(passes, groups, context.classes, cells, cut, notes)
 
 
 @dataclass(frozen=True)
@@ -80,8 +97,10 @@ class _Cells:
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    passes: list[Predictor]
+class Conditioned:
+    """A network with its context."""
+
+    passes: list[NetworkPredictor]
     groups: list[np.ndarray]  # the classes that each pass speaks for
     classes: int
     cells: _Cells
@@ -91,6 +110,9 @@ class _Fitted:
     def identity(self) -> Identity:
         inner = self.passes[0].identity()
         return replace(inner, notes=(*self.notes, *inner.notes))
+
+    def predict(self, query: Sample) -> Prediction:
+        return self.run(query.x).prediction
 
     def check(self, rows: int, capture: Capture | None = None) -> None:
         self.passes[0].check(rows, capture)

@@ -2,18 +2,21 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
+from tabscope.models.adapting import adapt
 from tabscope.models.conditioning import condition
 from tabscope.models.inputs import as_context
+from tabscope.models.protocol import Predictor
 from tabscope.models.registry import load_model
 from tabscope.tables import Preparation, ReadOptions, Table, load
 
@@ -62,20 +65,43 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         for doubt in self.preparation_.doubts:
             warnings.warn(doubt, stacklevel=3)
         context = as_context(self.preparation_, self.preparation_.encode(table).x, y, classes)
-        self.predictor_ = condition(load_model(self.model), context, self.seed)
+        self._network = load_model(self.model)
+        self.predictor_: Predictor = condition(self._network, context, self.seed)
+        self._context, self._new_x, self._new_y = context, context.x[:0], context.y[:0]
+        return self
+
+    def _new_rows(self, x: Any, y: Any, dtype: type | None) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        table = self._table(x, fitting=False)
+        return self.preparation_.encode(table).x, self._labels(y, table, dtype)
+
+    def _adapt(self, x: np.ndarray, y: np.ndarray) -> Self:
+        self._new_x, self._new_y = np.vstack([self._new_x, x]), np.concatenate([self._new_y, y])
+        self.predictor_ = adapt(self._network, self._context, self._new_x, self._new_y, self.seed)
         return self
 
     def _prediction(self, x: Any) -> Prediction:
         check_is_fitted(self)
         encoded = self.preparation_.encode(self._table(x, fitting=False))
-        return self.predictor_.run(encoded.x).prediction
+        return self.predictor_.predict(self._context.query(encoded.x))
 
 
 class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
     """In-context classification: ``fit`` reads the rows and trains nothing.
 
-    ``model`` is any that ``tabscope.audit`` takes. Columns are prepared as in an audit, and
-    ``preparation_.records()`` says what was done to each.
+    Columns are prepared as in an audit, and ``preparation_.records()`` says what was done to each.
+
+    Args:
+        model: A name from docs/models.md, or an estimator of TabPFN, TabICL or TabDPT.
+        seed: Fixes which rows are read, if not all fit.
+
+    Example:
+        >>> import tabscope
+        >>> from sklearn.datasets import load_wine
+        >>> x, y = load_wine(return_X_y=True)
+        >>> model = tabscope.Classifier().fit(x[y < 2], y[y < 2])
+        >>> model.adapt(x[-10:], y[-10:]).classes_.tolist()
+        [0, 1, 2]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -88,6 +114,23 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
             raise InputError("y has only one class. At least two classes are needed.")
         return self._condition(table, numbers, len(self.classes_))
 
+    def adapt(self, X: Any, y: Any) -> Self:
+        """Add rows ``X`` of a new kind and their labels ``y``, which may hold a new class.
+
+        Later predictions are of rows like these. Each call adds to the last, until ``fit``.
+        """
+        x, labels = self._new_rows(X, y, None)
+        try:
+            classes = unique_labels(self.classes_, labels)
+        except ValueError as error:
+            raise InputError(
+                f"The new labels are not of the same type as the classes: {error}"
+            ) from error
+        moved, self.classes_ = np.searchsorted(classes, self.classes_), classes
+        self._context = replace(self._context, y=moved[self._context.y], classes=len(classes))
+        self._new_y = moved[self._new_y]
+        return self._adapt(x, np.searchsorted(classes, labels))
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities (rows, classes), in the order of ``classes_``."""
         return self._prediction(X).distribution
@@ -99,12 +142,28 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
-    """In-context regression, with a whole distribution per row. See ``Classifier``."""
+    """In-context regression, with a whole distribution per row.
+
+    Args:
+        model: As for ``Classifier``.
+        seed: Fixes which rows are read, if not all fit.
+
+    Example:
+        >>> import tabscope
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> tabscope.Regressor().fit(x[3:], y[3:]).predict_quantiles(x[:3], [0.1, 0.9]).shape
+        (3, 2)
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
         """Take the labelled rows as the context."""
         table = self._table(X, fitting=True)
         return self._condition(table, self._labels(y, table, float), 0)
+
+    def adapt(self, X: Any, y: Any) -> Self:
+        """Add rows ``X`` of a new kind and their values ``y``, as ``Classifier.adapt`` does."""
+        return self._adapt(*self._new_rows(X, y, float))
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of each row's distribution."""

@@ -17,7 +17,11 @@ MIN_CONTEXT_ROWS = 10
 def as_context(preparation: Preparation, x: np.ndarray, y: np.ndarray, classes: int) -> Sample:
     """Join encoded rows to their labels."""
     positions = np.flatnonzero([column.used for column in preparation.columns])[preparation.owners]
-    return Sample(x, y.astype(int) if classes else y, classes, preparation.categorical, positions)
+    dated = np.array([column.kind == "date" for column in preparation.used])[preparation.owners]
+    y = y.astype(int) if classes else y
+    return Sample(
+        x, y, classes, preparation.categorical, positions, tuple(np.flatnonzero(dated).tolist())
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What tabscope asks of a model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -56,6 +56,31 @@ class Predictor(Protocol):
     """A model that has been given its context."""
 
     def identity(self) -> Identity:
+        """What makes the predictions."""
+
+    def predict(self, query: Sample) -> Prediction:
+        """One prediction for each row."""
+
+
+class Model(Protocol):
+    """Anything that can be audited. One that is ``frozen`` learns nothing from its context."""
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the context is already held out from it."""
+
+    def condition(self, context: Sample, seed: int) -> Predictor:
+        """Learn from a context, if it learns."""
+
+
+class NetworkPredictor(Protocol):
+    """A network that has been given its context, and can show its hidden states."""
+
+    def identity(self) -> Identity:
         """The weights in use."""
 
     def check(self, rows: int, capture: Capture | None = None) -> None:
@@ -65,7 +90,7 @@ class Predictor(Protocol):
         """Predict rows (rows, features). Capturing never changes the prediction."""
 
 
-class Model(Protocol):
+class Network(Protocol):
     """Frozen weights that predict from a context. Call ``conditioning.condition`` to use one."""
 
     name: str
@@ -76,10 +101,15 @@ class Model(Protocol):
     def max_classes(self) -> int | None:
         """How many classes one pass can tell apart. Finding out may load the weights."""
 
-    def condition(self, context: Sample, seed: int) -> Predictor:
+    def condition(self, context: Sample, seed: int) -> NetworkPredictor:
         """Read a context that is within the limits above and holds every one of its classes."""
 
-    def independent(self, context: Sample) -> tuple["Model", "nn.Module"]:
+
+@runtime_checkable
+class Tunable(Network, Protocol):
+    """A network that can be fine-tuned."""
+
+    def independent(self, context: Sample) -> tuple["Tunable", "nn.Module"]:
         """For fine-tuning a classifier: a twin with weights of its own, and their network."""
 
     def logits(self, network: "nn.Module", x: "Tensor", y: "Tensor") -> "Tensor":

@@ -8,21 +8,34 @@ from typing import Any
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.extras import require
 from tabscope.models.builtin import SHIPPED
-from tabscope.models.protocol import Model
+from tabscope.models.protocol import Network
 
 LIBRARIES = ("tabpfn", "tabicl", "tabdpt")
 
 
-def load_model(model: Any) -> Model:
-    """A shipped model, ``LIBRARY``, ``LIBRARY:PATH``, a pre-training folder or an estimator."""
+def _library_of(estimator: Any) -> str | None:
+    libraries = (parent.__module__.partition(".")[0] for parent in type(estimator).__mro__)
+    return next((library for library in libraries if library in LIBRARIES), None)
+
+
+def is_network(model: Any) -> bool:
+    """Whether ``load_model`` takes it."""
+    return (
+        isinstance(model, str | os.PathLike)
+        or hasattr(model, "condition")
+        or bool(_library_of(model))
+    )
+
+
+def load_model(model: Any) -> Network:
+    """A shipped model, ``LIBRARY``, ``LIBRARY:PATH``, a pre-training folder or a library's estimator."""
     if hasattr(model, "condition"):
         return model
     if not isinstance(model, str | os.PathLike):
-        for parent in type(model).__mro__:
-            if (library := parent.__module__.partition(".")[0]) in LIBRARIES:
-                return _adapter(library, estimator=model)
+        if own := _library_of(model):
+            return _adapter(own, estimator=model)
         raise InputError(
-            f"Cannot follow the layers of a {type(model).__name__}. Pass an estimator of "
+            f"A {type(model).__name__} does not learn in context. Pass an estimator of "
             f"{quoted(LIBRARIES)}, or a model's name."
         )
     library, colon, path = str(model).partition(":")
@@ -41,7 +54,7 @@ def load_model(model: Any) -> Model:
     return _from_folder(folder, str(model) if model in SHIPPED else folder.resolve().name)
 
 
-def _from_folder(folder: Path, name: str) -> Model:
+def _from_folder(folder: Path, name: str) -> Network:
     from tabscope.models.builtin.model import RowModel
     from tabscope.models.builtin.network import RowNetwork
     from tabscope.models.builtin.weights import load_weights
@@ -54,7 +67,7 @@ def _from_folder(folder: Path, name: str) -> Model:
     return CellModel(name, weights)
 
 
-def _adapter(library: str, **source: Any) -> Model:
+def _adapter(library: str, **source: Any) -> Network:
     require(library)
     module = importlib.import_module(f"tabscope.models.adapters.{library}")
     return module.Adapter(**source)

@@ -4,7 +4,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from tabscope.core.audit_schema import Baselines, BlamedColumn, Estimate, Observed, Shape
+from tabscope.core.audit_schema import (
+    Baselines,
+    BlamedColumn,
+    Descriptors,
+    Estimate,
+    MetricEntry,
+    Observed,
+    WithLabels,
+)
 from tabscope.core.results import Record, Verdict
 from tabscope.core.schemas import Count, Positive, Schema
 
@@ -24,8 +32,10 @@ class StoredWindow(Schema):
     estimate: Estimate
     baselines: Baselines
     drift: list[BlamedColumn]
-    topology: Shape
+    topology: Descriptors | None
     observed: Observed | None
+    metrics: dict[str, MetricEntry] = Field(default_factory=dict)
+    with_labels: WithLabels | None = None
 
     @model_validator(mode="after")
     def _alarm_is_explained(self) -> Self:
@@ -48,6 +58,7 @@ class StoredState(Schema):
     row_hashes: list[str]
     points: list[float]
     labels: dict[str, float]
+    waiting_extras: list[list[float | None]] = Field(default_factory=list)
     first_rules_rows: Count = 0
 
     @model_validator(mode="after")
@@ -57,8 +68,10 @@ class StoredState(Schema):
             index not in indices for completed in self.batches.values() for index in completed
         ):
             raise ValueError("a window is missing")
-        if len(set(map(len, self.waiting))) > 1:
+        if any(len(set(map(len, rows))) > 1 for rows in (self.waiting, self.waiting_extras)):
             raise ValueError("the waiting rows differ in length")
+        if self.waiting_extras and len(self.waiting_extras) != len(self.waiting):
+            raise ValueError("waiting_extras does not match the waiting rows")
         taken = judged + len(self.waiting)
         expected = (0, 0, 0) if self.setup.get("id") is None else (taken, taken, judged)
         if (len(self.ids), len(self.row_hashes), len(self.points)) != expected:

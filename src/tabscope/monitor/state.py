@@ -28,6 +28,7 @@ class State:
     row_hashes: list[str] = field(default_factory=list)  # kept only with ids
     points: list[float] = field(default_factory=list)  # predictions; kept only with ids
     labels: dict[str, float] = field(default_factory=dict)
+    waiting_extras: list[list[float | None]] = field(default_factory=list)  # see ``windows.extras``
     first_rules_rows: int = 0  # how many rows release 0.1.0 took in, if it encoded them otherwise
 
     def copy(self) -> "State":

@@ -1,15 +1,15 @@
 """Rows in, windows out: nothing is lost between batches, and nothing is counted twice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tabscope.assessment.checks import row_hashes
 from tabscope.core.errors import InputError
 from tabscope.core.progress import track
 from tabscope.core.results import Record
 from tabscope.monitor.state import State
-from tabscope.reliability.checks import row_hashes
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,10 @@ class Window:
     estimate: Record
     baselines: Record
     drift: list[Record]
-    topology: Record
+    topology: Record | None
     observed: Record | None = None
+    metrics: Record = field(default_factory=dict)
+    with_labels: Record | None = None
 
 
 def unseen_rows(state: State, x: np.ndarray, earlier_x: np.ndarray, ids: list[str]) -> np.ndarray:
@@ -56,24 +58,40 @@ def unseen_rows(state: State, x: np.ndarray, earlier_x: np.ndarray, ids: list[st
 def advance(
     state: State,
     x: np.ndarray,
+    extras: np.ndarray,
     size: int,
-    judge: Callable[[int, np.ndarray], tuple[Window, np.ndarray]],
+    assess: Callable[[int, np.ndarray, np.ndarray], tuple[Window, np.ndarray]],
 ) -> list[int]:
-    """Add rows, judge every window that they complete, and give those windows' indices."""
+    """Add rows, assess every window that they complete, and give those windows' indices.
+
+    ``extras`` has whatever else is needed of each row.
+    """
     if state.waiting and len(state.waiting[0]) != x.shape[1]:
         raise InputError(
             "The state is damaged: its waiting rows are not as wide as the reference's. Restore "
             "it, or use a new --state folder."
         )
     rows = np.vstack([np.array(state.waiting, float).reshape(-1, x.shape[1]), x])
+    earlier = np.array(
+        state.waiting_extras or [[None] * extras.shape[1]] * len(state.waiting), float
+    )
+    if earlier.size != len(state.waiting) * extras.shape[1]:
+        raise InputError(
+            "The state is damaged: its waiting_extras are of another width. Restore it."
+        )
+    extras = np.vstack([earlier.reshape(-1, extras.shape[1]), extras])
     first, count = len(state.windows), len(rows) // size
-    for offset in track(range(count), "Judging the windows"):
-        window, points = judge(first + offset, rows[offset * size : (offset + 1) * size])
+    for offset in track(range(count), "Assessing the windows"):
+        own = slice(offset * size, (offset + 1) * size)
+        window, points = assess(first + offset, rows[own], extras[own])
         state.windows.append(vars(window))
         state.points += points.tolist() if state.ids else []
-    rest = rows[count * size :]
-    state.waiting = np.where(np.isnan(rest), None, rest).tolist()  # type: ignore[call-overload]
+    state.waiting, state.waiting_extras = (_listed(a[count * size :]) for a in (rows, extras))
     return list(range(first, first + count))
+
+
+def _listed(values: np.ndarray) -> list[list[float | None]]:
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
 
 
 def with_labels(state: State, index: int) -> Window:

@@ -7,17 +7,20 @@ from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
-from tabscope.models import Model
 from tabscope.models.exclusive import seeded
+from tabscope.models.protocol import Network, Tunable
 
 STEPS, ROWS, LEARNING_RATE = 8, 64, 1e-4
 
 
-def fine_tuned(model: Model, context: Sample, seed: int, steps: int = STEPS) -> tuple[Model, float]:
+def fine_tuned(
+    model: Network, context: Sample, seed: int, steps: int = STEPS
+) -> tuple[Network, float]:
     """A tuned twin of the model, and how far its weights moved, as a share of their length.
 
     Each step draws ``ROWS`` context rows, and predicts a quarter of them from the rest.
     """
+    assert isinstance(model, Tunable)
     twin, network = model.independent(context)
     parameters = list(network.requires_grad_().parameters())
     before, device = parameters_to_vector(parameters).detach().clone(), parameters[0].device

@@ -11,7 +11,13 @@ from tabscope.core.errors import counted, quoted
 from tabscope.core.results import TASKS, Record, amount
 from tabscope.report import words
 
-_COLOURS = {"reliable": "green", "degraded": "yellow", "unreliable": "red", "cannot_assess": "blue"}
+_COLOURS = {
+    "reliable": "green",
+    "uncertain": "magenta",
+    "degraded": "yellow",
+    "unreliable": "red",
+    "cannot_assess": "blue",
+}
 _TABLE_REMARKS = {
     "skipped": "is skipped",
     "same_rows": "shares its rows with",
@@ -121,21 +127,21 @@ def leaderboard_summary(summary: Record) -> RenderableType:
 
 
 def calibration_summary(calibration: Record) -> RenderableType:
-    """How a fitted combiner did on tables that it was not fitted on."""
+    """How a fitted interval did on tables that it was not fitted on."""
     rows = [
         (
             task,
             c["tables"],
             c["queries"],
-            f"{c['error']:.4f}",
-            f"{c['rule_error']:.4f}",
             f"{c['coverage']:.0%}",
+            f"{c['width']:.3f}",
+            f"{c['interval_score']:.3f}",
         )
         for task, fitted in calibration["tasks"].items()
         for c in [fitted["checked"]]
     ]
     return grid(
-        rows, ("", "tables", "queries", "error on unseen tables", "the fixed rule's", "coverage")
+        rows, ("", "tables", "queries", "coverage on unseen tables", "width", "interval score")
     )
 
 

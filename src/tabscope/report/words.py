@@ -8,6 +8,11 @@ VERDICTS = {
         "Nothing suggests that the model does worse on the query than on rows like its context. "
         "Whether that error is low enough is your decision.",
     ),
+    "uncertain": (
+        "Uncertain",
+        "The query differs from the context in a way that may do harm, and the evidence cannot "
+        "tell. A few labels will.",
+    ),
     "degraded": (
         "Degraded",
         "The model learns this target, but should not be trusted on this query as it stands. "

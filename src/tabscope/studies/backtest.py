@@ -1,130 +1,275 @@
-"""The backtest's grid, and ``tabscope calibrate``, which fits the combiner on part of it.
+"""The backtest's grid, and ``tabscope calibrate``, which fits the interval on part of it.
 
-A data folder with ``dev``, ``eval`` and ``drift`` inside is used as such. In any other folder every
-table is scored, and the ablation is cross-validated over them.
+In a data folder, ``shifts/dev`` and ``shifts/eval`` hold the real shifts, ``eval`` the tables for
+the simulated ones, and ``drift`` tables in time order. In any other folder, tables with a column
+``_domain`` are real shifts, and the others are given simulated ones.
 """
 
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tabscope.assessment import Outlook
 from tabscope.core.errors import InputError
 from tabscope.core.progress import announce, track
 from tabscope.core.results import Record
-from tabscope.evaluation import datasets, fitting
-from tabscope.evaluation.backtest import Trial, backtest_table
-from tabscope.evaluation.shifts import POOLED
-from tabscope.reliability import combiner
+from tabscope.estimation import calibration
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.calibration import Calibration, StoredCalibration, Widths
+from tabscope.estimation.case import Case
+from tabscope.estimation.forecast import Forecast
+from tabscope.evaluation import ablation, backtest, datasets, fitting
+from tabscope.evaluation.domains import DOMAIN, domains_of
+from tabscope.evaluation.nannyml_client import nannyml_estimates
+from tabscope.evaluation.simulated import Trial, simulated_table
+from tabscope.models.conditioning import InContext
 from tabscope.studies.backtest_page import sections
 from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs, table_identity
 from tabscope.studies.scoring import named_tables
 from tabscope.studies.streams import stream_job
 from tabscope.studies.study import Setup, Study
+from tabscope.tables import read_table
 
-OTHER_TARGETS = 6
-# Tables to fit on are met at several sizes, so that the combiner serves small windows too.
-_SIZES = ((600, 300), (250, 100), (900, 400), (450, 200), (150, 60), (600, 300))
-_NARROWED = 4  # this many targets of a table are met again with few features
 _FEWEST_ROWS = 150
 
 
-def _table_job(
-    source: str, model: str, target: str | None, seed: int, trial: Record, **paths: Any
+def forecast_job(
+    source: str, model: str, target: str | None, task: str | None, seed: int
 ) -> list[Record]:
-    return backtest_table(source, target, cached_model(model), Trial(**trial, **paths), seed)
+    """The label-free estimate of each query of a table, and its truth."""
+    try:
+        domains = domains_of(source, target, task, seed)
+        basis = Basis.of(InContext(cached_model(model)), domains.context, seed)
+    except InputError:
+        if DOMAIN in datasets.labelled_table(source, target, task)[0].frame:
+            raise
+        return []  # the column that was hidden left nothing to learn from
+    widths, records = Calibration.load(None, domains.context.task).widths, []
+    for query in domains.queries.values():
+        rows = domains.context.query(query.x)
+        case = Case(basis, rows, basis.audited.predictor.predict(rows), basis.profile.compare(rows))
+        records.append(backtest.forecast_record(Forecast.of(case, widths), query))
+    return records
 
 
-def _usable(source: str, target: str | None, spec: str) -> bool:
-    table, decided = datasets.labelled_table(source, target)
+def real_job(
+    source: str,
+    model: str,
+    task: str | None,
+    seed: int,
+    widths: Record,
+    lightgbm: bool,
+    nannyml: str | None,
+) -> list[Record]:
+    """Every query of a table with real shifts: for the model or, with ``lightgbm``, for that."""
+    domains, records = domains_of(source, None, task, seed), []
+    context, queries = domains.context, list(domains.queries.values())
+    standard = backtest.standard_of(context, Widths.model_validate(widths))
+    if lightgbm:
+        basis, samples = backtest.stored_lightgbm(context, queries, seed)
+    else:
+        basis = Basis.of(InContext(cached_model(model)), context, seed)
+        samples = [context.query(query.x) for query in queries]
+    outlooks = [Outlook.of(basis, sample, standard.widths) for sample in samples]
+    for (name, query), outlook in zip(domains.queries.items(), outlooks, strict=True):
+        record = {"shift": "real", "domain": name} | backtest.label_free(outlook, standard, query)
+        chosen = {
+            str(n): backtest.asked(outlook, n) for n in ((30,) if lightgbm else backtest.BUDGETS)
+        }
+        if not lightgbm:
+            chosen["riskiest"] = np.argsort(-outlook.risks, kind="stable")[:30]
+            record |= backtest.repaired(outlook, query) | ablation.measures(outlook.forecast.case)
+        for key, rows in chosen.items():
+            record |= backtest.with_labels(outlook, standard, query, key, rows)
+        records.append(record)
+    if nannyml:
+        seen = [
+            (outlook.forecast.case.query.x, outlook.forecast.case.prediction)
+            for outlook in outlooks
+        ]
+        theirs = nannyml_estimates(nannyml, basis, standard.decision.positive, seen)
+        records = [record | more for record, more in zip(records, theirs, strict=True)]
+    return records
+
+
+def simulated_job(
+    source: str, model: str, seed: int, trial: Record, calibration: Path | None
+) -> list[Record]:
+    """Every simulated shift of a table."""
+    return simulated_table(source, cached_model(model), Trial(**trial), seed, calibration)
+
+
+def _tasks(folder: Path) -> dict[str, str]:
+    """By path, the task that a ``manifest.csv`` in the folder or above it gives each file."""
+    for place in (folder, folder.parent):
+        if (path := place / "manifest.csv").is_file() and {"file", "task"} <= set(
+            rows := read_table(path)
+        ):
+            return {
+                str((place / file).absolute()): task
+                for file, task in zip(rows["file"], rows["task"], strict=True)
+            }
+    return {}
+
+
+def _usable(source: str, target: str | None, task: str | None, spec: str) -> bool:
+    table, decided = datasets.labelled_table(source, target, task)
     takes_task = bool(decided.classes) or cached_model(spec).regresses
     return takes_task and len(table.frame) >= _FEWEST_ROWS
 
 
-def _fitting_trials(place: int, index: int, rivals: bool) -> list[Record]:
-    """The trials of target number ``index`` of table number ``place``."""
-
-    def sized(turn: int) -> Record:
-        context_rows, query_rows = _SIZES[turn % len(_SIZES)]
-        sizes = {"context_rows": context_rows, "query_rows": query_rows}
-        return sizes | {"judge": False, "rivals": rivals}
-
-    narrowed = sized(place + index + 3) | {"features": 4 + (place + 2 * index) % 6}
-    return [sized(place + index), narrowed] if index < _NARROWED else [sized(place + index)]
+def _has_domains(source: str) -> bool:
+    return source not in datasets.BUNDLED and DOMAIN in datasets.labelled_table(source)[0].frame
 
 
-def _fitting_jobs(
-    tables: dict[str, str], model: tuple[str, str, str], seed: int, others: int, rivals: bool
+def _forecasts(
+    folder: Path,
+    model: tuple[str, str, str],
+    seed: int,
+    others: int,
+    store: RunStore,
+    processes: int,
+) -> pd.DataFrame:
+    """A table without domains also gives ``others`` of its columns as targets."""
+    (spec, _, weights), tasks, jobs = model, _tasks(folder), []
+    for table, source in track(named_tables(folder).items(), "Choosing targets"):
+        for target in [
+            None,
+            *([] if _has_domains(source) else datasets.other_targets(source, others)),
+        ]:
+            settings = {
+                "target": target,
+                "task": None if target else tasks.get(source),
+                "seed": seed,
+            }
+            if _usable(source, target, settings["task"], spec):  # type: ignore[arg-type]
+                depends = (*table_identity(source), weights)
+                jobs.append(
+                    Job(
+                        forecast_job,
+                        settings,
+                        {"source": source, "model": spec},
+                        depends,
+                        {"table": table},
+                    )
+                )
+    return pd.DataFrame(run_jobs(jobs, store, processes), columns=None) if jobs else pd.DataFrame()
+
+
+def _fitted(records: pd.DataFrame) -> dict[str, Widths]:
+    parts = records.groupby("task") if len(records) else []
+    return {
+        task: fitting.fit_widths(own)
+        for task, own in parts
+        if own["table"].nunique() >= fitting.MIN_TABLES
+    }
+
+
+def calibrate(folder: Path, setup: Setup, others: int, store: RunStore, processes: int) -> Record:
+    """Fit the interval to a folder of tables."""
+    (model,) = setup.hashed_models()
+    records = _forecasts(folder, model, setup.seed, others, store, processes)
+    announce("Fitting the interval")
+    if not (tasks := _fitted(records)):
+        raise InputError(
+            f"Calibration needs {fitting.MIN_TABLES} or more tables of one task, each with "
+            f"{_FEWEST_ROWS} labelled rows, and {folder} has fewer. A dozen or more is better."
+        )
+    return StoredCalibration.model_validate({"tasks": tasks}).model_dump()
+
+
+def _real_jobs(
+    setup: Setup, parts: dict[str, dict[str, str]], model: tuple[str, str, str]
 ) -> list[Job]:
-    spec, name, weights = model
-    jobs = []
-    for place, (table, source) in enumerate(track(tables.items(), "Choosing targets")):
-        depends = (*table_identity(source), weights)
-        resources = {"source": source, "model": spec}
-        for index, target in enumerate([None, *datasets.other_targets(source, others)]):
-            if not _usable(source, target, spec):
+    """The shipped interval is fitted on ``dev``, so each of those tables gets one fitted without it."""
+    (spec, name, weights), jobs, dev = model, [], pd.DataFrame()
+    tasks = _tasks(
+        setup.data / "shifts"
+        if setup.data and (setup.data / "shifts").is_dir()
+        else setup.data or Path()
+    )
+    if parts.get("dev") and setup.data and not setup.calibration:
+        dev = _forecasts(
+            setup.data / "shifts" / "dev", model, setup.seed, 0, RunStore(setup.out / "runs"), -1
+        )
+    for split, tables in parts.items():
+        for table, source in tables.items():
+            if not _usable(source, None, tasks.get(source), spec):
                 continue
-            labels = {"model": name, "split": "dev", "table": table, "target": target}
-            for trial in _fitting_trials(place, index, rivals):
-                settings = {"target": target, "seed": seed, "trial": trial}
-                jobs.append(Job(_table_job, settings, resources, depends, labels))
+            task = datasets.labelled_table(source, None, tasks.get(source))[1].task
+            widths = Calibration.load(setup.calibration, task).widths
+            if split == "dev" and len(dev):
+                widths = _fitted(dev[(dev["table"] != table) & (dev["task"] == task)]).get(
+                    task, widths
+                )
+            for lightgbm in (False, True) if find_spec("lightgbm") else (False,):
+                settings = {
+                    "task": task,
+                    "seed": setup.seed,
+                    "widths": widths.model_dump(exclude={"checked"}),
+                    "lightgbm": lightgbm,
+                }
+                labels = {"model": "LightGBM" if lightgbm else name, "split": split, "table": table}
+                depends = (
+                    *table_identity(source),
+                    "" if lightgbm else weights,
+                    f"nannyml {bool(setup.nannyml)}",
+                )
+                jobs.append(
+                    Job(
+                        real_job,
+                        settings,
+                        {"source": source, "model": spec, "nannyml": setup.nannyml},
+                        depends,
+                        labels,
+                    )
+                )
     return jobs
 
 
 def _grid(setup: Setup) -> list[Job]:
-    parts: dict[str, dict[str, str]] = {"dev": {}, "drift": {}}
-    if (data := setup.data_folder()) is None:
-        parts["eval"] = {name: name for name in datasets.BUNDLED}
-    elif (data / "eval").is_dir():
-        parts |= {p: named_tables(data / p) for p in (*parts, "eval") if (data / p).is_dir()}
-    else:
-        parts["eval"] = named_tables(data)
+    real: dict[str, dict[str, str]] = {}
+    plain, streams = {name: name for name in datasets.BUNDLED}, {}
+    if (data := setup.data_folder()) and ((data / "eval").is_dir() or (data / "shifts").is_dir()):
+        found = {
+            p: named_tables(data / p) if (data / p).is_dir() else {}
+            for p in ("shifts/dev", "shifts/eval", "eval", "drift")
+        }
+        real, plain, streams = (
+            {"dev": found["shifts/dev"], "eval": found["shifts/eval"]},
+            found["eval"],
+            found["drift"],
+        )
+    elif data:
+        tables = {name: source for name, source in named_tables(data).items() if name != "manifest"}
+        real = {"eval": {name: source for name, source in tables.items() if _has_domains(source)}}
+        plain = {name: source for name, source in tables.items() if name not in real["eval"]}
     trial = {"context_rows": 80, "query_rows": 60, "repeats": 1} if setup.quick else {}
-    paths = {
-        "calibration": setup.calibration and setup.calibration.absolute(),
-        "nannyml": setup.nannyml,
-    }
-    judged_by = (file_hash(setup.calibration or combiner.SHIPPED), f"nannyml {bool(setup.nannyml)}")
+    path = setup.calibration and setup.calibration.absolute()
     jobs = []
     for spec, name, weights in setup.hashed_models():
-        if not setup.quick:
-            jobs += _fitting_jobs(
-                parts["dev"], (spec, name, weights), setup.seed, OTHER_TARGETS, True
-            )
-        for split, function in (("eval", _table_job), ("drift", stream_job)):
-            for table, source in parts[split].items():
-                if not _usable(source, None, spec):
+        jobs += _real_jobs(setup, real, (spec, name, weights))
+        for split, function, sources in (
+            ("simulated", simulated_job, plain),
+            ("drift", stream_job, streams),
+        ):
+            for table, source in sources.items():
+                if not _usable(source, None, None, spec):
                     continue
                 labels = {"model": name, "split": split, "table": table}
-                depends = (*table_identity(source), weights, *judged_by)
-                resources = {"source": source, "model": spec, **paths}
+                depends = (*table_identity(source), weights, file_hash(path or calibration.SHIPPED))
+                resources = {"source": source, "model": spec, "calibration": path}
                 for seed in setup.seed_range(1):
-                    settings = {"target": None, "seed": seed, "trial": trial}
-                    jobs.append(Job(function, settings, resources, depends, labels))
-    if not any(job.labels["split"] == "eval" for job in jobs):
+                    jobs.append(
+                        Job(function, {"seed": seed, "trial": trial}, resources, depends, labels)
+                    )
+    if not any(job.labels["split"] != "drift" for job in jobs):
         raise InputError(f"{setup.data} holds no table of {_FEWEST_ROWS} labelled rows or more.")
-    return jobs
+    return list({job.key: job for job in jobs}.values())  # LightGBM's are the same for every model
 
 
-def calibrate(
-    folder: Path, setup: Setup, others: int, rivals: bool, store: RunStore, processes: int
-) -> Record:
-    """Backtest the model on a folder of tables, and fit a combiner to the outcome."""
-    (model,) = setup.hashed_models()
-    too_few = InputError(
-        f"Calibration needs {fitting.MIN_TABLES} or more tables of one task, each with "
-        f"{_FEWEST_ROWS} labelled rows, and {folder} has fewer. A dozen or more is better."
-    )
-    jobs = _fitting_jobs(named_tables(folder), model, setup.seed, others, rivals)
-    if len({job.labels["table"] for job in jobs}) < fitting.MIN_TABLES:
-        raise too_few
-    records = pd.DataFrame(run_jobs(jobs, store, processes))
-    announce("Fitting the combiner")
-    fitted = fitting.calibration(records[np.isin(records["shift"], POOLED)], model[2])
-    if not fitted["tasks"]:
-        raise too_few
-    return fitted
-
-
-STUDY = Study("backtest", "How well is the error estimated without labels?", _grid, sections)
+STUDY = Study(
+    "backtest", "How well is the error estimated, without labels and with a few?", _grid, sections
+)

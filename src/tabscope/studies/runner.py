@@ -20,7 +20,7 @@ from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.core.schemas import Scalar, Schema
 from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
-from tabscope.models import Model, condition, load_model
+from tabscope.models import Network, condition, load_model
 from tabscope.studies import revisions
 
 FORMAT = 1
@@ -54,7 +54,7 @@ def _digest(data: object) -> str:
 
 
 @cache
-def cached_model(spec: str) -> Model:
+def cached_model(spec: str) -> Network:
     """A model, loaded once per process."""
     return load_model(spec)
 

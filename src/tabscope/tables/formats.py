@@ -52,8 +52,11 @@ def _tidy(column: pd.Series) -> pd.Series:
     return pd.Series(cells, dtype=object).mask(column.isna())
 
 
-def from_object(source: Any, name: str, options: ReadOptions) -> Table:
-    """A frame or an array. A named index becomes a column if it is ``wanted``."""
+def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False) -> Table:
+    """A frame or an array. A named index becomes a column if it is ``wanted``.
+
+    With ``keep``, the table also holds the frame as it was given.
+    """
     if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
         source = pd.DataFrame(source)
     elif hasattr(source, "to_pandas"):
@@ -76,7 +79,7 @@ def from_object(source: Any, name: str, options: ReadOptions) -> Table:
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
             frame.isetitem(place, _tidy(frame.iloc[:, place].astype(object)))
-    return Table(frame, name, options, named=named)
+    return Table(frame, name, options, named=named, original=source if keep else None)
 
 
 def from_parquet(data: bytes, name: str, options: ReadOptions) -> Table:

@@ -48,6 +48,17 @@ def read_table(path: PathLike, **reading: Unpack[Reading]) -> pd.DataFrame:
     """Read a file into a frame whose columns hold numbers, dates or text, with gaps missing.
 
     It warns of any line that it leaves out, such as a title or a row of totals.
+
+    Args:
+        path: A file in any format of docs/tables.md, or ``-`` for standard input.
+        **reading: Answers to what the file leaves open, such as ``decimal=","``.
+
+    Example:
+        >>> import pathlib, tempfile, tabscope
+        >>> path = pathlib.Path(tempfile.mkdtemp(), "prices.csv")
+        >>> _ = path.write_text("item;price\\ntea;1.250,50\\nrye;3,20")
+        >>> tabscope.read_table(path)["price"].tolist()
+        [1250.5, 3.2]
     """
     table = load(path, "the table", ReadOptions(**reading))
     for note in table.notes:
@@ -64,7 +75,7 @@ def load(source: TableLike, role: str, options: ReadOptions | None = None) -> Ta
     if isinstance(source, str | os.PathLike):
         table = _from_file(Path(source), options)
     else:
-        table = formats.from_object(source, role, options)
+        table = formats.from_object(source, role, options, keep=True)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows of data.")
     return table.with_distinct_names()

@@ -35,6 +35,7 @@ class Table:
     separator: str | None = None
     named: bool = True  # False if the columns came without names, and were numbered
     declared: dict[str, Kind] = field(default_factory=dict)  # what the format says of a column
+    original: pd.DataFrame | None = None  # the user's own frame, whole, if it came as one
     cells: dict[str, Cells] = field(default_factory=dict)  # whole, and shared with every part
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The target column: its task, its classes and its labels as numbers."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -144,6 +145,11 @@ class Target:
             numbered = _number_keys(distinct).iloc[codes].reset_index(drop=True)
             keys = numbered.fillna(keys.where(table.filled(name)))
         return np.where(keys.isna(), np.nan, self.keys.get_indexer(pd.Index(keys)))
+
+    def numbers_of(self, labels: Iterable[object]) -> np.ndarray:
+        """The number of each of these classes, or -1."""
+        y = self.encode(Table(pd.DataFrame({self.name: list(labels)}), "the classes"))
+        return np.nan_to_num(y, nan=-1).astype(int)
 
     def respelt(self, table: Table) -> np.ndarray:
         """Where a label differs from its class's name in letter case."""

@@ -1,4 +1,4 @@
-"""The row network as a ``Model``."""
+"""The row network as a ``Network``."""
 
 import copy
 from dataclasses import dataclass, replace

@@ -17,7 +17,7 @@ from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
 from tabscope.evaluation.scores import ROWS, score_split, scoring_split
 from tabscope.evaluation.trial_signals import turnover
-from tabscope.models import Capture, Model, condition, load_model
+from tabscope.models import Capture, Network, condition, load_model
 from tabscope.models.builtin.network import MAX_CLASSES
 from tabscope.models.builtin.weights import load_weights
 from tabscope.pretrain import prepare_corpus
@@ -58,7 +58,7 @@ def _probe(split: datasets.Split) -> datasets.Split:
 
 
 def _scored(
-    contender: Model | str, tables: dict[str, str], contexts: list[int] | None, rows: int
+    contender: Network | str, tables: dict[str, str], contexts: list[int] | None, rows: int
 ) -> list[Record]:
     records = []
     for (name, (context, x, y)), size in product(_splits(tables, rows), contexts or [rows]):

@@ -9,10 +9,11 @@ from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
 from tabscope.evaluation.trial_signals import turnover
-from tabscope.models import SCOPES, Capture, Model, Predictor, Trace, condition
+from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
+from tabscope.models.conditioning import InContext
 from tabscope.models.protocol import MissingStatesError
+from tabscope.models.reference import make_folds, unit_of, validate
 from tabscope.pretrain.finetuning import fine_tuned
-from tabscope.reliability.reference import Reference
 from tabscope.studies.runner import cached_model
 
 KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area")
@@ -20,14 +21,14 @@ NEIGHBOUR_COUNTS = (2, 3, 4, 6, 8, 10, 15)
 _ATTENDED = 4
 
 
-def _uncapped(spec: str) -> Model:
+def _uncapped(spec: str) -> Network:
     """The model, reading the whole context however long it is, as the paper's does."""
     model = copy.copy(cached_model(spec))
     model.max_context = None
     return model
 
 
-def _opened(model: str, task: Record) -> tuple[synthetic.Task, Sample, Predictor]:
+def _opened(model: str, task: Record) -> tuple[synthetic.Task, Sample, NetworkPredictor]:
     made = synthetic.make(**task)
     context = Sample.of_numbers(made.x_context, made.y_context, 2)
     return made, context, condition(_uncapped(model), context, task["seed"])
@@ -80,7 +81,7 @@ def suite_run(model: str, task: Record) -> list[Record]:
     return [record]
 
 
-def _where_possible(predictor: Predictor, x: np.ndarray, capture: Capture) -> Trace | None:
+def _where_possible(predictor: NetworkPredictor, x: np.ndarray, capture: Capture) -> Trace | None:
     """The trace, or None if the model lacks what is asked for."""
     try:
         return predictor.run(x, capture)
@@ -121,13 +122,17 @@ def finetune_run(model: str, task: Record, steps: int) -> list[Record]:
     return records
 
 
+def _cross_validated(network: Network, context: Sample, seed: int) -> float:
+    return validate(InContext(network), context, make_folds(context, seed), seed).reference.error
+
+
 def confounds_run(model: str, task: Record, cross_validate: bool) -> list[Record]:
     """The descriptors beside their cheap rivals."""
     made, context, predictor = _opened(model, task)
     trace = predictor.run(made.x_query, Capture())
     record = _scores(made, trace) | _all_descriptors(_states(trace))[0]
     if cross_validate:
-        record["cross_validation"] = Reference(_uncapped(model), context, task["seed"]).error
+        record["cross_validation"] = _cross_validated(_uncapped(model), context, task["seed"])
     return [record]
 
 
@@ -182,13 +187,13 @@ def real_table_run(
     context, x, y = datasets.split(
         table, target, order[n_query : n_query + n_context], order[:n_query]
     )
-    reference = Reference(cached_model(model), context, seed)
-    trace = reference.predictor.run(x, Capture())
+    trace = condition(cached_model(model), context, seed).run(x, Capture())
+    unit = unit_of(context, make_folds(context, seed))
     record = {
         "task": target.task,
         "columns": x.shape[1],
-        "observed_error": trace.prediction.errors(y).mean() / reference.unit,
-        "doubt": trace.prediction.expected_errors().mean() / reference.unit,
-        "cross_validation": reference.error / reference.unit,
+        "observed_error": trace.prediction.errors(y).mean() / unit,
+        "doubt": trace.prediction.expected_errors().mean() / unit,
+        "cross_validation": _cross_validated(cached_model(model), context, seed) / unit,
     }
     return [record | _all_descriptors(_states(trace))[0]]

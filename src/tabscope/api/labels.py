@@ -1,0 +1,138 @@
+"""A query's labels: from its own target column, and from tables that come apart."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tabscope.api.roles import id_keys, ids
+from tabscope.core.errors import InputError, counted, quoted
+from tabscope.tables import ReadOptions, Table, TableLike, Target, load
+
+LabelTables = TableLike | Sequence[TableLike]
+ROW = "row"
+NEW_LABELS = ("class", "placeholder")
+
+
+def _written(table: Table, target: Target) -> pd.DataFrame:
+    """Per row, the label as a number and as it was written."""
+    y = target.encode(table)
+    name = table.require(target.name, "the target")
+    text = target.spelling.text(table, name).where(table.filled(name) | (y < 0))
+    return pd.DataFrame({"y": y, "text": text.to_numpy(object, na_value=None)})
+
+
+def _plain(keys: pd.Index) -> pd.Index:
+    """Ids as they come back from a spreadsheet, which drops leading zeros and keeps our apostrophe."""
+    return keys.str.lstrip("'").str.lstrip("0")
+
+
+def _places(sheet: Table, query: Table, id: str | None) -> np.ndarray:
+    """For each row of a table of labels, its position in the query, or -1."""
+    if id is None or (sheet.find(id) is None and sheet.find(ROW)):
+        if not (name := sheet.find(ROW)):
+            raise InputError(
+                f"{sheet.name} cannot be joined to the query. Name their id column with --id, or give "
+                f"it a column {ROW!r} that counts the query's rows from 0."
+            )
+        return query.frame.index.get_indexer(sheet.own(sheet.cells[name].fullest("number").values))
+    ours, theirs = pd.Index(id_keys(query, id)), pd.Index(id_keys(sheet, id))
+    if ours.has_duplicates:
+        raise InputError(
+            f"The id {ours[ours.duplicated()][0]!r} names more than one row of {query.name}. Labels are "
+            "joined on the id, so each row needs its own."
+        )
+    places = ours.get_indexer(theirs)
+    if (places < 0).any() and not _plain(ours).has_duplicates:
+        places = np.where(places < 0, _plain(ours).get_indexer(_plain(theirs)), places)
+    return places
+
+
+def gather(
+    query: Table,
+    own: bool,
+    tables: LabelTables | None,
+    target: Target,
+    id: str | None,
+    options: ReadOptions,
+) -> tuple[pd.DataFrame, list[str]]:
+    """``y`` and ``text`` per query row, and notes. ``own`` reads the query's column; a later label wins."""
+    found = (
+        _written(query, target)
+        if own
+        else pd.DataFrame({"y": np.nan, "text": None}, range(len(query.frame)))
+    )
+    notes = []
+    for source in (
+        tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
+    ):
+        wanted = (*options.wanted, ROW)
+        sheet = load(source, "the labels", replace(options, header=True, wanted=wanted))
+        notes += [f"The table of labels {note}." for note in sheet.notes]
+        written = _written(sheet, target)
+        filled = np.flatnonzero(written["text"].notna())
+        if not filled.size:
+            notes.append(f"{sheet.name} has no label filled in.")
+            continue
+        places = _places(sheet.take(filled), query, id)
+        if (places < 0).all():
+            raise InputError(
+                f"No row of {sheet.name} is a row of the query. Check its ids or row numbers."
+            )
+        if missed := int((places < 0).sum()):
+            notes.append(f"{counted(missed, 'row')} of {sheet.name} matched no row of the query.")
+        for place, name in enumerate(found.columns):
+            found.iloc[places[places >= 0], place] = written[name].to_numpy()[filled[places >= 0]]
+    return found, notes
+
+
+def settled(
+    found: pd.DataFrame, classify: bool, new_labels: str | None
+) -> tuple[np.ndarray, dict[str, int], list[str]]:
+    """The labels to score, those that are no class and have not been explained, and notes."""
+    if new_labels not in (None, *NEW_LABELS):
+        raise InputError(f"new_labels must be one of {quoted(NEW_LABELS)}.")
+    y = found["y"].to_numpy(float, copy=True)
+    strange = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
+    counts = found["text"][strange].value_counts().to_dict()
+    if not counts or (classify and new_labels == "class"):
+        return (
+            y,
+            {},
+            [f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query, is a new class."]
+            * bool(counts),
+        )
+    y[strange] = np.nan
+    if classify and new_labels is None:
+        return y, counts, []
+    return (
+        y,
+        {},
+        [
+            f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query, was taken as no label."
+        ],
+    )
+
+
+def sheet_for(rows: list[int], query: Table, target: str, id: str | None) -> pd.DataFrame:
+    """These rows for a person to label. The model's answer is left off, as it would sway them."""
+    part = query.take(query.frame.index.get_indexer(rows))
+    shown = [
+        name for name in part.frame.columns if name not in (part.find(ROW), id and part.find(id))
+    ]
+    front = {ROW: rows} | ({part.require(id, "the id"): ids(part, id)} if id else {})
+    return pd.DataFrame(
+        {**front, target: None, **{name: part.frame[name].to_numpy() for name in shown}}
+    )
+
+
+def check_unfilled(path: Path, target: str) -> None:
+    """Refuse to write a new sheet over one in which somebody has entered labels."""
+    if path.is_file():
+        sheet = load(path, "the sheet", ReadOptions(header=True))
+        if not (name := sheet.find(target)) or sheet.filled(name).any():
+            raise InputError(
+                f"{path} holds labels or another table, which would be lost. Choose another name."
+            )

@@ -1,0 +1,119 @@
+"""Which columns and rows are behind the estimate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.drift import Finding
+from tabscope.drift.profile import applied
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.case import Case
+from tabscope.models.conditioning import InContext
+from tabscope.models.reference import Reference
+
+# How far a fault must move the predictions, over a constant guess's error, for the model to rely on
+# its column. Any movement is enough in a column that is among the most predictive on its own.
+_RELIED_ON, _RELIED_ON_IF_PREDICTIVE = 0.08, 0.003
+_TESTED, _MOST_TESTED, _ROWS = 6, 16, 250  # each column tested costs a prediction of these rows
+
+
+@dataclass(frozen=True)
+class Blame:
+    """What the change in one column does to the model."""
+
+    column: int
+    score: float
+    drift: float
+    changed: bool
+    fault: Finding | None
+    relied_on: bool
+
+
+def _replayer(basis: Basis, rows: np.ndarray) -> Callable[[Sample], Prediction]:
+    """What predicts changed copies of these rows of the reference.
+
+    A model that takes the user's own frame, or cannot be run, has the judge stand in for it,
+    taught with that model's answers in place of the labels.
+    """
+    if isinstance(basis.audited.model, InContext):
+        fold_of = basis.fold_of[rows]
+        return lambda copies: basis.through_folds(
+            basis.audited, copies, np.resize(fold_of, len(copies.x))
+        )
+    answers = basis.reference.prediction.point
+    if len(np.unique(answers)) < 2:  # they show nothing of what the model reads
+        answers = basis.reference.sample.y
+    return basis.judge.model.condition(
+        replace(basis.reference.sample, y=answers, frame=None), basis.seed
+    ).predict
+
+
+def blame_columns(case: Case) -> list[Blame]:
+    """Replay each suspect column's change alone on held-out rows, and see the predictions move.
+
+    The score is the mean total variation, or distance, between predictions before and after, over
+    a constant guess's error. Columns that were not tested score 0.
+    """
+    basis, drift, owners = case.basis, case.drift, case.basis.context.owners
+    columns = range(owners[-1] + 1)
+    sizes = np.zeros(len(columns))
+    np.maximum.at(sizes, owners, drift.sizes)
+    changed = {int(owners[finding.feature]) for finding in drift.findings}
+    faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.broken}
+    suspects = sorted(columns, key=lambda c: (c not in faults, c not in changed, -sizes[c]))
+    suspects = suspects[: min(max(_TESTED, len(faults)), _MOST_TESTED)]
+
+    rows, rng = basis.spread_rows(_ROWS), stream(basis.seed, "attribution")
+    x, copies = basis.reference.sample.x[rows], []
+    for column in suspects:
+        findings = [f for f in drift.findings if owners[f.feature] == column]
+        undated = np.setdiff1d(np.flatnonzero(owners == column), basis.context.dated).tolist()
+        by_chance = [basis.profile.describe(case.query, f, drift.marginals[f]) for f in undated]
+        copies.append(applied(findings or by_chance, x, rng))
+    after = _replayer(basis, rows)(basis.context.query(np.vstack([x, *copies])))
+    before, scores = after[: len(rows)], dict.fromkeys(columns, 0.0)
+    for index, column in enumerate(suspects, 1):
+        part = after[index * len(rows) : (index + 1) * len(rows)]
+        if part.mean is None:
+            moved = np.abs(part.distribution - before.distribution).sum(1).mean() / 2
+        else:
+            moved = np.abs(part.mean - before.point).mean()
+        # A difference that chance explains is replayed too, but must not outrank a real one.
+        scores[column] = float(moved / (basis.constant_error or basis.unit)) * (
+            1.0 if column in changed else 0.1
+        )
+    predictive = (
+        set(owners[basis.profile.probes.most_predictive])
+        if isinstance(basis.audited.model, InContext)
+        else set()
+    )
+    blames = [
+        Blame(
+            c,
+            scores[c],
+            float(sizes[c]),
+            c in changed,
+            faults.get(c),
+            scores[c] >= (_RELIED_ON_IF_PREDICTIVE if c in predictive else _RELIED_ON),
+        )
+        for c in columns
+    ]
+    return sorted(blames, key=lambda blame: (-blame.score, -blame.drift))
+
+
+def doubtful_context_rows(reference: Reference, count: int) -> list[tuple[int, float]]:
+    """The context rows whose labels the model contradicts most, with their losses.
+
+    Classes are first made equally likely, or every row of a rare one would look mislabelled.
+    """
+    prediction, y = reference.prediction, reference.sample.y
+    if prediction.mean is None:
+        even = prediction.distribution / prediction.distribution.mean(0).clip(1e-9) + 1e-12
+        prediction = Prediction(even / even.sum(1, keepdims=True))
+    losses = prediction.losses(y)
+    worst = np.argsort(-losses, kind="stable")[:count]
+    return [(int(reference.rows[index]), float(losses[index])) for index in worst]

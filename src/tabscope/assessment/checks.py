@@ -1,0 +1,50 @@
+"""Things in the data that make an audit look better than the truth."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+
+HEAVY_DUPLICATION = 0.3  # from this share of repeats, most held-out twins flatter the folds visibly
+
+
+def row_hashes(x: np.ndarray) -> np.ndarray:
+    """One number per row, equal for equal rows."""
+    tidy = np.where(np.isnan(x), np.inf, x + 0.0)
+    return pd.util.hash_pandas_object(pd.DataFrame(tidy), index=False).to_numpy()
+
+
+def repeated_rows(context: np.ndarray) -> np.ndarray:
+    """The rows that repeat an earlier one, if there are so many as to matter. Takes row hashes."""
+    repeats = np.flatnonzero(pd.Series(context).duplicated())
+    return repeats if len(repeats) >= HEAVY_DUPLICATION * len(context) else repeats[:0]
+
+
+def overlapping_rows(context: np.ndarray, query: np.ndarray) -> np.ndarray:
+    """The query rows found in the context, if the context's own duplicates do not explain them."""
+    found = np.flatnonzero(np.isin(query, context))
+    twins = pd.Series(context).duplicated(keep=False).sum()
+    rate = min(1.0, (twins + 1 + 2 * np.sqrt(twins)) / (len(context) + 1))
+    surprising = len(found) and special.bdtrc(len(found) - 1, len(query), rate) < 0.01
+    return found if surprising else found[:0]
+
+
+def leaking_features(context: Sample, seed: int) -> np.ndarray:
+    """Features that give the target away: in their order, each label matches a neighbour's."""
+    rows = stream(seed, "leak rows").permutation(len(context.y))[:5000]
+    x, y = context.x[rows], context.y[rows]
+
+    def surprise(labels: np.ndarray) -> float:
+        steps = np.abs(np.diff(labels))
+        steps = steps > 0 if context.classes else steps
+        return float(np.minimum(steps[1:], steps[:-1]).sum())
+
+    chance = surprise(y)
+    if len(y) < 30 or (context.classes and chance < 8):
+        return np.empty(0, int)
+    # Values that follow a feature exactly still step from each to the next, as sorted ones do.
+    limit = 0.02 * chance + (0 if context.classes else surprise(np.sort(y)))
+    sorted_by = (y[column.argsort(kind="stable")] for column in x.T)
+    return np.flatnonzero([surprise(labels) < limit for labels in sorted_by])

@@ -1,0 +1,182 @@
+"""What has happened to one feature: a fault of the column, or just another population."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from tabscope.drift.marginals import Marginal, at_ranks, critical_distance, distance
+
+Change = Literal["gaps", "filled", "constant", "rescaled", "outside", "loose", "noisy", "shifted"]
+
+MANY_GAPS = 0.3  # a column that loses or gains fewer of its values is still of use
+_FEW_LEVELS = 12  # with so few, such as years or grades, a query may well hold only one
+_PLAIN_DISTANCE = 0.2  # below this, no population has moved so far as to pass for a fault
+_LOOSE = 0.4  # sampling alone seldom takes away more of a column's link to the others
+_LEAST_FACTOR, _GROSS_FACTOR = 1.5, 5  # prices and sizes drift by less; no population by more
+_FACTORS = (2.2046, 2.54, 3.2808, 1.6093, 12, 24, 52, 60, 365, 3600)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A change in one feature. ``ours`` and ``theirs`` are its values, in order, on each side."""
+
+    feature: int
+    change: Change
+    marginal: Marginal
+    ours: np.ndarray
+    theirs: np.ndarray
+    categorical: bool
+    link_kept: float  # the share of its link to the other features; NaN if that is not known
+    factor: float = 1.0  # by which a rescaled feature was multiplied
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether the column has changed, and not the people or things that it describes."""
+        return self.change != "shifted"
+
+    @property
+    def may_be_population(self) -> bool:
+        """Whether other people, too, could show this fault."""
+        if self.change == "constant":
+            return bool(np.mean(self.ours == self.theirs[0]) > 0.1 and not self.link_kept < _LOOSE)
+        if self.change == "gaps":
+            return self.marginal.gaps_before > 0.05
+        if self.change == "rescaled":
+            return max(self.factor, 1 / self.factor) < _GROSS_FACTOR
+        return self.change in ("filled", "outside")
+
+    @property
+    def broken(self) -> str | None:
+        """What a fault does to the column, unless it is slight. It completes "In the query it"."""
+        marginal = self.marginal
+        if self.change == "gaps" and marginal.new_gaps >= MANY_GAPS:
+            lost = marginal.new_gaps
+            return "is empty" if lost == 1 else f"has lost {lost:.0%} of its values"
+        if self.change == "filled" and marginal.fewer_gaps >= MANY_GAPS:
+            return f"has values in {marginal.fewer_gaps:.0%} more of its rows, where the context has gaps"
+        if self.change == "rescaled":
+            larger = "larger" if self.factor > 1 else "smaller"
+            return f"is {_figure(max(self.factor, 1 / self.factor))} times {larger} than in the context"
+        return {
+            "constant": "has one value in every row",
+            "outside": f"has {marginal.outside:.0%} of its values outside the context's range",
+            "loose": "no longer agrees with the other columns",
+        }.get(self.change)
+
+    @property
+    def fix(self) -> str | None:
+        """What ``undo`` does, if that can mend the column."""
+        if self.change != "rescaled":
+            return None
+        verb = "divide" if self.factor > 1 else "multiply"
+        return f"{verb} by {_figure(max(self.factor, 1 / self.factor))}"
+
+    def undo(self, column: np.ndarray) -> np.ndarray:
+        """The query's column as it would be without a change of units."""
+        return column / self.factor
+
+    def apply(self, column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Change a column of the context's rows as the query's has changed."""
+        gaps, marginal = np.isnan(column), self.marginal
+        if self.change == "rescaled":
+            column = column * self.factor
+        elif self.change not in ("gaps", "filled") and len(self.theirs) and len(self.ours):
+            column = np.where(gaps, np.nan, self._redrawn(column, rng))
+        if marginal.fewer_gaps and gaps.any():
+            filled = gaps & (rng.random(len(column)) * gaps.mean() < marginal.fewer_gaps)
+            column = np.where(filled, rng.choice(self.theirs, len(column)), column)
+        return np.where(rng.random(len(column)) < marginal.new_gaps, np.nan, column)
+
+    def _redrawn(self, column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The query's values, each near the rank of the value that it replaces."""
+        kept, spread = float(np.nan_to_num(self.link_kept, nan=1.0)), self.marginal.spread
+        if self.categorical:
+            redrawn = rng.random(len(column)) < max(1 - kept, 1 - min(1.0, spread))
+            return np.where(redrawn, rng.choice(self.theirs, len(column)), column)
+        if self.change == "noisy":
+            kept = 1 / spread if np.isnan(self.link_kept) else max(kept, 1 / spread)
+        low, high = (np.searchsorted(self.ours, column, side) for side in ("left", "right"))
+        ranks = ((low + (high - low) * rng.random(len(column))) / len(self.ours)).clip(
+            1e-6, 1 - 1e-6
+        )
+        score = kept * special.ndtri(ranks) + np.sqrt(1 - kept**2) * rng.standard_normal(
+            len(column)
+        )
+        return at_ranks(self.theirs, special.ndtr(score))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _factor(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The ratio of the typical sizes: a power of ten or a usual conversion, if one is near."""
+    sizes = [np.abs(side[side != 0]) for side in (ours, theirs)]
+    if not all(map(len, sizes)):
+        return 1.0
+    log = np.log(np.median(sizes[1]) / np.median(sizes[0]))
+    usual = np.log([10.0 ** round(abs(log) / np.log(10)), *_FACTORS])
+    misses = np.abs(usual - abs(log)) * np.r_[0.4, np.ones(len(_FACTORS))]  # tens are far likelier
+    return float(np.exp(np.sign(log) * usual[misses.argmin()] if misses.min() < 0.12 else log))
+
+
+def _is_rescaled(found: Finding, factor: float) -> bool:
+    ours, theirs, marginal = found.ours, found.theirs, found.marginal
+    size = max(factor, 1 / factor)
+    if size >= _GROSS_FACTOR and marginal.outside >= 0.5 and 1 / 3 < marginal.spread / factor < 3:
+        return True
+    if size < _LEAST_FACTOR or not 0.7 < marginal.spread / factor < 1.4:
+        return False
+    # Rounding must not part values that should be equal.
+    back = (theirs / factor).astype(np.float32)
+    left = (
+        distance(ours.astype(np.float32), back)
+        if len(np.unique(ours)) > 50
+        else _ranks_apart(ours, back)
+    )
+    return left < critical_distance(len(ours), len(theirs)) + 0.05 and left < marginal.distance / 2
+
+
+def _ranks_apart(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """The distance once each of their values has gone to the nearest of our few."""
+    levels = np.unique(ours)
+    return distance(ours, levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, theirs)])
+
+
+def classify(found: Finding, shifted: bool, dated: bool) -> tuple[Change, float]:
+    """The kind of a change, and its factor.
+
+    Another population keeps to the context's values and moves related columns together. A fault
+    does one or the other differently.
+    """
+    marginal, ours, theirs = found.marginal, found.ours, found.theirs
+    far = shifted and marginal.distance > _PLAIN_DISTANCE
+    many = not found.categorical and len(np.unique(ours)) > _FEW_LEVELS
+    if shifted and max(marginal.new_gaps, marginal.fewer_gaps) >= MANY_GAPS:
+        return "gaps" if marginal.new_gaps else "filled", 1.0
+    if not dated and len(theirs) and len(ours):
+        if (
+            far
+            and theirs[0] == theirs[-1]
+            and (many or (theirs[0] == 0 and not found.categorical) or found.link_kept < _LOOSE)
+        ):
+            return "constant", 1.0
+        if (
+            shifted
+            and not found.categorical
+            and _is_rescaled(found, factor := _factor(ours, theirs))
+        ):
+            return "rescaled", factor
+        if far and many and marginal.outside >= 0.5:
+            return "outside", 1.0
+        if found.link_kept < _LOOSE and not far:
+            return "loose", 1.0
+        centred = abs(marginal.moved) < 0.25 * marginal.spread
+        loosened = marginal.novel >= 0.4 or found.link_kept < 0.9
+        if not found.categorical and marginal.spread > 1.1 and centred and loosened:
+            return "noisy", 1.0
+    if marginal.gaps_p_value <= marginal.p_value and shifted:
+        return "gaps" if marginal.new_gaps else "filled", 1.0
+    return "shifted", 1.0

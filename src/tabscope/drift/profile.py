@@ -1,0 +1,114 @@
+"""The context's side of every comparison, and a query beside it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.drift import permutation
+from tabscope.drift.findings import Finding, classify
+from tabscope.drift.marginals import Marginal, compare_column, present
+from tabscope.drift.probes import Probes
+
+FALSE_FINDINGS = 0.01  # the chance that an unchanged query has a shifted feature
+
+_MOST_POOLED = 2000  # rows a side in the test by whole groups, which is ample to tell them apart
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The features that differ by more than chance, and how far each of all the features does."""
+
+    findings: list[Finding]
+    marginals: list[Marginal]
+    sizes: np.ndarray  # from 0 for the same, to 1 for nothing in common
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The findings that are not of another population."""
+        return [finding for finding in self.findings if finding.is_fault]
+
+
+def applied(findings: Iterable[Finding], x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows of the context, changed as the query's have changed."""
+    x = x.copy()
+    for finding in findings:
+        x[:, finding.feature] = finding.apply(x[:, finding.feature], rng)
+    return x
+
+
+class Profile:
+    """What is known of the context's columns."""
+
+    def __init__(self, context: Sample, seed: int) -> None:
+        self._context, self._seed = context, seed
+        self._ordered = [present(column) for column in context.x.T]
+        self.probes = Probes(context, seed)
+
+    def compare(self, query: Sample) -> Drift:
+        """Measure a query against the context. That the calendar has moved on is no finding."""
+        context, count = self._context, query.x.shape[1]
+        columns = zip(self._ordered, query.x.T, context.categorical, strict=True)
+        marginals = [
+            compare_column(ours, len(context.y), theirs, kind) for ours, theirs, kind in columns
+        ]
+        dated = np.isin(np.arange(count), context.dated)
+        p_values = np.array(
+            [m.gaps_p_value if d else m.p_value for m, d in zip(marginals, dated, strict=True)]
+        )
+        links = self.probes.examine(self.undated(query).x)
+        shifted, loose = p_values < FALSE_FINDINGS / count, links.growth > 1
+        if context.structure.name != "random" and (shifted | loose).any():
+            confirmed = self._by_clusters(query)
+            shifted, loose = shifted & confirmed, loose & confirmed
+        findings, changed = [], np.flatnonzero(shifted | loose)
+        for feature in changed.tolist():
+            found = replace(
+                self.describe(query, feature, marginals[feature]), link_kept=links.kept[feature]
+            )
+            change, factor = classify(found, bool(shifted[feature]), bool(dated[feature]))
+            findings.append(replace(found, change=change, factor=factor))
+        faults = sum(finding.is_fault for finding in findings)
+        if len(findings) - faults >= max(2, faults / 2):  # the population has moved
+            findings = [
+                replace(f, change="shifted", factor=1.0) if f.may_be_population else f
+                for f in findings
+            ]
+        sizes = [
+            max(m.distance * (not d), m.new_gaps, m.fewer_gaps)
+            for m, d in zip(marginals, dated, strict=True)
+        ]
+        return Drift(findings, marginals, np.maximum(sizes, 1 - 1 / links.growth))
+
+    def describe(self, query: Sample, feature: int, marginal: Marginal) -> Finding:
+        """A feature's difference as a plain shift, whether or not chance explains it."""
+        ours, categorical = self._ordered[feature], bool(self._context.categorical[feature])
+        return Finding(
+            feature, "shifted", marginal, ours, present(query.x[:, feature]), categorical, np.nan
+        )
+
+    def undated(self, query: Sample) -> Sample:
+        """The query with the dates of random rows of the context."""
+        if not (dated := list(self._context.dated)):
+            return query
+        x, rows = (
+            query.x.copy(),
+            stream(self._seed, "drift test").integers(len(self._context.y), size=len(query.x)),
+        )
+        x[:, dated] = np.where(np.isnan(x[:, dated]), np.nan, self._context.x[:, dated][rows])
+        return replace(query, x=x)
+
+    def _by_clusters(self, query: Sample) -> np.ndarray:
+        """The features that still differ when whole groups or stretches are dealt again."""
+        rng = stream(self._seed, "drift test")
+        sides = [
+            side.take(np.sort(rng.permutation(len(side.x))[:_MOST_POOLED]))
+            for side in (self.undated(query), self._context)
+        ]
+        pool = permutation.Pool(sides[0], sides[1])
+        if not pool.can_reach(FALSE_FINDINGS):
+            return np.ones(query.x.shape[1], bool)
+        test = pool.test(self.probes, [], FALSE_FINDINGS, rng)
+        return np.isin(np.arange(query.x.shape[1]), test.features)

@@ -1,0 +1,78 @@
+"""The ways' beliefs as one, and the error that it implies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabscope.core.prediction import QUANTILES, Prediction
+from tabscope.estimation.case import Belief, Case, Way
+from tabscope.estimation.ways import WAYS
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """One way's share of the blend, and the error that it alone gives."""
+
+    way: Way
+    weight: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A belief, and what went into it."""
+
+    belief: Belief
+    opinions: list[Opinion]
+
+    @property
+    def error(self) -> float:
+        """The weighted mean of the opinions."""
+        return sum(opinion.weight * opinion.error for opinion in self.opinions)
+
+    @property
+    def disagreement(self) -> float:
+        """Their standard deviation."""
+        return float(np.std([opinion.error for opinion in self.opinions]))
+
+
+def mixture(parts: list[Prediction], weights: np.ndarray) -> Prediction:
+    """The distribution that is each of the parts with its weight."""
+    if parts[0].mean is None:
+        return Prediction(np.tensordot(weights, [part.distribution for part in parts], 1))
+    counts = np.diff(np.r_[0, weights.cumsum() * QUANTILES].round()).astype(int)
+    levels = ((np.arange(count) + 0.5) / count for count in counts)
+    values = np.sort(np.hstack([p.quantiles(own) for p, own in zip(parts, levels, strict=True)]))
+    return Prediction(values, values.mean(1))
+
+
+def anchored(case: Case, belief: Belief) -> float:
+    """The error that a belief expects of the query, less what it is off by on held-out rows.
+
+    That correction shrinks with the error itself on an easier query, and is trusted less the
+    further apart the query's rows lie.
+    """
+    reference = case.basis.reference
+    expected = float(belief.query.expected_errors(of=case.prediction).mean())
+    held = np.average(
+        belief.held.expected_errors(of=reference.prediction), weights=reference.weights
+    )
+    trust = min(1.0, expected / held if held and case.differs else 1.0) * (
+        1 - case.separation.beyond_chance
+    )
+    top = 1 if case.query.classes else np.inf
+    return float(np.clip(expected + trust * (reference.error - held), 0, top))
+
+
+def blend(case: Case) -> Blend:
+    """Ask each way that has a weight."""
+    weights = {way: weight for way in WAYS if (weight := way.weight(case))}
+    shares = np.array(list(weights.values())) / sum(weights.values())
+    beliefs = [way.believe(case) for way in weights]
+    opinions = [
+        Opinion(way, float(share), anchored(case, belief))
+        for way, share, belief in zip(weights, shares, beliefs, strict=True)
+    ]
+    return Blend(
+        Belief(*(mixture(list(side), shares) for side in zip(*beliefs, strict=True))), opinions
+    )

@@ -1,0 +1,107 @@
+"""One query beside its context: what every way of forming a belief starts from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.drift import Drift
+from tabscope.drift.permutation import Pool
+from tabscope.drift.profile import applied
+from tabscope.drift.separation import Separation, separation
+from tabscope.estimation.basis import Basis, states_of
+from tabscope.models import Capture
+from tabscope.models.reference import Validated
+
+_COMPARED_FOLDS, _COMPARED_ROWS = 2, 300  # enough to find the separation to about 0.02
+
+
+class Belief(NamedTuple):
+    """A distribution of the label, for each row of the reference and of the query."""
+
+    held: Prediction
+    query: Prediction
+
+
+@dataclass(frozen=True)
+class Case:
+    """A query, without its labels, and the audited model's prediction of it."""
+
+    basis: Basis
+    query: Sample
+    prediction: Prediction
+    drift: Drift
+    _opinions: dict[int, Prediction] = field(default_factory=dict)
+
+    @cached_property
+    def mended(self) -> Sample:
+        """The query in the context's units."""
+        x = self.query.x.copy()
+        for fault in self.drift.faults:
+            x[:, fault.feature] = fault.undo(x[:, fault.feature])
+        return replace(self.query, x=x, frame=None)
+
+    @cached_property
+    def damaged(self) -> Sample:
+        """The context with the faults that cannot be mended, so that no belief leans on them."""
+        context, faults = self.basis.context, [f for f in self.drift.faults if not f.fix]
+        if not faults:
+            return context
+        return replace(context, x=applied(faults, context.x, stream(self.basis.seed, "replay")))
+
+    def opinion(self, validated: Validated) -> Prediction:
+        """What a judge or a challenger predicts of the query, knowing of its faults."""
+        if validated is self.basis.audited and not self.drift.faults:
+            return self.prediction
+        if id(validated) not in self._opinions:
+            predictor = validated.predictor
+            if self.damaged is not self.basis.context:
+                predictor = validated.model.condition(self.damaged, self.basis.seed)
+            self._opinions[id(validated)] = predictor.predict(self.mended)
+        return self._opinions[id(validated)]
+
+    def pooled_states(self, fold: int) -> tuple[np.ndarray, Pool, np.ndarray]:
+        """The judge's states for as many query as held-out rows, their pool, and their features.
+
+        Both sides go through one fold. Dates and faulty columns are redrawn from the context on
+        both, so that what is left is the change of population.
+        """
+        basis, rng = self.basis, stream(self.basis.seed, "query points", fold)
+        size = min(len(self.query.x), len(basis.folds[fold].held), _COMPARED_ROWS)
+        query = self.query.take(rng.permutation(len(self.query.x))[:size])
+        held = basis.context.take(basis.folds[fold].held[:size])
+        x = np.vstack([query.x, held.x])
+        redrawn = sorted({*basis.context.dated, *(fault.feature for fault in self.drift.faults)})
+        x[:, redrawn] = basis.context.x[rng.integers(len(basis.context.y), size=2 * size)][
+            :, redrawn
+        ]
+        return states_of(basis.judge.by_fold[fold], x, Capture()), Pool(query, held), x
+
+    @cached_property
+    def separation(self) -> Separation:
+        """Of the query from held-out rows, inside the judge."""
+        rng, sizes = stream(self.basis.seed, "drift test"), [len(f.held) for f in self.basis.folds]
+        largest = np.argsort(-np.array(sizes), kind="stable")[:_COMPARED_FOLDS]
+        found = [separation(*self.pooled_states(fold)[:2], rng) for fold in largest.tolist()]
+        by_layer, chance, novelty = (np.mean(field, 0) for field in zip(*found, strict=True))
+        return Separation(by_layer, float(chance), float(novelty))
+
+    @property
+    def differs(self) -> bool:
+        """Whether anything shows that the query's rows are not like the context's."""
+        return bool(self.drift.findings) or self.separation.significant
+
+
+@dataclass(frozen=True)
+class Way:
+    """A way of forming a belief. ``weight`` is its share of the blend, before that is normalised."""
+
+    name: str
+    meaning: str
+    weight: Callable[[Case], float]
+    believe: Callable[[Case], Belief]

@@ -1,0 +1,110 @@
+"""The query's error without any of its labels, and the interval around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from tabscope.drift.permutation import query_clusters
+from tabscope.estimation.blend import Blend, blend
+from tabscope.estimation.calibration import Widths
+from tabscope.estimation.case import Case
+from tabscope.estimation.posterior import Prior
+
+LEVEL = 0.9
+Z = float(special.ndtri((1 + LEVEL) / 2))
+
+
+def design_effect(values: np.ndarray, clusters: np.ndarray) -> float:
+    """How many times the variance of a mean grows because rows come in clusters; at least 1."""
+    centred, count = values - values.mean(), clusters.max() + 1
+    if count in (1, len(values)) or not centred.any():
+        return 1.0
+    between = np.square(np.bincount(clusters, centred)).sum() * count / (count - 1)
+    return max(1.0, float(between / np.square(centred).sum()))
+
+
+def bounds(
+    value: np.ndarray, noise: np.ndarray, signs: np.ndarray, widths: Widths, top: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join the standard error of sampling to the doubt that the signs (..., signs) raise."""
+    below, above = (np.hypot(Z * noise, signs @ side) for side in (widths.below, widths.above))
+    return (value - below).clip(0, top), (value + above).clip(0, top)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Errors are in the target's own units, and the signs are scaled to match."""
+
+    case: Case
+    blend: Blend
+    widths: Widths
+    signs: np.ndarray
+    context_noise: float  # standard errors, from having only so many rows on each side
+    query_noise: float
+
+    @classmethod
+    def of(cls, case: Case, widths: Widths) -> "Forecast":
+        """Blend the beliefs, and size the doubt."""
+        blended, reference, basis = blend(case), case.basis.reference, case.basis
+        value, errors, held = blended.error, reference.errors, reference.sample
+        effect = design_effect(errors, held.structure.clusters(len(errors)))
+        sizes = [
+            np.square(np.bincount(c)).sum() / len(c)
+            for c in (
+                held.structure.clusters(len(errors)),
+                query_clusters(case.query, basis.context),
+            )
+        ]
+        query_effect = 1 + (effect - 1) * (sizes[1] - 1) / max(sizes[0] - 1, 1)
+        inverse_rows = np.array([effect / len(errors), query_effect / len(case.query.x)])
+        if held.classes:  # a few imagined errors keep an error of zero from looking certain
+            rate = (value + inverse_rows.sum()) / (1 + 2 * inverse_rows.sum())
+            spread = np.sqrt(rate * (1 - rate))
+        else:
+            spread = value * (errors.std() / errors.mean() if errors.any() else 1.0)
+        rise = abs(value - reference.error) / basis.unit
+        # Most of the doubt comes with the first clear separation, hence the root.
+        signs = case.differs * np.array([1.0, np.sqrt(case.separation.beyond_chance), rise])
+        return cls(
+            case, blended, widths, basis.unit * signs, *(spread * np.sqrt(inverse_rows)).tolist()
+        )
+
+    @property
+    def value(self) -> float:
+        """The error rate, or the mean absolute error."""
+        return self.blend.error
+
+    @property
+    def noise(self) -> float:
+        """The standard error of sampling both sides."""
+        return float(np.hypot(self.context_noise, self.query_noise))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """At ``LEVEL``."""
+        return self.of_part(1.0, len(self.case.query.x))[1:]
+
+    def of_part(self, share: float, rows: int) -> tuple[float, float, float]:
+        """The value and the interval for some rows whose expected error is this share of all rows'."""
+        top = 1 if self.case.query.classes else np.inf
+        value, fewer = min(top, share * self.value), len(self.case.query.x) / rows
+        if self.case.query.classes:
+            rates = (np.array([value, self.value]) * rows + 1) / (rows + 2)
+            spread = float(np.sqrt(rates[0] * (1 - rates[0]) / (rates[1] * (1 - rates[1]))))
+        else:
+            spread = share
+        noise = spread * np.hypot(self.context_noise, self.query_noise * np.sqrt(fewer))
+        low, high = bounds(np.array(value), noise, self.signs * max(1.0, spread), self.widths, top)
+        return value, float(low), float(high)
+
+    def prior(self, with_context_noise: bool) -> Prior:
+        """The same doubt, about the error that the query's rows should have on average."""
+        noise = self.context_noise * with_context_noise
+        below, above = (
+            np.hypot(noise, self.signs @ side / Z)
+            for side in (self.widths.below, self.widths.above)
+        )
+        return Prior(
+            self.value, float(below), float(above), self.case.query.classes, self.case.basis.unit
+        )

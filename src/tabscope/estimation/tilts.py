@@ -1,0 +1,108 @@
+"""The beliefs near a given one, indexed by a few numbers that labels can settle.
+
+A tilt is (error, slope, one lean per class). It flattens or sharpens the belief, leans it towards
+some classes, and then moves weight to or from the model's answers until their expected error is
+``error``. A regression's has one lean, which shifts the values.
+"""
+
+import numpy as np
+from scipy import special
+
+from tabscope.core.prediction import Prediction
+
+_LEAST = 1e-4  # the probability that no belief goes below, so that no label is impossible
+_TAIL = 4  # degrees of freedom of a regression's residuals
+
+
+class ClassTilts:
+    """Arrays are (tilts, rows, classes)."""
+
+    def __init__(self, belief: Prediction, answers: np.ndarray) -> None:
+        self._logs = np.log(
+            belief.distribution + _LEAST / belief.distribution.shape[1], dtype=np.float32
+        )
+        self._answers, self._chosen = answers, answers[:, None] == np.arange(self._logs.shape[1])
+
+    def _leaned(self, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tilts = tilts.astype(np.float32)
+        logits = np.exp(tilts[:, 1, None, None]) * self._logs + tilts[:, None, 2:]
+        p = special.softmax(logits, -1) + np.float32(_LEAST / logits.shape[-1])
+        p /= p.sum(-1, keepdims=True)
+        return p, p[:, np.arange(len(self._answers)), self._answers]
+
+    def errors(self, tilts: np.ndarray) -> np.ndarray:
+        """The expected error after the slope and the leans alone."""
+        return 1 - self._leaned(tilts)[1].mean(1)
+
+    def distributions(self, tilts: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """``before`` is ``errors`` of the whole query, of which these may be some rows."""
+        (p, right), error, before = self._leaned(tilts), tilts[:, :1], before[:, None]
+        moved = np.where(
+            error > before, right * (1 - error) / (1 - before), 1 - (1 - right) * error / before
+        )
+        moved = moved.astype(np.float32)[..., None]
+        return np.where(self._chosen, moved, p * (1 - moved) / (1 - right[..., None]))
+
+    def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Of these rows' labels. One of a new class only counts as wrong."""
+        p, rows = self.distributions(tilts, before), np.arange(len(y))
+        found = np.where(y < 0, 1 - p[:, rows, self._answers], p[:, rows, y.astype(int)])
+        return np.log(found.clip(1e-9)).sum(1, float)
+
+    def belief(self, tilt: np.ndarray) -> Prediction:
+        """The belief of one tilt."""
+        return Prediction(self.distributions(tilt[None], self.errors(tilt[None]))[0].astype(float))
+
+    def draw(self, tilts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Labels (tilts, rows)."""
+        below = self.distributions(tilts, self.errors(tilts)).cumsum(-1)[..., :-1]
+        return (rng.random((*below.shape[:2], 1), np.float32) > below).sum(-1)
+
+
+class ValueTilts:
+    """A value is the model's answer, plus a gap to the belief's centre, plus the belief's noise."""
+
+    def __init__(self, belief: Prediction, answers: np.ndarray, level: float | None = None) -> None:
+        """The slope turns the belief about ``level``, by default its mean."""
+        self._answers, centre = answers, belief.quantiles([0.5])[:, 0]
+        self._gap, self._noise = centre - answers, belief.distribution - centre[:, None]
+        self._lever = centre - (centre.mean() if level is None else level)
+        self._scale = np.abs(self._noise).mean(1)
+        self._scale += 0.2 * self._scale.mean() + 1e-12
+
+    def _gaps(self, tilts: np.ndarray) -> np.ndarray:
+        return self._gap + np.expm1(tilts[:, 1:2]) * self._lever + tilts[:, 2:]
+
+    def errors(self, tilts: np.ndarray) -> np.ndarray:
+        """The expected error after the slope and the shift alone."""
+        tenths = self._noise.reshape(len(self._noise), 10, -1).mean(-1)
+        return np.abs(self._gaps(tilts)[..., None] + tenths).mean((1, 2)) + 1e-300
+
+    def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Of these rows' labels, under Student's distribution of the same mean deviation."""
+        stretch = (tilts[:, 0] / before)[:, None]
+        z = ((y - self._answers) / stretch - self._gaps(tilts)) / self._scale
+        return -((_TAIL + 1) / 2 * np.log1p(z**2 / _TAIL) + np.log(stretch)).sum(1)
+
+    def belief(self, tilt: np.ndarray) -> Prediction:
+        """The belief of one tilt."""
+        off = self._gaps(tilt[None])[0][:, None] + self._noise
+        values = self._answers[:, None] + off * tilt[0] / (np.abs(off).mean() + 1e-300)
+        return Prediction(values, values.mean(1))
+
+    def draw(self, tilts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Values (tilts, rows)."""
+        rows, levels = self._noise.shape
+        noise = self._noise[np.arange(rows), rng.integers(levels, size=(len(tilts), rows))]
+        return self._answers + (tilts[:, 0] / self.errors(tilts))[:, None] * (
+            self._gaps(tilts) + noise
+        )
+
+
+def tilts_of(
+    belief: Prediction, answers: np.ndarray, level: float | None = None
+) -> ClassTilts | ValueTilts:
+    """For a belief about some rows, and the model's answers to them."""
+    return (
+        ClassTilts(belief, answers) if belief.mean is None else ValueTilts(belief, answers, level)
+    )

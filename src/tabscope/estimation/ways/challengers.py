@@ -1,0 +1,34 @@
+"""The opinions of a forest and of a linear model, which go wrong elsewhere than a network does."""
+
+from tabscope.core.prediction import Prediction
+from tabscope.estimation.case import Belief, Case, Way
+from tabscope.models.reference import Validated
+
+
+def _with_spread(opinion: Prediction, judge: Prediction) -> Prediction:
+    """A regression's challengers give only a value, and borrow the judge's doubt around it."""
+    if opinion.mean is None:
+        return opinion
+    return Prediction(judge.distribution + (opinion.mean - judge.point)[:, None], opinion.mean)
+
+
+def _believe(case: Case, challenger: Validated) -> Belief:
+    judge = case.basis.judge
+    held = _with_spread(challenger.reference.prediction, judge.reference.prediction)
+    return Belief(held, _with_spread(case.opinion(challenger), case.opinion(judge)))
+
+
+def _weight(case: Case) -> float:
+    """On rows like the context's the judge is the better guide. On new ones it is too sure."""
+    return 0.25 + 1.25 * min(1.0, 10 * case.separation.novelty)
+
+
+FOREST = Way(
+    "forest", "a random forest's opinion", _weight, lambda case: _believe(case, case.basis.forest)
+)
+LINEAR = Way(
+    "linear",
+    "a linear model's opinion",
+    lambda case: _weight(case) / 2,
+    lambda case: _believe(case, case.basis.linear),
+)

@@ -1,0 +1,101 @@
+"""From whatever the user offers as a model to a ``Model``, and the frames that it reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from tabscope.core.errors import InputError, quoted
+from tabscope.core.results import TaskName
+from tabscope.models import frames
+from tabscope.models.builtin import SHIPPED
+from tabscope.models.conditioning import InContext
+from tabscope.models.estimator import Columns, EstimatorModel, is_fitted, task_of
+from tabscope.models.estimators import Classifier, Regressor
+from tabscope.models.inputs import Prepared
+from tabscope.models.protocol import Model
+from tabscope.models.registry import LIBRARIES, is_network, load_model
+from tabscope.models.stored import StoredModel
+from tabscope.tables import Table
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the user gave. ``table`` is the context's labelled rows, with the target."""
+
+    model: Any
+    predictions: dict[object, str] | None
+    positive: int | None
+    table: Table
+    prepared: Prepared
+    roles: set[str]  # the columns that are not features
+
+
+class Source(NamedTuple):
+    """A model, the context's frame for it, and how to make a query's. A network needs none."""
+
+    model: Model
+    frame: pd.DataFrame | None = None
+    query_frame: Callable[[Table], pd.DataFrame | None] = lambda _: None
+
+
+def _stored(offer: Offer) -> Source | None:
+    if offer.predictions is None:
+        return None
+    if not (isinstance(offer.model, str) and offer.model == "builtin"):
+        raise InputError("Give either a model or its stored predictions, not both.")
+    model = StoredModel.of(
+        offer.predictions,
+        offer.table,
+        offer.prepared.target,
+        offer.prepared.context.y,
+        offer.positive,
+    )
+    return Source(model, model.read(offer.table), model.read)
+
+
+def _network(offer: Offer) -> Source | None:
+    model = offer.model.model if isinstance(offer.model, Classifier | Regressor) else offer.model
+    return Source(InContext(load_model(model))) if is_network(model) else None
+
+
+def _estimator(offer: Offer) -> Source | None:
+    if not hasattr(offer.model, "predict"):
+        return None
+    prepared, frame = offer.prepared, frames.own_frame(offer.table)
+    names = frames.own_names(offer.table, frame)
+    if (target := prepared.target.name) not in names:  # it was the frame's index
+        frame, names = (
+            frame.assign(**{target: offer.table.frame[target].to_numpy()}),
+            names | {target: target},
+        )
+    features = [own for name, own in names.items() if name != target and name not in offer.roles]
+    model = EstimatorModel(
+        offer.model, Columns(prepared.target, names[target], features), is_fitted(offer.model)
+    )
+    return Source(
+        model, frame, lambda query: frames.query_frame(query, names, frame, prepared.preparation)
+    )
+
+
+KINDS = (_stored, _network, _estimator)
+
+
+def source_of(offer: Offer) -> Source:
+    """The first kind that takes the offer."""
+    for kind in KINDS:
+        if source := kind(offer):
+            return source
+    raise InputError(
+        f"Cannot audit a {type(offer.model).__name__}, which has no predict method. Pass a "
+        f"scikit-learn-style estimator, one of {quoted(SHIPPED + LIBRARIES)}, or predictions=."
+    )
+
+
+def task_for(model: Any, task: str | None) -> str | None:
+    """The task that was asked for, or else the one that the user's estimator is for."""
+    own: TaskName | None = None if is_network(model) else task_of(model)
+    if task and own and task != own:
+        raise InputError(f"The task is {task}, and the {type(model).__name__} is for {own}.")
+    return task or own

@@ -1,0 +1,117 @@
+"""The reference: how a model does on rows of the context that it has not seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.core.progress import track
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.metrics import Outcomes
+from tabscope.models.cutting import rare_rows
+from tabscope.models.protocol import Model, Predictor
+
+MOST_HELD_OUT = 1000  # per fold: more would not sharpen the estimate enough to pay for itself
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows of the context. ``held`` is in random order, with any extra rows of rare classes last."""
+
+    given: np.ndarray
+    held: np.ndarray
+    weights: np.ndarray  # of the held rows, which undo the favour shown to rare classes
+
+
+def make_folds(context: Sample, seed: int) -> list[Fold]:
+    """The context's folds, each with as many held-out rows as are worth predicting."""
+    rng, folds = stream(seed, "held-out order"), []
+    for given, held in context.folds(seed):
+        y = context.y[held := rng.permutation(held)]
+        kept, weights = np.arange(len(held)) < MOST_HELD_OUT, np.ones(len(held))
+        if context.classes and (rare := rare_rows(y, MOST_HELD_OUT) & ~kept).any():
+            kept |= rare
+            weights = np.bincount(y)[y] / np.bincount(y[kept])[y] * kept.mean()
+        folds.append(Fold(given, held[kept], weights[kept]))
+    return folds
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Held-out rows, their labels and a model's predictions of them."""
+
+    rows: np.ndarray  # their positions in the context
+    sample: Sample
+    prediction: Prediction
+    weights: np.ndarray
+
+    @classmethod
+    def of_folds(cls, context: Sample, folds: list[Fold], prediction: Prediction) -> "Reference":
+        """From predictions of each fold's held-out rows in turn."""
+        rows = np.concatenate([fold.held for fold in folds])
+        return cls(rows, context.take(rows), prediction, np.concatenate([f.weights for f in folds]))
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """The labels, as metrics take them."""
+        return Outcomes.of_labels(self.sample.y, self.sample.classes).weighted(self.weights)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""
+        return self.prediction.errors(self.sample.y)
+
+    @property
+    def error(self) -> float:
+        """The error rate, or the mean absolute error."""
+        return float(np.average(self.errors, weights=self.weights))
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A model with the whole context, and with each fold's. A frozen one has no fold of its own."""
+
+    model: Model
+    predictor: Predictor
+    by_fold: list[Predictor]
+    reference: Reference
+
+
+def validate(
+    model: Model, context: Sample, folds: list[Fold], seed: int, predictor: Predictor | None = None
+) -> Validated:
+    """Predict each fold's held-out rows from the rest. ``predictor`` has the whole context."""
+    predictor, by_fold = predictor or model.condition(context, seed), []
+    if model.frozen:
+        parts = [predictor.predict(context.take(np.concatenate([fold.held for fold in folds])))]
+    else:
+        parts = []
+        for fold in track(folds, f"Cross-validating {model.name}"):
+            by_fold.append(model.condition(context.take(fold.given), seed))
+            parts.append(by_fold[-1].predict(context.take(fold.held)))
+    return Validated(
+        model, predictor, by_fold, Reference.of_folds(context, folds, Prediction.joined(parts))
+    )
+
+
+def constant(
+    context: Sample, folds: list[Fold], centre: Callable[..., Any] = np.median
+) -> Reference:
+    """That of a guess which ignores the features: the class shares, or a ``centre`` of the values."""
+    parts = []
+    for fold in folds:
+        y, rows = context.y[fold.given], len(fold.held)
+        if classes := context.classes:
+            shares = (np.bincount(y, minlength=classes) + 0.5) / (len(y) + 0.5 * classes)
+            parts.append(Prediction(np.tile(shares, (rows, 1))))
+        else:
+            parts.append(Prediction.of_values(np.full(rows, centre(y))))
+    return Reference.of_folds(context, folds, Prediction.joined(parts))
+
+
+def unit_of(context: Sample, folds: list[Fold]) -> float:
+    """What errors are divided by, so that those of different tables can be compared."""
+    return 1.0 if context.classes else constant(context, folds).error or float(context.y.std())
