@@ -1,7 +1,9 @@
+import html
 import json
 import os
 import re
 import shutil
+from operator import itemgetter
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +13,7 @@ from checkpoints import checkpoint
 import tabscope
 from tabscope.studies import runner
 from tabscope.studies.catalogue import STUDIES
+from tabscope.studies.generalisation import training
 
 RESULTS = Path(__file__).parents[2] / "results"
 
@@ -25,6 +28,268 @@ def study_folders(tmp_path_factory):
     return tmp_path_factory.mktemp("studies")
 
 
+# What each study's quick preset must give. A check takes the records, and the texts of the page's
+# headings and table cells.
+CHECKS = {}
+TASK = ["family", "level", "seed"]
+SHAPE = ["h0_count", "h0_total", "h1_count", "h1_area"]
+SINGLES = {"made_up_0": "strong", "made_up_1": "strong", "made_up_2": "weak", "made_up_3": "weak"}
+CLEANED = "NaN + Spearman + mf-5"
+
+
+def checks(name, *given):
+    def register(check):
+        CHECKS[name] = lambda results, shown: check(results, shown, *given)
+        return check
+
+    return register
+
+
+def side_by_side(results, arm, over, values):
+    """One column per arm. Each has every case once, and no two are the same thing renamed."""
+    table = results.pivot(index=over, columns=arm, values=values)
+    assert table.notna().all(axis=None)
+    assert table.shape[1] > 1
+    assert not table.T.duplicated().any()
+    return table
+
+
+def scores(results, arm="model", over=("table",)):
+    """Each arm's AUC or R² at the first seed, which all arms share."""
+    kinds = results.groupby("task")
+    assert kinds.get_group("classification")[["auc", "accuracy"]].stack().between(0, 1).all()
+    assert kinds.get_group("regression")["r2"].le(1).all()
+    scored = results.assign(score=results["auc"].fillna(results["r2"]))
+    return side_by_side(scored[scored["seed"].fillna(0) == 0], arm, list(over), "score")
+
+
+def repeated(results, arm="model"):
+    """The arms with several seeds, each of which must give another model."""
+    aucs = results.dropna(subset=["seed", "auc"]).groupby([arm, "seed"])["auc"].agg(tuple)
+    seeds = aucs.groupby(arm).size()
+    assert aucs.groupby(arm).nunique().equals(seeds)
+    return set(seeds.index[seeds > 1])
+
+
+def strengths(results):
+    return results.groupby("model")["strength"].first().dropna().to_dict()
+
+
+def assert_sound(results):
+    """Errors are shares, and every layer has a component."""
+    assert results[["mar", "doubt"]].stack().between(0, 1, "neither").all()
+    assert results["h0_total"].ge(results["layers"]).all()
+
+
+def assert_harder_with_the_level(results):
+    assert_sound(results)
+    by_level = results.groupby("level")[["columns", "mar"]].mean()
+    assert by_level["columns"].diff().dropna().gt(0).all()
+    assert by_level["mar"].iloc[-1] > by_level["mar"].iloc[0]
+
+
+@checks("main", ["circle", "hopf", "sphere"], [0, 2, 4])
+@checks("extreme", ["circle", "hopf", "sphere"], [6, 7, 8])
+@checks("half", ["circle"], [0, 3, 6])
+@checks("large", ["circle"], [0, 3, 6])
+def a_suite_has_its_families_at_its_levels(results, shown, families, levels):
+    tasks = sorted(zip(results["family"], results["level"], strict=True))
+    assert tasks == [(family, level) for family in families for level in levels]
+    if levels[0] == 0:
+        assert_harder_with_the_level(results)
+    else:
+        assert_sound(results)
+        assert results["columns"].gt(50).all()
+    assert {"h0_count", "h1_area", "MAR", "1 − confidence", "builtin"} <= shown
+    assert len(families) == 1 or set(families) <= shown
+
+
+@checks("scopes")
+def scopes_differ_in_shape_and_share_their_predictions(results, shown):
+    assert_harder_with_the_level(results)
+    assert set(side_by_side(results, "scope", TASK, "h1_area")) == {"query", "context_label"}
+    assert results.groupby(TASK)["mar"].nunique().eq(1).all()
+    assert set(results["scope"]) <= shown
+
+
+@checks("finetune")
+def tuning_moves_the_weights_and_the_predictions(results, shown):
+    assert_sound(results)
+    assert set(results["level"]) == {3, 5, 7}
+    assert set(side_by_side(results, "stage", TASK, "mar")) == {"base", "tuned"}
+    assert results["moved"].gt(0).equals(results["stage"] == "tuned")
+    assert {"How far the weights moved", "the hardest"} <= shown
+
+
+@checks("confounds")
+def each_factor_is_raised_alone(results, shown):
+    factors = ["noise", "nuisance", "warp"]
+    raised = results[factors].count(axis=1)
+    assert_harder_with_the_level(results[raised == 0])
+    assert results["cross_validation"].between(0, 1).equals(raised == 0)
+    assert (set(raised), set(results["level"][raised == 1])) == ({0, 1}, {0})
+    for factor in factors:
+        rows = results.dropna(subset=factor)
+        side_by_side(rows, factor, TASK, "mar")
+        added = rows.groupby("family")["columns"].agg(lambda counts: counts.max() - counts.min())
+        assert set(added) == {rows[factor].max() if factor == "nuisance" else 0}
+    assert {*factors, "within level", "both removed", "cross-validated error"} <= shown
+
+
+@checks("sensitivity")
+def more_edges_never_give_more_components(results, shown):
+    assert_sound(results)
+    by_k = [f"k = {k}" for k in (2, 3, 4, 6, 8, 10, 15)]
+    assert set(side_by_side(results, "variant", TASK, "h1_area")) == {
+        *by_k,
+        *("cosine", "mutual", "rips"),
+    }
+    components = results.pivot(index=TASK, columns="variant", values="h0_total")
+    assert components[by_k].diff(axis=1).max(axis=None) <= 0
+    assert components["mutual"].ge(components["k = 4"]).all()
+    assert set(results.dropna(subset="h2_area")["variant"]) == {"k = 4", "k = 8"}
+    assert {*results["variant"], "Cavities (H2)"} <= shown
+
+
+@checks("attention-topology")
+def attention_has_a_graph_of_its_own(results, shown):
+    assert_sound(results)
+    assert set(side_by_side(results, "variant", TASK, "h1_area")) == {
+        "states",
+        "attention over rows",
+    }
+    # With no triangles, loops less components is edges less points, which no task changes.
+    rows = results[results["variant"] == "attention over rows"]
+    assert (rows["h1_area"] - rows["h0_total"]).nunique() == 1
+    assert set(results["variant"]) <= shown
+
+
+@checks("real-tables")
+def real_tables_are_learnt_and_shown_by_task(results, shown):
+    assert results["table"].is_unique
+    assert set(results["task"]) == {"classification", "regression"}
+    assert results[["doubt", "cross_validation"]].stack().between(0, 2).all()
+    assert results.query("task == 'classification'")["observed_error"].lt(0.25).all()
+    assert results["h0_total"].ge(results["layers"]).all()
+    assert {f"{task.capitalize()}: against observed error" for task in results["task"]} <= shown
+
+
+@checks("single-table")
+def each_table_gives_a_model_beside_the_untrained_and_a_forest(results, shown):
+    found = scores(results)
+    assert set(found) == {*SINGLES, "untrained", "forest"}
+    assert (strengths(results), repeated(results)) == (SINGLES, {"made_up_0"})
+    assert found["forest"].gt(found["untrained"]).all()
+    assert {*found, "strong", "weak", "pooled"} <= shown
+
+
+@checks("universality")
+def every_model_meets_its_own_domain_and_another(results, shown):
+    assert set(side_by_side(results, "model", "table", "score")) == SINGLES.keys()
+    assert results.groupby("model")["trained_on"].agg(set).tolist() == [{"a"}, {"b"}] * 2
+    assert results.groupby("table")["domain"].agg(set).tolist() == [{"a"}, {"b"}] * 2
+    assert {"all models", "the better half", "own domain"} <= shown
+
+
+@checks("features-vs-rows")
+def a_table_is_cut_both_ways_and_every_table_is_described(results, shown):
+    cuts = results.dropna(subset="cut")
+    arms = list(scores(cuts, ["cut", "kept"]))
+    assert sorted(cut for cut, _ in arms) == ["columns", "columns", "rows", "rows", "whole"]
+    assert all(kept == 1 if cut == "whole" else 0 < kept <= 0.5 for cut, kept in arms)
+    means = side_by_side(results.dropna(subset="part"), "part", "model", "auc")
+    described = results.dropna(subset="features").set_index("model")
+    assert (set(means), set(means.index)) == ({"dev", "eval"}, SINGLES.keys())
+    assert described["features"].gt(30).to_dict() == {n: s == "strong" for n, s in SINGLES.items()}
+    whole = cuts.query("cut == 'whole' and seed == 0")["auc"].mean()
+    assert whole == pytest.approx(means.loc["made_up_0", "eval"], abs=1e-4)
+    assert {"Cutting made_up_0", "made_up_0, rows × 0.50", "all four, fitted on dev/"} <= shown
+
+
+@checks("task-count", {"5 tasks", "5000 tasks", "no cap"}, {"5 tasks", "no cap"})
+@checks("corpus", {"baseline", "30 features or more", CLEANED}, {"baseline", CLEANED})
+@checks("context-diversity", {"control", "diverse", "gated loop", "both"})
+def each_arm_trains_another_model(results, shown, arms, with_seeds=None):
+    assert set(scores(results)) == arms
+    assert repeated(results) == (with_seeds or arms)
+    assert arms <= shown
+
+
+@checks("looped")
+def a_loop_saves_parameters_and_its_gate_costs_some(results, shown):
+    each_arm_trains_another_model(results, shown, {"control", "looped", "gated loop"})
+    sizes = results.groupby("model")["parameters"].first()
+    assert sizes["looped"] < sizes["gated loop"] < sizes["control"]
+    assert f"{sizes['looped'] / sizes['control']:.0%}" in shown
+
+
+@checks("topology-aware")
+def figures_are_scored_on_tables_and_on_families_met_or_not(results, shown):
+    arms, tasks = {"control", "all four kinds"}, results.dropna(subset="family")
+    each_arm_trains_another_model(results.drop(tasks.index), shown, arms)
+    assert set(side_by_side(tasks, "model", ["table", "seed"], "mar")) == arms
+    assert tasks["mar"].between(0, 1).all()
+    assert {*tasks["family"], "hopf_linked", "met", "never met", "torus, sphere"} <= shown
+
+
+@checks("tied-qk")
+def a_table_and_the_corpus_are_trained_on_with_keys_tied_and_free(results, shown):
+    arms = set(scores(results, ["model", "keys"]))
+    assert arms == {(model, keys) for model in ("made_up_0", "corpus") for keys in ("tied", "free")}
+    assert repeated(results, "keys") == {"free"}
+    assert {"made_up_0", "corpus", "tied", "free"} <= shown
+
+
+@checks("retrieval")
+def each_reading_of_retrieval_is_another_auc(results, shown):
+    readings = results.melt(["model", "table"], ["auc", "lookup", "blind_lookup", "same_class"])
+    side_by_side(readings, "variable", ["model", "table"], "value")
+    assert set(side_by_side(readings, "model", ["variable", "table"], "value")) == SINGLES.keys()
+    assert readings["value"].between(0, 1).all()
+    assert {"look-up AUC", "look-up AUC, labels shuffled", "same-class attention AUC"} <= shown
+
+
+@checks("attention")
+def every_pair_of_models_is_compared_on_every_probe(results, shown):
+    pairs = results.dropna(subset="first")
+    wanted = [(first, second) for first in SINGLES for second in SINGLES if first < second]
+    assert sorted(zip(pairs["first"], pairs["second"], strict=True)) == sorted(wanted * 3)
+    assert (pairs["table"].nunique(), strengths(results)) == (3, SINGLES)
+    alike = pairs.filter(like="block ")
+    assert 0 < alike.min(axis=None) < alike.max(axis=None) <= 1  # they start from the same weights
+    assert {*alike, "strong-weak", "the paper's tables"} <= shown
+
+
+@checks("topology-of-transfer")
+def each_model_has_its_descriptors_and_their_rivals(results, shown):
+    assert (strengths(results), len(results)) == (SINGLES, len(SINGLES))
+    assert results["doubt"].is_unique
+    assert results[["auc", "doubt", "turnover"]].stack().between(0, 1).all()
+    assert results[SHAPE].ge(1).all(axis=None)
+    assert results["h1_durable"].le(results["h1_area"]).all()
+    assert {*SHAPE, "1 − confidence", "neighbour turnover", "Cohen's d"} <= shown
+
+
+@checks("leaderboard")
+def every_contender_is_rated_at_every_size(results, shown):
+    found = scores(results, ["model", "context"])
+    models = ("baseline", CLEANED, "builtin", "forest", "linear", "knn")
+    assert set(found) == {(model, size) for model in models for size in (25, 100)}
+    assert found["builtin", 100].mean() > found["baseline", 100].mean()
+    assert {f"{model} at {size}" for model, size in found} <= shown
+
+
+@checks("non-tabular")
+def more_rows_help_with_digits(results, shown):
+    found = side_by_side(results, ["model", "size"], "problem", "auc")
+    assert set(found.index) == {"digits", "words", "pictures"}
+    models = ("builtin", "forest", "linear", "knn")
+    assert set(found) == {(model, size) for model in models for size in (20, 50)}
+    few, more = results.query("problem == 'digits'").groupby("size")["accuracy"].mean()
+    assert 0.2 < few < more <= 1  # chance is 0.1
+    assert {"Digits", "Words", "Pictures", *models} <= shown
+
+
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_folders, name):
     out = study_folders / name
@@ -32,7 +297,12 @@ def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_fold
     page = (out / "index.html").read_text()
     assert "<table>" in page
     assert not re.search(r">[^<]*\bnan\b", page)
+    if name != "backtest":
+        assert name in CHECKS, f"Say what the results of {name} must hold."
+        texts = re.findall(r"<(?:h2|th|td)\b[^>]*>([^<]*)", page)
+        CHECKS[name](pd.read_csv(out / "results.csv"), set(map(html.unescape, texts)))
     shutil.rmtree(out / "runs")
+    (out / "index.html").unlink()
     assert run("study", name, "--out", out, "--redraw")[0] == 0
     assert (out / "index.html").read_text() == page
 
@@ -72,9 +342,15 @@ def test_models_stand_side_by_side_and_keep_to_the_scopes_they_have(run, tmp_pat
 @pytest.mark.parametrize(
     "folder", sorted(RESULTS.glob("*/study.json")), ids=lambda path: path.parent.name
 )
-def test_committed_results_are_those_of_the_shipped_weights(folder):
-    for name, digest in json.loads(folder.read_text())["weights"].items():
+def test_committed_results_are_those_of_the_shipped_weights_or_recipes(folder):
+    about = json.loads(folder.read_text())
+    assert bool(about["weights"]) == STUDIES[folder.parent.name].takes_models
+    for name, digest in about["weights"].items():
         assert runner.weights_hash(name) == digest
+    if not about["weights"]:  # its models are its own, so their budget stands for them
+        budget = itemgetter("size", "steps", "tokens_per_step")
+        trained = {budget(models) for models in about["trained"] if models["steps"]}
+        assert trained in ({budget(training.PAPER)}, {budget(training.OURS)})
 
 
 @pytest.mark.slow
