@@ -73,12 +73,41 @@ def test_published_estimates_are_right_where_their_assumptions_hold():
 def test_a_shift_changes_the_columns_it_names_and_leaves_the_pool(kind):
     x = np.random.default_rng(0).standard_normal((700, 5))
     y = 1 * (x[:, 3] > 0)
-    pool = Pool(Context.of_numbers(x[:200], y[:200], 2), x[200:].copy(), y[200:], 100, 0)
-    query = SHIFTS[kind](pool, np.random.default_rng(1))
-    assert (pool.x == x[200:]).all()
-    intact = [column for column in range(5) if np.isin(query.x[:, column], x[:, column]).all()]
-    assert set(range(5)) - set(intact) == set(query.touched if kind != "shuffled" else ())
-    assert kind != "rescaled_top" or query.touched == [3]
+    pool = Pool(Context.of_numbers(x[:200], y[:200], 2), x[200:].copy(), y[200:].copy(), 100, 0)
+    moves = []
+    for seed in range(20):
+        query = SHIFTS[kind](pool, np.random.default_rng(seed))
+        assert (pool.x == x[200:]).all()
+        assert (pool.y == y[200:]).all()
+        if kind in ("none", "covariate", "prior"):  # these only choose rows
+            rows = [pool.x[:, 0].tolist().index(value) for value in query.x[:, 0]]
+            before, labels = pool.x[rows], pool.y[rows]
+            assert (len(set(rows)), query.touched) == (100, [])
+        else:  # the rest tamper with the rows that the same seed draws
+            plain = pool.plain(np.random.default_rng(seed))
+            before, labels = plain.x, plain.y
+            assert bool(query.touched) == (kind != "query_label_noise")
+        assert np.flatnonzero((query.x != before).any(0)).tolist() == sorted(query.touched)
+        old, new = before[:, query.touched], query.x[:, query.touched]
+        if kind == "shuffled":
+            np.testing.assert_array_equal(np.sort(new, 0), np.sort(old, 0))
+            assert (new != old).mean() > 0.9
+        elif kind == "zeroed":
+            assert not new.any()
+        elif kind == "gaps":
+            assert np.isnan(new[new != old]).all()
+        elif kind == "feature_noise":
+            assert 0.1 < (new - old).std() < 2
+        elif kind.startswith("rescaled"):
+            np.testing.assert_allclose(new, old * new[0] / old[0])
+        assert kind != "rescaled_top" or query.touched == [3]
+        features = np.abs(before.mean(0) - pool.x.mean(0)).max()
+        moves.append([features, abs(labels.mean() - pool.y.mean()), (query.y != labels).mean()])
+    # A plain draw moves the means by about 0.14, and the share of a class by about 0.04.
+    features, shares, relabelled = np.mean(moves, 0)
+    assert features > 0.25 if kind in ("covariate", "prior") else features < 0.25
+    assert kind != "prior" or shares > 0.1
+    assert relabelled > 0.02 if kind == "query_label_noise" else relabelled == 0
 
 
 def test_the_combiner_learns_which_candidate_to_believe_and_covers():
