@@ -121,9 +121,9 @@ def test_users_text_stays_text(run, loans, tmp_path):
         assert "&lt;script&gt;[bold]$x^$" in page
         assert "<script" not in page
         assert "\x1b" not in page
-    run("predict", *common, "--query", query, "--out", tmp_path / "p.csv")
+    run("predict", *common, "--query", path, "--out", tmp_path / "p.csv")
     written = pd.read_csv(tmp_path / "p.csv", dtype=str)
-    assert (written["id"][0], set(written["prediction"]) <= {"'=cmd()", "-1"}) == ("'=1+0", True)
+    assert (written["id"][0], set(written["prediction"])) == ("'=1+0", {"'=cmd()", "-1"})
 
 
 def printed_in(encoding, monkeypatch, *arguments):

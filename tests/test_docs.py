@@ -80,7 +80,7 @@ def test_the_reference_names_every_option():
     options = {
         name for c in commands.values() for p in c.params for name in p.opts if name[:2] == "--"
     }
-    assert {name for name in options if not re.search(rf"{name}\b", text)} == set()
+    assert {name for name in options if not re.search(rf"{name}(?![\w-])", text)} == set()
 
 
 def test_every_study_is_described_and_has_its_results():

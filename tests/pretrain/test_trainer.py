@@ -181,6 +181,7 @@ def test_threads_train_the_models_that_they_would_alone(make_table, tmp_path):
     with ThreadPoolExecutor(4) as threads:
         together = list(threads.map(trained, range(4), ["threads"] * 4))
     assert together == [trained(seed, "alone") for seed in range(4)]
+    assert len(set(together)) == 4
 
 
 def test_a_run_is_never_overwritten_unasked(run, arguments, tmp_path):
