@@ -58,7 +58,7 @@ def measures(case: Case) -> Record:
                 np.mean([_apart(edges, in_query) for edges in graphs]),
             ]
         )
-    by_inputs, by_class, by_components = np.mean(found, 0).clip(0)
+    by_inputs, by_class, by_components = np.array(found).mean(0).clip(0)
     first, last = (shipped.by_layer[[0, -1]] - 2 * shipped.chance).clip(0)
     values = (
         shipped.beyond_chance,

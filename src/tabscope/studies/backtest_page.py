@@ -66,7 +66,12 @@ def _ratio(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> str:
         n_resamples=2000,
         rng=0,
     )
-    return bracketed(both[:, 0].mean() / both[:, 1].mean(), *found.confidence_interval, 2)
+    return bracketed(
+        both[:, 0].mean() / both[:, 1].mean(),
+        found.confidence_interval.low,
+        found.confidence_interval.high,
+        2,
+    )
 
 
 def _misses(rows: pd.DataFrame) -> dict[str, pd.Series]:

@@ -16,7 +16,7 @@ from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
 from tabscope.evaluation.scores import ROWS, score_split, scoring_split
-from tabscope.evaluation.trial_signals import turnover
+from tabscope.evaluation.turnover import turnover
 from tabscope.models import Capture, Network, condition, load_model
 from tabscope.models.builtin.network import MAX_CLASSES
 from tabscope.models.builtin.weights import load_weights

@@ -8,7 +8,7 @@ from tabscope import synthetic, topology
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets
-from tabscope.evaluation.trial_signals import turnover
+from tabscope.evaluation.turnover import turnover
 from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
 from tabscope.models.conditioning import InContext
 from tabscope.models.protocol import MissingStatesError
