@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -23,6 +24,9 @@ STICKS_OUT = """() => [...document.querySelectorAll('main *')].filter(e => {
 }).map(e => e.outerHTML.slice(0, 80))"""
 SCROLLING = """() => [...document.querySelectorAll('.scroll')].filter(
     e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText.slice(0, 80))"""
+FOLDED = (
+    "() => [...document.querySelectorAll('details table')].filter(e => !e.checkVisibility()).length"
+)
 # The size at which the smallest text is drawn, in the figures too.
 SMALLEST = """() => Math.min(...[...document.querySelectorAll('p, td, th, li, svg text')]
     .filter(e => e.checkVisibility()).map(
@@ -38,6 +42,19 @@ def pages(loans, tmp_path_factory):
     )
     query.loc[60:, NASTY] /= 1000
     tabscope.audit(context, "default", query, segment="region").write_html(folder / "audit.html")
+    # Stored predictions of large values, with 20 segments and some labels: the widest tables.
+    wide, new = (
+        t.assign(
+            spending=100 * t["spending"],
+            guess=38 * t[NASTY],
+            branch=np.resize([NASTY, *(f"Branch {n}" for n in range(19))], len(t)),
+        )
+        for t in (context, query)
+    )
+    new["spending"] = new["spending"].where(new.index % 3 == 0)
+    tabscope.audit(wide, "spending", new, predictions="guess", segment="branch").write_html(
+        folder / "segments.html"
+    )
     monitor = tabscope.Monitor(context, "default", window=60)
     monitor.update(query)
     monitor.write_html(folder / "monitor.html")
@@ -51,7 +68,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
-@pytest.fixture(params=["audit", "monitor", "index"])
+@pytest.fixture(params=["audit", "segments", "monitor", "index"])
 def page(request, pages, browser):
     with browser.new_context(offline=True, viewport={"width": PHONE, "height": 740}) as context:
         page, events = context.new_page(), []
@@ -69,6 +86,7 @@ def test_a_page_asks_for_nothing_and_users_text_is_only_text(page):
 
 
 def test_a_page_fits_a_phone_and_can_be_read_there(page):
+    page.evaluate("document.querySelectorAll('details').forEach(e => e.open = true)")
     assert page.evaluate(STICKS_OUT) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
     if "index" not in page.url:  # only a study's tables may scroll sideways
@@ -80,4 +98,5 @@ def test_a_page_prints_whole(page):
     page.set_viewport_size({"width": PAPER, "height": 1000})
     page.emulate_media(media="print")
     assert page.evaluate(STICKS_OUT) == []
-    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 8
+    assert page.evaluate(FOLDED) == 0
+    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 10

@@ -97,7 +97,9 @@ class Audit:
         """Write ``to_label(count)`` to ``path``, unless a sheet there already holds labels."""
         check_table_name(Path(path))
         labels.check_unfilled(Path(path), self._sections.target.name)
-        write_files({Path(path): table_bytes(self.to_label(count), Path(path))})
+        if (sheet := self.to_label(count)).empty:
+            raise InputError("Every row of the query has a label, so there is no sheet to write.")
+        write_files({Path(path): table_bytes(sheet, Path(path))})
 
     def to_dict(self) -> Record:
         """The whole result, with no NaN in it."""
@@ -109,14 +111,16 @@ class Audit:
 
     def to_html(self) -> str:
         """One self-contained page."""
-        return pages.audit_page(self._sections.model_dump(mode="json"))
+        count = pages.listed_rows(self._sections.labels_needed)
+        to_label = self.rows_to_label(count) if self._sections.labelling else []
+        return pages.audit_page(self._sections.model_dump(mode="json"), to_label)
 
     def write_html(self, path: PathLike) -> None:
-        """Write that page. An earlier file is replaced only once the new one is whole."""
+        """Write that page to ``path``. An earlier file is replaced only once the new one is whole."""
         write_files({Path(path): self.to_html().encode()})
 
     def write_json(self, path: PathLike) -> None:
-        """Write ``to_dict()`` in the same way."""
+        """Write ``to_dict()`` to ``path`` in the same way."""
         write_files({Path(path): json_bytes(self.to_dict())})
 
     def __repr__(self) -> str:

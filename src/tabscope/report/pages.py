@@ -1,5 +1,6 @@
 """Self-contained HTML pages: no script, and nothing fetched."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -7,8 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tabscope.core.errors import counted
-from tabscope.core.results import Record, amount
-from tabscope.report import words
+from tabscope.core.results import Record, amount, title
+from tabscope.report import scores, steps, words
+
+_MOST_LISTED = 100
 
 
 @cache
@@ -21,7 +24,15 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else words.printable(value),
     )
-    environment.filters |= {"amount": amount, "counted": counted, "number": words.number}
+    environment.filters |= {
+        "amount": amount,
+        "change": words.change,
+        "counted": counted,
+        "metric_title": title,
+        "number": words.number,
+        "sentence_case": words.sentence_case,
+        "span": words.span,
+    }
     environment.globals["words"] = words
     return environment
 
@@ -38,32 +49,60 @@ def framed(page: str) -> str:
     )
 
 
-def audit_page(audit: Record) -> str:
-    """The report of one audit."""
-    from tabscope.report import figures, topology_plots
+def listed_rows(labels_needed: int | None) -> int:
+    """How many rows to label a page lists: as many as the verdict asks for, if they fit."""
+    return min(labels_needed or steps.USUAL_LABELS, _MOST_LISTED)
 
-    topology = audit["topology"]
-    pictures = {
-        "barcode": [figures.svg(topology_plots.barcode, topology, dim) for dim in (0, 1)],
-        "betti": [figures.svg(topology_plots.betti, topology, dim) for dim in (0, 1)],
-        "heat_map": [
-            figures.svg(topology_plots.heat_map, topology["heat_map"][d], d) for d in (0, 1)
-        ],
-    }
-    colours = figures.PALETTE if audit["target"]["classes"] else figures.RAMP
-    return render("audit.html", **audit, pictures=pictures, colours=colours)
+
+def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
+    """The report of one audit. ``to_label`` are the query's rows that are most worth labelling."""
+    from tabscope.report import audit_plots, figures, topology_plots
+
+    pictures: dict[str, Any] = {}
+    if curves := audit["calibration_curves"]:
+        pictures["calibration"] = figures.svg(audit_plots.calibration, curves, height=3.2)
+    if separation := audit["separation"]:
+        pictures["separation"] = figures.svg(audit_plots.separation, separation, height=1.8)
+    if topology := audit["topology"]:
+        pictures |= {
+            "barcode": [figures.svg(topology_plots.barcode, topology, dim) for dim in (0, 1)],
+            "betti": [figures.svg(topology_plots.betti, topology, dim) for dim in (0, 1)],
+            "heat_map": [
+                figures.svg(topology_plots.heat_map, topology["heat_map"][d], d) for d in (0, 1)
+            ],
+        }
+    columns = audit["predictions"]
+    ids = dict(zip(columns.get("row", ()), columns.get("id", ()), strict=False))
+    return render(
+        "audit.html",
+        **audit,
+        kind=words.model_kind(audit["provenance"]),
+        steps=steps.next_steps(audit),
+        other_reasons=steps.other_reasons(audit),
+        repair_remark="" if steps.worth_adapting(audit) else steps.repair_sentence(audit),
+        scores=scores.of_audit(audit),
+        segment_scores=scores.by_segment(audit),
+        to_label=[ids.get(row, row) for row in to_label],
+        parted=bool(separation) and audit_plots.parted(separation),
+        pictures=pictures,
+        colours=figures.PALETTE if audit["target"]["classes"] else figures.RAMP,
+    )
 
 
 def monitor_page(monitor: Record) -> str:
     """The timeline of a monitor."""
     from tabscope.report import figures, timeline_plots
 
+    windows = monitor["windows"]
+    plots = {"error": timeline_plots.error, "drift": timeline_plots.drift} if windows else {}
+    if any(window["topology"] for window in windows):
+        plots["topology"] = timeline_plots.topology
     pictures = {
         name: {
-            size: figures.svg(getattr(timeline_plots, name), monitor, width=width, height=2.7)
+            size: figures.svg(plot, monitor, width=width, height=2.7)
             for size, width in (("wide", 7.5), ("narrow", 4.2))
         }
-        for name in ("error", "drift", "shape")
-        if monitor["windows"]
+        for name, plot in plots.items()
     }
-    return render("monitor.html", **monitor, pictures=pictures)
+    latest = scores.of_window(windows[-1]) if windows else []
+    return render("monitor.html", **monitor, pictures=pictures, scores=latest)

@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tabscope.core.errors import counted, quoted
-from tabscope.core.results import TASKS, Record, amount
-from tabscope.report import words
+from tabscope.core.results import TASKS, Record, amount, title
+from tabscope.report import scores, steps, words
 
 _COLOURS = {
     "reliable": "green",
@@ -23,7 +23,7 @@ _TABLE_REMARKS = {
     "same_rows": "shares its rows with",
     "same_columns": "has the columns of",
 }
-_LISTED_COLUMNS = 12
+_LISTED_COLUMNS, _LISTED_SEGMENTS = 12, 3
 
 
 def text(value: object, style: str = "") -> Text:
@@ -51,54 +51,95 @@ def plain(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
-def _interval(estimate: Record) -> str:
-    value, low, high = (
-        amount(estimate[end], estimate["metric"]) for end in ("value", "low", "high")
-    )
-    return f"{value} ({low} to {high})"
+def _metrics_table(rows: list[scores.Score]) -> Table:
+    """Without the columns that would be empty."""
+    columns = {
+        "": [title(row.metric) for row in rows],
+        "held-out": [amount(row.entry["reference"], row.metric) for row in rows],
+        "estimate (90% interval)": [words.with_interval(row.entry, row.metric) for row in rows],
+    }
+    if any(row.entry["observed"] is not None for row in rows):
+        columns["observed"] = [amount(row.entry["observed"], row.metric) for row in rows]
+    if any(row.limits for row in rows):
+        columns["limit"] = ["; ".join(map(str, row.limits)) for row in rows]
+    return grid(zip(*columns.values(), strict=True), list(columns))
+
+
+def _error_table(audit: Record) -> Table:
+    metric = audit["estimate"]["metric"]
+    name = words.sentence_case(title(metric))
+    rows = [(f"{name}, without labels", words.with_interval(audit["estimate"], metric))]
+    if given := audit["with_labels"]:
+        rows.append(
+            (f"  with {counted(given['labels'], 'label')}", words.with_interval(given, metric))
+        )
+    if (confidence := audit["baselines"]["confidence"]) is not None:
+        rows.append(("  by confidence alone", amount(confidence, metric)))
+    rows += [
+        (f"  in segment {part.segment}", words.with_interval(part.entry, metric))
+        for part in scores.by_segment(audit).get(metric, [])[:_LISTED_SEGMENTS]
+    ]
+    return grid(rows)
 
 
 def audit_summary(audit: Record) -> RenderableType:
     """The verdict, its reasons and the main figures."""
-    metric, rows, verdict = audit["estimate"]["metric"], audit["rows"], audit["verdict"]
+    rows, verdict, target = audit["rows"], audit["verdict"], audit["target"]["name"]
+    kind = words.model_kind(audit["provenance"])
+    verb = "of" if kind == "stored" else "predicting"
     headline = text(words.VERDICTS[verdict][0].upper(), f"bold {_COLOURS[verdict]}") + text(
-        f"  {audit['provenance']['model']} predicting {audit['target']['name']!r}: "
+        f"  {audit['provenance']['model']} {verb} {target!r}: "
         f"{counted(rows['context'], 'context row')}, {counted(rows['query'], 'query row')}"
         + " held out"
         * audit["held_out"],
         "not bold default",
     )
-    figures = [
-        (f"Estimated {words.METRICS[metric]}", _interval(audit["estimate"])),
-        ("  by cross-validation alone", amount(audit["baselines"]["cross_validation"], metric)),
-        ("  by confidence alone", amount(audit["baselines"]["confidence"], metric)),
-    ]
-    if observed := audit["observed"]:
-        figures.append(("Observed, from the query's labels", amount(observed["value"], metric)))
-    if cut := audit["performance"]:
-        measures = ", ".join(words.number(cut[name]) for name in ("auc", "precision", "recall"))
-        at = f"for {cut['positive']!r} at {cut['threshold']:g}"
-        figures.append(("Estimated AUC, precision, recall", f"{measures} {at}"))
-    for part in (audit["segments"] or {}).get("estimates", [])[:5]:
-        figures.append((f"Segment {part['segment']}", _interval({"metric": metric} | part)))
-    notes = list(audit["notes"])
-    target = audit["target"]["name"]
-    if unused := [c["name"] for c in audit["columns"] if not c["used"] and c["name"] != target]:
-        notes.append(f"Not used as features: {quoted(unused)}.")
     reasons = grid(("-", reason) for reason in audit["reasons"])
-    return Group(headline, "", reasons, "", grid(figures), *(text(note, "dim") for note in notes))
+    parts: list[RenderableType] = [
+        headline,
+        "",
+        reasons,
+        "",
+        _error_table(audit),
+        "",
+        _metrics_table(scores.of_audit(audit)),
+    ]
+    if audit["repair"]:
+        command = " To do so: tabscope predict --labels." * steps.worth_adapting(audit)
+        parts += ["", text(f"Repair: {steps.repair_sentence(audit)}{command}")]
+    notes = list(audit["notes"])
+    if cut := audit["performance"]:
+        found = f"Precision and recall are of {cut['positive']!r}, at a threshold of {cut['threshold']:g}."
+        notes.insert(0, found)
+    if unused := [c["name"] for c in audit["columns"] if not c["used"] and c["name"] != target]:
+        left_out = (
+            "Not used as features" if kind == "network" else "Not compared between the tables"
+        )
+        notes.append(f"{left_out}: {quoted(unused)}.")
+    return Group(*parts, *[""] * bool(notes), *(text(note, "dim") for note in notes))
 
 
 def windows_summary(windows: list[Record]) -> RenderableType:
-    """One line per window of a monitor."""
+    """One line per window of a monitor, then the metrics of the last."""
     rows = []
     for window in windows:
         observed, metric = window["observed"], window["estimate"]["metric"]
-        alarm = text(window["kind"], "bold red") if window["alarm"] else "none"
-        seen = amount(observed["value"], metric) if observed else ""
-        reason = window["reason"] or ""
-        rows.append((window["index"], _interval(window["estimate"]), seen, alarm, reason))
-    return grid(rows, ("window", "estimated error", "observed", "alarm", "reason"))
+        rows.append(
+            (
+                window["index"],
+                words.with_interval(window["estimate"], metric),
+                amount(observed["value"], metric) if observed else "",
+                text(window["verdict"], _COLOURS[window["verdict"]]),
+                text(window["kind"], "bold red") if window["alarm"] else "none",
+                window["reason"] or "",
+            )
+        )
+    table = grid(rows, ("window", "estimated error", "observed", "verdict", "alarm", "reason"))
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    if not (windows and (latest := scores.of_window(windows[-1]))):
+        return table
+    return Group(table, "", text(f"Window {windows[-1]['index']}", "bold"), _metrics_table(latest))
 
 
 def leaderboard_summary(summary: Record) -> RenderableType:
@@ -121,8 +162,8 @@ def leaderboard_summary(summary: Record) -> RenderableType:
         ]
         header = ("", "Elo", f"mean {metrics[0]}", *(f"IQM {metric} [95%]" for metric in metrics))
         matrix = [(a, *(f"{wins[a][b]:.0%}" * (a != b) for b in contenders)) for a in contenders]
-        title = text(f"{task.capitalize()}, {counted(summary[task]['tables'], 'table')}", "bold")
-        parts += [title, grid(rows, header), "", grid(matrix, ("wins against", *contenders)), ""]
+        heading = text(f"{task.capitalize()}, {counted(summary[task]['tables'], 'table')}", "bold")
+        parts += [heading, grid(rows, header), "", grid(matrix, ("wins against", *contenders)), ""]
     return Group(*parts)
 
 

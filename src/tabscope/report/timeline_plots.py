@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tabscope.core.results import Record
+from tabscope.core.results import Record, title
 from tabscope.report import words
 from tabscope.report.figures import GREY, PALETTE
 
@@ -35,7 +35,7 @@ def error(axes: Axes, monitor: Record) -> None:
     axes.set_ylim(bottom=0)
     if reference["metric"] == "error_rate":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _timeline(axes, windows, words.METRICS[reference["metric"]])
+    _timeline(axes, windows, title(reference["metric"]))
 
 
 def drift(axes: Axes, monitor: Record) -> None:
@@ -49,13 +49,15 @@ def drift(axes: Axes, monitor: Record) -> None:
     _timeline(axes, monitor["windows"], "distance from reference")
 
 
-def shape(axes: Axes, monitor: Record) -> None:
+def topology(axes: Axes, monitor: Record) -> None:
     """Pieces and loops, relative to as many held-out reference rows."""
+    windows = [window for window in monitor["windows"] if window["topology"]]
+    indices = [window["index"] for window in windows]
     for name, label, colour in zip(
         ("h0_count", "h1_area"), ("pieces", "loops"), PALETTE, strict=False
     ):
-        entries = [window["topology"]["descriptors"][name] for window in monitor["windows"]]
+        entries = [window["topology"]["descriptors"][name] for window in windows]
         ratios = [(entry["query"] + 1) / (entry["context"] + 1) for entry in entries]
-        axes.plot(ratios, "o-", color=colour, markersize=3, label=f"{label} ({name})")
+        axes.plot(indices, ratios, "o-", color=colour, markersize=3, label=f"{label} ({name})")
     axes.axhline(1, color=GREY, linestyle="--", lw=1)
     _timeline(axes, monitor["windows"], "window / reference")

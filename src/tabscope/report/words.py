@@ -2,33 +2,31 @@
 
 import unicodedata
 
+from tabscope.core.results import Record, amount
+
 VERDICTS = {
     "reliable": (
         "Reliable",
-        "Nothing suggests that the model does worse on the query than on rows like its context. "
-        "Whether that error is low enough is your decision.",
+        "Nothing suggests that the model does worse on the query than its limits allow.",
     ),
     "uncertain": (
         "Uncertain",
-        "The query differs from the context in a way that may do harm, and the evidence cannot "
-        "tell. A few labels will.",
+        "The evidence cannot tell whether the model keeps to its limits on this query.",
     ),
     "degraded": (
         "Degraded",
-        "The model learns this target, but should not be trusted on this query as it stands. "
-        "Check the columns named below, or label some of the query.",
+        "The model has learned this target, but should not be trusted on this query as it stands.",
     ),
-    "unreliable": (
-        "Unreliable",
-        "The model has not been shown to learn this target. Do not act on its predictions: try "
-        "more rows, other columns or another model.",
-    ),
+    "unreliable": ("Unreliable", "The model has not been shown to learn this target."),
     "cannot_assess": (
         "Cannot assess",
         "There are too few different rows for a verdict. The figures below are rough.",
     ),
 }
-METRICS = {"error_rate": "error rate", "mae": "mean absolute error"}
+
+# How a result's provenance marks a model that the user brought.
+_OWN_LICENCE = "your own model"
+_STORED = "stored predictions"
 
 _SUBJECTS = {"h0": "Pieces", "h1": "Loops", "h2": "Cavities"}
 _MEASURES = {
@@ -44,6 +42,40 @@ _MEASURES = {
     "late": "share in the last third",
     "peak_layer": "layer where most arise, from 0",
 }
+
+
+def model_kind(provenance: Record) -> str:
+    """``stored`` predictions, the user's own ``estimator``, or a ``network`` that tabscope runs."""
+    if provenance["weights_licence"] != _OWN_LICENCE:
+        return "network"
+    return "stored" if provenance["model"] == _STORED else "estimator"
+
+
+def model_name(name: str) -> str:
+    """A challenger, or the model that would adapt, in a sentence."""
+    return "the built-in model" if name == "builtin" else name
+
+
+def sentence_case(phrase: str) -> str:
+    """With a capital first, and the rest as it is."""
+    return phrase[:1].upper() + phrase[1:]
+
+
+def span(entry: Record, metric: str) -> str:
+    """The ends of an interval, or nothing if it has none or they read the same."""
+    low, high = (amount(entry[end], metric) for end in ("low", "high"))
+    return "" if low == high else f"{low} to {high}"
+
+
+def with_interval(entry: Record, metric: str) -> str:
+    """A value, with its interval in brackets."""
+    ends = span(entry, metric)
+    return amount(entry["value"], metric) + f" ({ends})" * bool(ends)
+
+
+def change(value: float, metric: str) -> str:
+    """A difference between two scores. That of two percentages is in points."""
+    return amount(value, metric).replace("%", " points")
 
 
 def descriptor(name: str) -> str:

@@ -1,0 +1,114 @@
+"""What to do after an audit."""
+
+from typing import NamedTuple
+
+from tabscope.core.errors import counted, quoted
+from tabscope.core.results import Record, amount, title
+from tabscope.report import words
+
+USUAL_LABELS = 30  # the default of --budget
+
+_ADVICE = {
+    "reliable": ("Decide whether the error is low enough.", "The verdict does not say that it is."),
+    "uncertain": ("Settle what the reasons leave open.", "Then run the audit again."),
+    "degraded": ("Do not act on the predictions yet.", "Find the cause, or retrain on rows like these."),
+    "unreliable": ("Do not act on the predictions.", "Try more rows, other columns or another model."),
+    "cannot_assess": ("Gather more rows.", "Then run the audit again."),
+}  # fmt: skip
+
+
+class Step(NamedTuple):
+    """An action, what it should bring, and the commands that do it."""
+
+    action: str
+    detail: str
+    commands: tuple[str, ...] = ()
+
+
+def _fixable(audit: Record) -> list[Record]:
+    return [c for c in audit["attribution"]["columns"] if c["fix"] and c["gain"] is not None]
+
+
+def _mend(column: Record, metric: str) -> Step:
+    gain = f"That should lower the {title(metric)} by {words.change(column['gain'], metric)}. "
+    return Step(
+        f"Mend {column['name']!r} in the query: {column['fix']}.",
+        gain * (column["gain"] > 0) + "Then run the audit again.",
+    )
+
+
+def _label(audit: Record, count: int, purpose: str) -> Step:
+    again = bool(audit["with_labels"])
+    sheet = "more.csv" if again else "sheet.csv"
+    if words.model_kind(audit["provenance"]) == "estimator":  # the command line cannot load one
+        labels = f'[..., "{sheet}"]' if again else f'"{sheet}"'
+        commands = (
+            f'result.write_to_label("{sheet}", {count})',
+            f"tabscope.audit(..., labels={labels})",
+        )
+    else:
+        commands = (
+            f"tabscope audit ... --to-label {sheet} --budget {count}",
+            f"tabscope audit ... --labels {sheet}",
+        )
+    return Step(
+        f"Label {counted(count, 'more row' if again else 'row')}.",
+        f"{purpose} Write the sheet, fill in {audit['target']['name']!r}, and hand it back"
+        f"{' with the labels that you have' * again}:",
+        commands,
+    )
+
+
+def repair_sentence(audit: Record) -> str:
+    """What adapting to the query's labels would gain; empty if that was not tried."""
+    if not (repair := audit["repair"]):
+        return ""
+    metric, labels = repair["metric"], counted(repair["labels"], "label")
+    before, after = (amount(repair[when], metric) for when in ("before", "after"))
+    if repair["model"] == audit["provenance"]["model"]:
+        doing = f"Adapting the model to the {labels}"
+    else:
+        doing = f"Switching to {words.model_name(repair['model'])}, adapted to the {labels},"
+    if repair["gain"] <= 0:
+        return f"{doing} would not help: on those rows its {title(metric)} is {after}, against {before} now."
+    low = amount(repair["low"], metric).removesuffix("%")
+    return (
+        f"{doing} takes the {title(metric)} on those rows from {before} to {after}: a gain of "
+        f"{words.change(repair['gain'], metric)} ({low} to {words.change(repair['high'], metric)})"
+        + (", which chance could explain." if repair["low"] <= 0 else ".")
+    )
+
+
+def worth_adapting(audit: Record) -> bool:
+    """A clear gain always is; a doubtful one only for a model that is degraded."""
+    repair = audit["repair"]
+    return bool(repair) and repair["gain" if audit["verdict"] == "degraded" else "low"] > 0
+
+
+def next_steps(audit: Record) -> list[Step]:
+    """At least one, the most pressing first."""
+    verdict = audit["verdict"]
+    steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
+    if needed := audit["labels_needed"]:
+        steps.append(_label(audit, needed, "About that many should settle it."))
+    if verdict == "degraded" and not steps:
+        if broken := [c["name"] for c in audit["attribution"]["columns"] if c["fault"]]:
+            steps.append(
+                Step(f"Check {quoted(broken, 3)} in the query.", "The fault may be upstream.")
+            )
+        if audit["labelling"] and not audit["with_labels"]:
+            count = min(USUAL_LABELS, audit["rows"]["query"])
+            steps.append(_label(audit, count, "They will measure the harm, and may repair it."))
+    if verdict in ("unreliable", "cannot_assess") or not (steps or worth_adapting(audit)):
+        steps.insert(0, Step(*_ADVICE[verdict]))
+    if worth_adapting(audit):
+        command = "tabscope predict ... --labels LABELS --out predictions.csv"
+        steps.append(Step("Repair it with the labels.", repair_sentence(audit), (command,)))
+    return steps
+
+
+def other_reasons(audit: Record) -> list[str]:
+    """The verdict's reasons, less those that only say what a step says."""
+    said = [f"To mend {column['name']!r}," for column in _fixable(audit)]
+    said += [f"About {audit['labels_needed']:,} "] if audit["labels_needed"] else []
+    return [reason for reason in audit["reasons"] if not reason.startswith(tuple(said))]

@@ -1,0 +1,268 @@
+"""What the pages and the terminal say. Figures are set here or read from the audit, never pinned."""
+
+import copy
+import html
+import json
+import re
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import tabscope
+from tabscope.core.audit_schema import StoredAudit
+from tabscope.core.results import VERDICTS, amount, title
+from tabscope.drift.separation import Separation
+from tabscope.report import audit_plots, pages, terminal
+
+NUMBERS = ["income", "debt", "age"]
+NASTY = "<b>&$x^$_\x1b[31m"
+REPAIR = {"model": "builtin", "metric": "error_rate", "labels": 40, "before": 0.4, "after": 0.25}
+
+
+def said(page, element=None):
+    """The text of a page, or of the element with this id."""
+    if element:
+        page = re.search(rf'<(\w+)[^>]* id="{element}".*?</\1>', page, re.S)[0]
+    page = re.sub(r"<style.*?</style>|</?(b|span)\b[^>]*>", "", page, flags=re.S)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def changed(result, **sections):
+    return tabscope.Audit(StoredAudit.model_validate(result.to_dict() | sections))
+
+
+def three_scores(entry, name):
+    reference, value, low, high, observed = (amount(score, name) for score in entry.values())
+    return f"{reference} {value} {f'{low} to {high} ' * (low != high)}{observed}"
+
+
+@pytest.fixture(scope="module")
+def fitted(loans):
+    """A fitted estimator, with ids, segments, a requirement and 40 labels."""
+    training, context, query = (
+        loans(rows, seed).assign(
+            income=lambda t: np.log(t.income), key=lambda t: "k" + t.index.astype(str)
+        )
+        for rows, seed in ((300, 9), (150, 0), (120, 1))
+    )
+    model = LogisticRegression(max_iter=1000).fit(training[NUMBERS], training["default"])
+    query["default"] = query["default"].where(query.index < 40)
+    return tabscope.audit(
+        context, "default", query, model, id="key", segment="region", require=["auc>=0.6"]
+    )
+
+
+@pytest.fixture(scope="module")
+def rescaled(loans):
+    """The built-in model on a regression whose main column is in other units, without labels."""
+    query = loans(80, 1).drop(columns="spending").assign(income=lambda t: t.income / 1000)
+    return tabscope.audit(loans(150), "spending", query)
+
+
+@pytest.fixture(scope="module")
+def stored_values(loans):
+    context, query = (loans(100, s).assign(guess=lambda t: 0.38 * t.income) for s in (0, 1))
+    return tabscope.audit(context, "spending", query, predictions="guess")
+
+
+@pytest.fixture(scope="module")
+def timeline(loans):
+    context, batch = (loans(120, s).assign(guess=lambda t: 0.38 * t.income) for s in (0, 1))
+    monitor = tabscope.Monitor(context, "spending", window=60, predictions="guess")
+    monitor.update(batch)
+    return monitor.to_dict()
+
+
+def test_what_decides_comes_first(fitted):
+    page = fitted.to_html()
+    marks = [
+        "<h1>",
+        *(
+            f'id="{name}"'
+            for name in (
+                "next",
+                "error",
+                "metrics",
+                "segments-auc",
+                "calibration",
+                "to-label",
+                "separation",
+            )
+        ),
+    ]
+    assert sorted(marks, key=page.index) == marks
+
+
+def test_the_error_stands_without_and_with_labels_beside_the_challengers(fitted):
+    data, table = fitted.to_dict(), said(fitted.to_html(), "error")
+    for label, key in (("without labels", "estimate"), ("with 40 labels", "with_labels")):
+        value, low, high = (f"{data[key][end]:.1%}" for end in ("value", "low", "high"))
+        assert f"{label} {low} to {high} {value}" in table
+        assert re.search(rf"{label} +{value} \({low} to {high}\)", repr(fitted))
+    assert f"40 labelled rows {data['observed']['value']:.1%}" in table
+    names = ("logistic regression", "random forest", "the built-in model")
+    for name, challenger in zip(names, data["challengers"], strict=True):
+        better = " (clearly better)" * challenger["better"]
+        assert f"Challenger: {name}{better} {challenger['error']:.1%}" in table
+
+
+def test_every_metric_is_shown_overall_and_by_segment(fitted):
+    page, printed = fitted.to_html(), " ".join(re.sub(r"[()]", "", repr(fitted)).split())
+    assert len(fitted.metrics) >= 9
+    for name, entry in fitted.metrics.items():
+        assert three_scores(entry, name) in said(page, "metrics")
+        assert f"{title(name)} {three_scores(entry, name)}" in printed
+        for part in fitted.to_dict()["segments"]["estimates"]:
+            row = (
+                f"{part['segment']} {part['rows']} rows {three_scores(part['metrics'][name], name)}"
+            )
+            assert row in said(page, f"segments-{name}")
+
+
+@pytest.mark.parametrize(
+    ("requirement", "shown"),
+    [
+        ("auc>=0.75", "AUC at least 0.75 0.9"),
+        ("auc>=0.85", "AUC at least 0.85: in doubt 0.9"),
+        ("auc>=0.95", "AUC at least 0.95: not met 0.9"),
+        ("log_loss<=0.95", "Log loss at most 0.95 0.9"),
+        ("log_loss<=1e-05", "Log loss at most 1e-05: not met 0.9"),
+    ],
+)
+def test_a_limit_stands_by_its_metric(stored_values, requirement, shown):
+    entry = {"reference": 0.9, "value": 0.8, "low": 0.7, "high": 0.88, "observed": None}
+    metrics = {"auc": entry, "log_loss": entry, "precision": dict.fromkeys(entry)}
+    result = changed(stored_values, metrics=metrics, requirements=[requirement])
+    table = said(result.to_html(), "metrics")
+    assert shown in table
+    assert table.count(" at ") == 1
+    assert table.endswith("Precision – –")
+
+
+def test_an_uncertain_audit_says_how_many_labels_and_how_to_get_them(fitted, rescaled):
+    result = changed(rescaled, verdict="uncertain", labels_needed=20)
+    step = said(page := result.to_html(), "next")
+    assert "Label 20 rows." in step
+    assert "--to-label sheet.csv --budget 20" in step
+    assert "--labels sheet.csv" in step
+    assert said(page, "to-label") == ", ".join(map(str, result.rows_to_label(20)))
+
+    result = changed(fitted, verdict="uncertain", labels_needed=50)
+    step = said(page := result.to_html(), "next")
+    assert "Label 50 more rows." in step
+    assert 'write_to_label("more.csv", 50)' in step
+    assert said(page, "to-label") == ", ".join(f"k{row}" for row in result.rows_to_label(50))
+
+
+def test_a_fix_leads_with_its_gain_and_no_other_reason_is_lost(rescaled):
+    page, column = rescaled.to_html(), rescaled.to_dict()["attribution"]["columns"][0]
+    gain = amount(column["gain"], "mae")
+    assert said(page, "next").startswith("Next: Mend 'income' in the query: multiply by 1,000.")
+    assert f"mean absolute error by {gain}." in said(page, "next")
+    assert f"Fix: multiply by 1,000, to gain {gain}" in said(page, "columns")
+    lost = [reason for reason in rescaled.reasons if reason not in said(page)]
+    assert [reason[:16] for reason in lost] == ["To mend 'income'"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "gain", "low", "phrase", "leads"),
+    [
+        ("reliable", 0.15, 0.05, "a gain of 15.0 points (5.0 to 30.0 points).", True),
+        ("degraded", 0.15, -0.01, "which chance could explain", True),
+        ("reliable", 0.15, -0.01, "which chance could explain", False),
+        ("degraded", -0.1, -0.2, "would not help", False),
+    ],
+)
+def test_a_repair_is_offered_only_if_it_may_help(fitted, verdict, gain, low, phrase, leads):
+    repair = REPAIR | {"gain": gain, "low": low, "high": 0.3}
+    result = changed(fitted, verdict=verdict, repair=repair)
+    page, printed = result.to_html(), " ".join(repr(result).split())
+    assert phrase in said(page, "next" if leads else "repair")
+    assert phrase in printed
+    assert "Switching to the built-in model" in printed
+    assert ("predict ... --labels" in said(page), "predict --labels" in printed) == (leads, leads)
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_every_verdict_has_a_next_step(stored_values, verdict):
+    assert said(changed(stored_values, verdict=verdict).to_html(), "next").startswith("Next: ")
+
+
+def test_each_kind_of_calibration_plot_names_its_axes(fitted, rescaled, stored_values):
+    curves = fitted.to_dict()["calibration_curves"] | {"of": "confidence"}
+    for result, axis, labelled in (
+        (fitted, "predicted probability", True),
+        (changed(fitted, calibration_curves=curves), "confidence in the predicted class", True),
+        (rescaled, "predicted quantile", False),
+        (stored_values, "mean true value", True),
+    ):
+        page = result.to_html()
+        assert f">{axis}</text>" in page
+        assert (">labelled query rows</text>" in page) == labelled
+
+
+def test_a_prediction_interval_has_its_coverage_shown(rescaled, stored_values):
+    entry, table = rescaled.metrics["interval_coverage"], said(rescaled.to_html(), "coverage")
+    assert f"context rows {entry['reference']:.1%}" in table
+    assert table.endswith(f"{entry['value']:.1%}")
+    assert 'id="coverage"' not in stored_values.to_html()
+
+
+@pytest.mark.parametrize("level", [0.0, 0.069, 0.071, 0.9])
+def test_the_sentence_on_separation_agrees_with_the_verdicts_test(stored_values, level):
+    found = {"by_layer": [level] * 4, "chance": 0.02, "novelty": 0.0}
+    significant = Separation(np.full(4, level), 0.02, 0.0).significant
+    assert audit_plots.parted(found) == significant
+    sentence = said(changed(stored_values, separation=found).to_html(), "separation")
+    assert ("no further" in sentence) != significant
+
+
+def test_a_users_model_is_not_described_as_one_of_ours(fitted, stored_values, rescaled):
+    ours = ("learns from", "Weights hash", "licence", "Barcode", "Inside the model")
+    assert all(phrase in said(rescaled.to_html()) for phrase in ours)
+    for result in (fitted, stored_values):
+        assert [phrase for phrase in (*ours, "None") if phrase in said(result.to_html())] == []
+    assert "confidence" not in said(stored_values.to_html(), "error") + repr(stored_values)
+
+
+def test_users_text_stays_text_in_every_section(fitted, rescaled):
+    for result in (changed(fitted, verdict="uncertain", labels_needed=20), rescaled):
+        stored = json.dumps(result.to_dict())
+        stored = re.sub(
+            r'"(income|default|North|region|yes|k\d+)"', lambda _: json.dumps(NASTY), stored
+        )
+        nasty = tabscope.Audit(StoredAudit.model_validate_json(stored))
+        page = nasty.to_html()
+        assert "&lt;b&gt;&amp;$x^$_\\x1b[31m" in page
+        assert "<b>&$" not in page
+        assert "\x1b" not in page + repr(nasty)
+
+
+def test_a_monitor_without_topology_shows_the_verdict_and_the_latest_metrics(timeline):
+    timeline = copy.deepcopy(timeline)
+    latest = timeline["windows"][-1]
+    latest |= {"verdict": "uncertain", "alarm": False, "kind": None, "reasons": ["It may be."]}
+    latest["observed"] = {"metric": "mae", "value": 12345.0, "rows": 9}
+    page = pages.monitor_page(timeline)
+    printed = terminal.plain(terminal.windows_summary(timeline["windows"]))
+    assert 'class="verdict uncertain"' in page
+    assert "Its verdict is uncertain. It may be." in said(page)
+    assert "Pieces" not in page
+    assert re.search(r"^1 .* uncertain +none", printed, re.M)
+    assert three_scores(latest["metrics"]["mae"] | {"observed": 12345}, "mae") in said(
+        page, "metrics"
+    )
+    assert f"R² {three_scores(latest['metrics']['r2'], 'r2')}" in said(page, "metrics")
+    assert re.search(rf"^R² .* {amount(latest['metrics']['r2']['value'], 'r2')} ", printed, re.M)
+
+
+def test_what_release_0_1_0_stored_still_renders(stored):
+    old = tabscope.Audit.load("audit.json")
+    page, data = old.to_html(), old.to_dict()
+    assert f"Recall – {data['performance']['recall']:.1%}" in said(page, "metrics")
+    assert "Barcode" in page
+    assert 'id="to-label"' not in page
+    timeline = json.loads((stored / "timeline.json").read_text())
+    assert "Pieces and loops" in pages.monitor_page(timeline)
+    assert "reliable" in terminal.plain(terminal.windows_summary(timeline["windows"]))
