@@ -41,10 +41,11 @@ def _cost(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.
     costs, positive = decision.costs, decision.positive
     assert costs is not None
     expected = prediction.distribution @ costs
+    if not prediction.probabilistic:  # mere scores do not say which decision should cost least
+        expected = 1.0 - np.eye(len(costs))[prediction.point]
     if positive is not None and decision.threshold is not None:
         expected[:, positive] = np.where(decision.chosen(prediction, positive), -np.inf, np.inf)
-    decided = expected.argmin(1) if prediction.probabilistic else prediction.point
-    return outcomes.mean(np.vstack([costs, costs.max(0)]).T[decided])
+    return outcomes.mean(np.vstack([costs, costs.max(0)]).T[expected.argmin(1)])
 
 
 ERROR_RATE = Metric("error_rate", "classification", _error_rate, False)
