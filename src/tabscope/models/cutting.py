@@ -41,7 +41,7 @@ class Cut:
             np.bincount(y.astype(int), minlength=context.classes) / len(y)
             for y in (context.y, context.y[rows])
         )
-        return cls(rows, whole / np.where(kept > 0, kept, 1))
+        return cls(rows, np.divide(whole, kept, out=np.ones_like(whole), where=kept > 0))
 
     def corrected(self, probabilities: np.ndarray) -> np.ndarray:
         """Probabilities (rows, classes) learned from ``rows``, at the whole context's shares."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -54,9 +55,12 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
     def _labels(self, y: Any, table: Table, dtype: type | None) -> np.ndarray:
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
-        labels = check_array(
-            column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y"
-        )
+        if (gaps := pd.isna(y := column_or_1d(y, warn=True))).any():
+            raise InputError(
+                f"Input y contains NaN or None, first in row {gaps.argmax()}. Leave out the rows "
+                "that have no label."
+            )
+        labels = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
         check_consistent_length(table.frame, labels)
         return np.asarray(labels)
 
@@ -105,7 +109,7 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Take the labelled rows as the context."""
+        """Take the rows ``X``, a frame or an array, and their labels ``y`` as the context."""
         table = self._table(X, fitting=True)
         labels = self._labels(y, table, None)
         check_classification_targets(labels)
@@ -132,11 +136,11 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
         return self._adapt(x, np.searchsorted(classes, labels))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities (rows, classes), in the order of ``classes_``."""
+        """Probabilities (rows, classes) of the rows ``X``, in the order of ``classes_``."""
         return self._prediction(X).distribution
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row of ``X``."""
         numbers = self._prediction(X).point
         return np.asarray(self.classes_[numbers])
 
@@ -157,7 +161,7 @@ class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Take the labelled rows as the context."""
+        """Take the rows ``X``, a frame or an array, and their labels ``y`` as the context."""
         table = self._table(X, fitting=True)
         return self._condition(table, self._labels(y, table, float), 0)
 
@@ -166,13 +170,13 @@ class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
         return self._adapt(*self._new_rows(X, y, float))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The mean of each row's distribution."""
+        """The mean of the distribution of each row of ``X``."""
         return self._prediction(X).point
 
     def predict_quantiles(
         self, X: Any, quantiles: Sequence[float] = (0.05, 0.5, 0.95)
     ) -> np.ndarray:
-        """Quantiles (rows, quantiles). The most extreme known are 0.005 and 0.995."""
+        """These ``quantiles`` of each row of ``X``. The most extreme known are 0.005 and 0.995."""
         if not all(0 < level < 1 for level in quantiles):
             raise InputError(f"Quantiles must lie between 0 and 1, and these are {quantiles}.")
         return self._prediction(X).quantiles(quantiles)

@@ -1,5 +1,7 @@
 """Whether a fitted model has already seen the rows that are offered as its reference."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +14,13 @@ from tabscope.models.estimator import EstimatorModel
 from tabscope.models.reference import Fold, Reference, Validated, validate
 
 _SIGNIFICANCE = 0.001  # a false accusation costs the user a sound reference
-_NEAR_THE_JUDGE = 1.25  # a model with more loss than this, over the judge's, has not been flattered
 _TOO_GOOD = 0.35  # of the judge's loss, which more training rows alone seldom reach
+# A model's distance from a copy that saw the context, as a share of the distance from that copy of
+# one that did not. On real tables it is under 0.45 for most that saw it, and over 0.6 for the rest.
+_SAME, _NEAR = 0.02, 0.55
+_VERY_GOOD, _NEARISH = 0.55, 0.85  # with so little of the judge's loss, less likeness is enough
+_FLATTERED = 1.1  # times a model's loss, which the cross-validated copy's must exceed
+_EASY = 0.1  # of a guess's error: if copies err so little, a model may well do better still
 
 
 def _less(first: np.ndarray, second: np.ndarray) -> bool:
@@ -31,6 +38,33 @@ def _knows_the_labels(prediction: Prediction, y: np.ndarray) -> bool:
     return not prediction.errors(y).any() or _less(prediction.losses(y), 0.8 * claimed)
 
 
+def _losses(prediction: Prediction, y: np.ndarray, probabilistic: bool) -> np.ndarray:
+    return prediction.losses(y) if probabilistic else prediction.errors(y)
+
+
+def _distance(first: Prediction, second: Prediction) -> float:
+    return float(np.abs(first.distribution - second.distribution).mean())
+
+
+def has_seen(
+    own: Prediction, again: Prediction, copy: Prediction, judge: Prediction, y: np.ndarray
+) -> bool:
+    """Whether a model answers as a copy that saw these rows does (``again``), and not as one that did not.
+
+    A model that more rows have made better is right more often, but does not share that copy's quirks.
+    """
+    apart, scale = _distance(own, again), _distance(copy, again)
+    easy = own.mean is None and copy.errors(y).sum() <= _EASY * (len(y) - np.bincount(y).max())
+    if easy and not own.errors(y).any():
+        return False
+    if scale <= 1e-9 * np.abs(again.distribution).mean():  # no fit depends on its rows
+        return False
+    ours, honest, judges = (_losses(p, y, own.probabilistic) for p in (own, copy, judge))
+    if easy or not (_less(ours, honest) and honest.mean() > _FLATTERED * ours.mean()):
+        return apart < _SAME * scale
+    return apart < (_NEARISH if ours.mean() < _VERY_GOOD * judges.mean() else _NEAR) * scale
+
+
 def unflattered(
     fitted: Validated, judge: Validated, context: Sample, folds: list[Fold], seed: int
 ) -> Validated | None:
@@ -39,31 +73,23 @@ def unflattered(
     That is a copy's cross-validation or, if no copy can be fitted, the judge's.
     """
     y, own = fitted.reference.sample.y, fitted.reference.prediction
-    losses, judges = own.losses(y), judge.reference.prediction.losses(y)
-    if not own.probabilistic and own.mean is None:
-        losses, judges = own.errors(y), judge.reference.errors
-    if losses.mean() > _NEAR_THE_JUDGE * judges.mean():
-        return None
-    better = _less(losses, judges) and _knows_the_labels(own, y)
-    try:
-        recipe = fitted.model.refittable() if isinstance(fitted.model, EstimatorModel) else None
-        refitted = recipe.condition(context, seed) if recipe else None
-    except InputError:  # it may need a validation set, or other arguments of its own
-        refitted = None
-    if recipe is None or refitted is None:
-        too_good = better and losses.mean() < _TOO_GOOD * judges.mean()
-        return replace(fitted, reference=_as_own(judge, own)) if too_good else None
-    again = refitted.predict(fitted.reference.sample)
-    same = np.allclose(again.distribution, own.distribution, 1e-4, 1e-6)
-    if not (same or better):
-        return None
-    copy = validate(recipe, context, folds, seed, refitted).reference
-    honest, flattered = (p.losses(y).mean() for p in (copy.prediction, again))
-    if same:  # a model that is never wrong gives the same answers whatever it was fitted on
-        exposed = not np.allclose(copy.prediction.distribution, own.distribution, 1e-4, 1e-6)
-    else:
-        exposed = honest > 1.25 * flattered and own.losses(y).mean() < (honest + flattered) / 2
-    return replace(fitted, reference=copy) if exposed else None
+    losses, judges = (_losses(p, y, own.probabilistic) for p in (own, judge.reference.prediction))
+    recipe = fitted.model.refittable() if isinstance(fitted.model, EstimatorModel) else None
+    if recipe:
+        # A copy may need a validation set, or other arguments of its own.
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            refitted = recipe.condition(context, seed)
+            again = refitted.predict(fitted.reference.sample)
+            theirs = _losses(again, y, own.probabilistic).mean()
+            if losses.mean() > max(judges.mean(), _FLATTERED * theirs):
+                return None  # it is not suspect, which saves five fits
+            copy = validate(recipe, context, folds, seed, refitted).reference
+            seen = has_seen(own, again, copy.prediction, judge.reference.prediction, y)
+            return replace(fitted, reference=copy) if seen else None
+    too_good = losses.mean() < _TOO_GOOD * judges.mean() and _less(losses, judges)
+    if too_good and _knows_the_labels(own, y):
+        return replace(fitted, reference=_as_own(judge, own))
+    return None
 
 
 def _as_own(judge: Validated, own: Prediction) -> Reference:

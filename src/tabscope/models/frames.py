@@ -1,5 +1,6 @@
 """A table's rows as the user has them, for a model that does its own encoding."""
 
+import numpy as np
 import pandas as pd
 
 from tabscope.tables import Preparation, Table, columns
@@ -20,10 +21,37 @@ def own_names(table: Table, frame: pd.DataFrame) -> dict[str, object]:
     return dict(zip(table.cells, frame.columns, strict=False))
 
 
+def with_one_label_per_class(frame: pd.DataFrame, label: object, y: np.ndarray) -> pd.DataFrame:
+    """Each class in its commonest spelling, and in the type that the labels have without gaps."""
+    labels = frame[label].reset_index(drop=True)
+    commonest = labels.groupby(y).transform(lambda spellings: spellings.mode().iloc[0])
+    frame = frame.copy(deep=False)
+    frame[label] = commonest.infer_objects().array
+    return frame
+
+
+def _as_categories(column: pd.Series, like: pd.CategoricalDtype) -> pd.Series:
+    """With the context's categories first, so that each keeps its code."""
+    new = pd.Index(column.dropna().unique()).difference(like.categories, sort=False)
+    categories = like.categories.append(new) if len(new) else like.categories
+    return column.astype(pd.CategoricalDtype(categories, like.ordered))
+
+
 def query_frame(
     query: Table, names: dict[str, object], context: pd.DataFrame, preparation: Preparation
 ) -> pd.DataFrame:
-    """A query's columns under the context's names. A file is read as the context's was."""
+    """A query's columns under the context's names, with categories where the context has them."""
+    frame = _matched(query, names, context, preparation)
+    for name, dtype in frame.dtypes.items():
+        if context[name].dtype == "category" and dtype != "category":
+            frame[name] = _as_categories(frame[name], context[name].dtype)
+    return frame
+
+
+def _matched(
+    query: Table, names: dict[str, object], context: pd.DataFrame, preparation: Preparation
+) -> pd.DataFrame:
+    """A file is read as the context's was."""
     found = {name: own for name in names if (own := query.find(name))}
     if query.original is not None:
         places = {
@@ -35,11 +63,24 @@ def query_frame(
     conventions, parts = {c.name: c.convention for c in preparation.columns}, {}
     for name, own in found.items():
         dtype = context[names[name]].dtype
+        dtype = dtype.categories.dtype if dtype == "category" else dtype
         if dtype.kind in "iuf":
             part = pd.Series(numbers_of(query, own, conventions.get(name)).values)
+            # CatBoost, for one, takes whole numbers as categories and refuses floats.
+            part = part.astype(int) if dtype.kind != "f" and (part % 1 == 0).all() else part
         elif dtype.kind == "M":
             part = pd.Series(as_dates(dates_of(query, own, conventions.get(name)).values))
+        elif pd.api.types.infer_dtype(context[names[name]].dropna().head(1).tolist()) == "string":
+            part = _as_text(query, own)
         else:
-            part = columns.typed(query, own).iloc[query.frame.index].reset_index(drop=True)
-        parts[names[name]] = part.astype("category") if dtype == "category" else part
+            part = columns.typed(query, own).iloc[query.frame.index]
+        parts[names[name]] = part.reset_index(drop=True)
     return pd.DataFrame(parts)
+
+
+def _as_text(query: Table, name: str) -> pd.Series:
+    """Text stays text in a batch in which it happens to be all digits, or all gaps."""
+    typed = columns.typed(query, name).iloc[query.frame.index]
+    if pd.api.types.is_string_dtype(typed.dtype):
+        return typed
+    return query.frame[name].astype(str).str.strip().astype(object).where(typed.notna())

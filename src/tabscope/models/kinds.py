@@ -61,7 +61,7 @@ def _network(offer: Offer) -> Source | None:
 
 
 def _estimator(offer: Offer) -> Source | None:
-    if not hasattr(offer.model, "predict"):
+    if not (hasattr(offer.model, "predict") or hasattr(offer.model, "predict_proba")):
         return None
     prepared, frame = offer.prepared, frames.own_frame(offer.table)
     names = frames.own_names(offer.table, frame)
@@ -70,10 +70,11 @@ def _estimator(offer: Offer) -> Source | None:
             frame.assign(**{target: offer.table.frame[target].to_numpy()}),
             names | {target: target},
         )
+    if prepared.target.classes:
+        frame = frames.with_one_label_per_class(frame, names[target], prepared.context.y)
     features = [own for name, own in names.items() if name != target and name not in offer.roles]
-    model = EstimatorModel(
-        offer.model, Columns(prepared.target, names[target], features), is_fitted(offer.model)
-    )
+    columns = Columns(prepared.target, names[target], features, offer.table.as_given)
+    model = EstimatorModel(offer.model, columns, is_fitted(offer.model))
     return Source(
         model, frame, lambda query: frames.query_frame(query, names, frame, prepared.preparation)
     )
@@ -95,6 +96,8 @@ def source_of(offer: Offer) -> Source:
 
 def task_for(model: Any, task: str | None) -> str | None:
     """The task that was asked for, or else the one that the user's estimator is for."""
+    if isinstance(model, type):
+        raise InputError(f"{model.__name__} is a class. Pass an instance: {model.__name__}().")
     own: TaskName | None = None if is_network(model) else task_of(model)
     if task and own and task != own:
         raise InputError(f"The task is {task}, and the {type(model).__name__} is for {own}.")

@@ -17,7 +17,7 @@ from tabscope.tables.conventions import Convention, numbers_of
 
 PredictionColumns = str | Sequence[str] | Mapping[object, str]
 
-_ROUNDING = 0.02  # how far from 1 the stored probabilities of a row may sum
+_ROUNDING = 0.015  # how far from 1 a row may sum, times the root of the classes: two decimals pass
 
 
 def by_class(asked: PredictionColumns, table: Table) -> dict[object, str]:
@@ -71,9 +71,12 @@ class StoredModel:
         else:
             numbers = target.numbers_of(list(map(str, columns))).tolist() if count else [-1]
             numbered = dict(zip(numbers, columns.values(), strict=False))
-            if min(numbers) < 0 or len(numbered) < max(len(columns), count if count > 2 else 1):
+            if min(numbers, default=-1) < 0 or len(numbered) < max(
+                len(columns), count if count > 2 else 1
+            ):
                 raise InputError(
                     f"Give the predictions as CLASS=COLUMN for each of {quoted(target.classes)}."
+                    + " If they are values, pass --task regression." * (target.kind == "number")
                     if count
                     else "The target is a regression, so give one column of predicted values."
                 )
@@ -101,12 +104,15 @@ class StoredModel:
                 )
         if len(self.classes) == 2 and len(self.columns) == 1:
             values[:, 1 - next(iter(self.columns))] = 1 - values.sum(1)
-        if self.classes and (off := np.abs(values.sum(1) - 1) > _ROUNDING).any():
+        if (
+            self.classes
+            and (off := np.abs(values.sum(1) - 1) > _ROUNDING * np.sqrt(values.shape[1])).any()
+        ):
             raise InputError(
                 f"The probabilities in row {table.frame.index[off][0]} of {table.name} sum to "
                 f"{values[off][0].sum():.3g}, not 1. Check the columns {quoted(self.columns.values())}."
             )
-        return pd.DataFrame(values)
+        return pd.DataFrame(values / values.sum(1, keepdims=True) if self.classes else values)
 
     def condition(self, context: Sample, seed: int) -> "StoredModel":
         """There is nothing to learn."""

@@ -3,7 +3,10 @@
 import io
 import json
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import arff
@@ -52,11 +55,26 @@ def _tidy(column: pd.Series) -> pd.Series:
     return pd.Series(cells, dtype=object).mask(column.isna())
 
 
+def _as_polars(schema: dict[str, Any], frame: pd.DataFrame) -> Any:
+    """pandas has one type where polars has dates and times, or categories and enums."""
+    rows = sys.modules["polars"].from_pandas(frame)
+    return rows.cast({n: t for n, t in schema.items() if n in frame and not t.is_numeric()})
+
+
+def _as_given(source: Any) -> Callable[[pd.DataFrame], Any]:
+    if isinstance(source, np.ndarray) and not source.dtype.names:
+        return pd.DataFrame.to_numpy
+    if type(source).__module__.startswith("polars.dataframe"):
+        return partial(_as_polars, dict(source.schema))
+    return pd.DataFrame
+
+
 def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False) -> Table:
     """A frame or an array. A named index becomes a column if it is ``wanted``.
 
     With ``keep``, the table also holds the frame as it was given.
     """
+    as_given = _as_given(source)
     if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
         source = pd.DataFrame(source)
     elif hasattr(source, "to_pandas"):
@@ -79,7 +97,9 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
             frame.isetitem(place, _tidy(frame.iloc[:, place].astype(object)))
-    return Table(frame, name, options, named=named, original=source if keep else None)
+    return Table(
+        frame, name, options, named=named, original=source if keep else None, as_given=as_given
+    )
 
 
 def from_parquet(data: bytes, name: str, options: ReadOptions) -> Table:

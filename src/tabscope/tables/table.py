@@ -4,9 +4,10 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ class Table:
     named: bool = True  # False if the columns came without names, and were numbered
     declared: dict[str, Kind] = field(default_factory=dict)  # what the format says of a column
     original: pd.DataFrame | None = None  # the user's own frame, whole, if it came as one
+    as_given: Callable[[pd.DataFrame], Any] = pd.DataFrame  # makes rows of that its kind again
     cells: dict[str, Cells] = field(default_factory=dict)  # whole, and shared with every part
 
     def __post_init__(self) -> None:
