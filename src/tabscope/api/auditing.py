@@ -1,8 +1,11 @@
 """``tabscope.audit``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
+
+import numpy as np
 
 from tabscope.api import labels as labelling
 from tabscope.api import sections
@@ -25,6 +28,11 @@ from tabscope.models import Capture
 from tabscope.models.inputs import MIN_CONTEXT_ROWS
 from tabscope.models.stored import PredictionColumns
 from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
+
+_SEEN_TOO = (
+    "The model has probably seen the held-out rows too, so their labels were set aside. Pass as the "
+    "query rows that it has not seen."
+)
 
 
 def audit(
@@ -126,6 +134,7 @@ def audit(
     else:
         whole_query = load_query(query, "the query", table, target)
         notes = table_notes(context=table, query=whole_query)
+        options = replace(options, roles=options.roles.of_context(table))
     prepared = options.prepare(table, target)
     auditor, rows = Auditor(table, prepared, options), prepared.without_labels(whole_query)
     encoded, classify = prepared.preparation.encode(rows), bool(prepared.target.classes)
@@ -138,6 +147,9 @@ def audit(
     y, strangers, more_notes = labelling.settled(written, classify, new_labels)
 
     auditor.validate(len(encoded.x))
+    if query is None and auditor.basis.exposed:
+        y, strangers = np.full(len(y), np.nan), {}
+        more_notes = [_SEEN_TOO]
     basis, decision, known = auditor.basis, auditor.standard.decision, Labels(y, strangers)
     outlook = Outlook.of(basis, sample, auditor.standard.widths)
     assessed, case = assess(outlook, auditor.standard, known), outlook.forecast.case
@@ -181,11 +193,7 @@ def audit(
         predictions=prediction_record(case.prediction, prepared.target.classes, rows, id),
         provenance=auditor.provenance(encoded.x),
     )
-    hidden = [
-        found
-        for name, why in options.left_out(table).items()
-        if "predictions" in why and (found := rows.find(name))
-    ]
+    hidden = filter(None, map(rows.find, (options.stored(table) or {}).values()))
     return Audit(record, (rows.without(hidden), id))
 
 

@@ -50,9 +50,13 @@ class Options:
     def __post_init__(self) -> None:
         check_seed(self.seed)
 
+    def stored(self, table: Table) -> dict[object, str] | None:
+        """The table's columns of stored predictions, by class."""
+        return None if self.predictions is None else by_class(self.predictions, table)
+
     def left_out(self, table: Table) -> dict[str, str]:
         """The columns that are no features, each with the reason."""
-        stored = by_class(self.predictions, table) if self.predictions is not None else {}
+        stored = self.stored(table) or {}
         return self.roles.left_out() | dict.fromkeys(stored.values(), "the model's predictions")
 
     def prepare(self, table: Table, target: str) -> Prepared:
@@ -85,7 +89,7 @@ class Auditor:
         self.standard = Standard(
             names, self.calibration.widths, options.limits, decision, options.threshold is not None
         )
-        stored = by_class(options.predictions, table) if options.predictions is not None else None
+        stored = options.stored(table)
         labelled = table.take(table.frame.index.get_indexer(prepared.table.frame.index))
         roles = {table.require(name, why) for name, why in options.left_out(table).items()}
         positive = None if options.positive is None else decision.positive

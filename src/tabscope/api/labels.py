@@ -1,6 +1,7 @@
 """A query's labels: from its own target column, and from tables that come apart."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import pandas as pd
 from tabscope.api.roles import id_keys, ids
 from tabscope.core.errors import InputError, counted, quoted
 from tabscope.tables import ReadOptions, Table, TableLike, Target, load
+from tabscope.tables.conventions import numbers_of
+from tabscope.tables.table import loose
 
 LabelTables = TableLike | Sequence[TableLike]
 ROW = "row"
 NEW_LABELS = ("class", "placeholder")
+_ROUNDING = 0.06  # a spreadsheet saves what it shows, which may be two digits
 
 
 def _written(table: Table, target: Target) -> pd.DataFrame:
@@ -29,15 +33,21 @@ def _plain(keys: pd.Index) -> pd.Index:
     return keys.str.lstrip("'").str.lstrip("0")
 
 
-def _places(sheet: Table, query: Table, id: str | None) -> np.ndarray:
-    """For each row of a table of labels, its position in the query, or -1."""
-    if id is None or (sheet.find(id) is None and sheet.find(ROW)):
-        if not (name := sheet.find(ROW)):
-            raise InputError(
-                f"{sheet.name} cannot be joined to the query. Name their id column with --id, or give "
-                f"it a column {ROW!r} that counts the query's rows from 0."
-            )
-        return query.frame.index.get_indexer(sheet.own(sheet.cells[name].fullest("number").values))
+def _agreement(sheet: Table, query: Table, places: np.ndarray, skipped: set[str | None]) -> float:
+    """The share of the sheet's numbers that those rows of the query have too; NaN if it has none."""
+    alike = [np.zeros(0, bool)]
+    for name in set(sheet.frame.columns) - skipped:
+        if (own := query.find(name)) and query.kind(own) == sheet.kind(name) == "number":
+            with suppress(InputError):  # a column whose decimal mark is in doubt is no witness
+                ours = numbers_of(query, own)
+                theirs = numbers_of(sheet, name, ours.convention).values[places >= 0]
+                close = np.isclose(ours.values[places[places >= 0]], theirs, _ROUNDING, 0)
+                alike.append(close[~np.isnan(theirs)])
+    found = np.concatenate(alike)
+    return float(found.mean()) if found.size else np.nan
+
+
+def _by_id(sheet: Table, query: Table, id: str) -> np.ndarray:
     ours, theirs = pd.Index(id_keys(query, id)), pd.Index(id_keys(sheet, id))
     if ours.has_duplicates:
         raise InputError(
@@ -47,6 +57,33 @@ def _places(sheet: Table, query: Table, id: str | None) -> np.ndarray:
     places = ours.get_indexer(theirs)
     if (places < 0).any() and not _plain(ours).has_duplicates:
         places = np.where(places < 0, _plain(ours).get_indexer(_plain(theirs)), places)
+    return places
+
+
+def _places(sheet: Table, query: Table, id: str | None, target: str) -> np.ndarray:
+    """For each row of a table of labels, its position in the query, or -1.
+
+    Row numbers mean nothing in another query, so any numbers beside them must bear them out.
+    """
+    row = sheet.find(ROW)
+    if row is None or (id is not None and sheet.find(id) == row):
+        if id is None:
+            raise InputError(
+                f"{sheet.name} cannot be joined to the query. Name their id column with --id, or give "
+                f"it a column {ROW!r} that counts the query's rows from 0."
+            )
+        return _by_id(sheet, query, id)
+    places = query.frame.index.get_indexer(sheet.own(sheet.cells[row].fullest("number").values))
+    agreement = _agreement(sheet, query, places, {row, sheet.find(target), id and sheet.find(id)})
+    if id is not None and sheet.find(id):
+        named = _by_id(sheet, query, id)
+        # A spreadsheet rounds long ids, and makes dates of others.
+        return places if (named < 0).any() and agreement > 0.95 else named
+    if agreement < 0.5:
+        raise InputError(
+            f"The rows of {sheet.name} hold other values than the query's rows of those numbers. "
+            "Give the query as it was when the sheet was written, or join them with --id."
+        )
     return places
 
 
@@ -76,7 +113,7 @@ def gather(
         if not filled.size:
             notes.append(f"{sheet.name} has no label filled in.")
             continue
-        places = _places(sheet.take(filled), query, id)
+        places = _places(sheet.take(filled), query, id, target.name)
         if (places < 0).all():
             raise InputError(
                 f"No row of {sheet.name} is a row of the query. Check its ids or row numbers."
@@ -97,27 +134,23 @@ def settled(
     y = found["y"].to_numpy(float, copy=True)
     strange = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
     counts = found["text"][strange].value_counts().to_dict()
-    if not counts or (classify and new_labels == "class"):
-        return (
-            y,
-            {},
-            [f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query, is a new class."]
-            * bool(counts),
-        )
+    which = f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query,"
+    if not counts:
+        return y, {}, []
+    if classify and new_labels == "class":
+        return y, {}, [f"{which} is a new class."]
     y[strange] = np.nan
     if classify and new_labels is None:
         return y, counts, []
-    return (
-        y,
-        {},
-        [
-            f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query, was taken as no label."
-        ],
-    )
+    return y, {}, [f"{which} was taken as no label."]
 
 
 def sheet_for(rows: list[int], query: Table, target: str, id: str | None) -> pd.DataFrame:
     """These rows for a person to label. The model's answer is left off, as it would sway them."""
+    if loose(target) == ROW and id is None:
+        raise InputError(
+            f"The target is called {ROW!r}, so the sheet needs an id. Name one with --id."
+        )
     part = query.take(query.frame.index.get_indexer(rows))
     shown = [
         name for name in part.frame.columns if name not in (part.find(ROW), id and part.find(id))
@@ -130,7 +163,7 @@ def sheet_for(rows: list[int], query: Table, target: str, id: str | None) -> pd.
 
 def check_unfilled(path: Path, target: str) -> None:
     """Refuse to write a new sheet over one in which somebody has entered labels."""
-    if path.is_file():
+    if path.is_file() and path.stat().st_size:
         sheet = load(path, "the sheet", ReadOptions(header=True))
         if not (name := sheet.find(target)) or sheet.filled(name).any():
             raise InputError(

@@ -84,12 +84,12 @@ class Monitor:
                 f"The false-alarm rate must be from {alarm.SMALLEST_RATE} to 0.5, not {false_alarm_rate}."
             )
         self._rate, self._id = float(false_alarm_rate), id
-        wanted = (target, *Roles(id, time, group, ignore).left_out())
+        roles = Roles(id, time, group, ignore)
+        wanted = (target, *roles.left_out())
         self._reference = table = load(
             reference, "the reference", ReadOptions(**reading, wanted=wanted)
         )
-        # The reference's rows are never joined to labels, so they need no id.
-        roles = Roles(None if id is None else table.find(id), time, group, ignore)
+        roles = roles.of_context(table)
         limits, fitted = (
             Limits(tolerance, max_error, require),
             Path(calibration) if calibration else None,
@@ -121,12 +121,12 @@ class Monitor:
         self._store = Store(setup, Path(state) if state else None, self._first_rules.upgraded)
 
     def update(self, frame: TableLike) -> list[Window]:
-        """Take a batch, and give one result per window that it completes. Rows left over wait."""
+        """Take the batch ``frame``, and give one result per window that it completes. The rest waits."""
         completed, again = self.feed(frame)
         return [] if again else completed
 
     def feed(self, frame: TableLike) -> tuple[list[Window], bool]:
-        """Like ``update``, but a batch fed before gives the windows it completed then, and True."""
+        """Like ``update``, but a ``frame`` fed before gives the windows it completed then, and True."""
         table = load_query(frame, "the batch", self._reference, self._prepared.target.name)
         rows = self._prepared.without_labels(table)
         encoded = self._prepared.preparation.encode(rows)
@@ -160,7 +160,7 @@ class Monitor:
         return [copy.deepcopy(stream.with_labels(state, i)) for i in state.batches[batch]], again
 
     def add_labels(self, frame: TableLike) -> None:
-        """Join labels on the id column. They may come before their rows; a later one wins."""
+        """Join the labels in ``frame`` on the id. They may come before their rows; a later one wins."""
         if self._id is None:
             raise InputError("Labels are joined on an id column. Name one with --id, or id=.")
         table = load(frame, "the labels", self._reference.options)
@@ -206,11 +206,11 @@ class Monitor:
         return pages.monitor_page(self.to_dict())
 
     def write_html(self, path: PathLike) -> None:
-        """Write that page."""
+        """Write that page to ``path``."""
         write_files({Path(path): self.to_html().encode()})
 
     def write_json(self, path: PathLike) -> None:
-        """Write ``to_dict()``."""
+        """Write ``to_dict()`` to ``path``."""
         write_files({Path(path): json_bytes(self.to_dict())})
 
     def _repr_html_(self) -> str:

@@ -59,7 +59,7 @@ def predict(
 
     Returns the predictions, and notes on what was done.
     """
-    prepared = Prepared.of(context, target, task, roles.left_out())
+    prepared = Prepared.of(context, target, task, roles.of_context(context).left_out())
     query, classes, sample = (
         prepared.without_labels(query),
         prepared.target.classes,
@@ -74,7 +74,8 @@ def predict(
     y, strangers, more = labels.settled(written, bool(classes), new_labels)
     if strangers:
         more.append(
-            f"{quoted(strangers)} is no class of the context, and was not learned. Pass --new-labels class if it is one."
+            f"{quoted(strangers)} is no class of the context, and was not learned. "
+            "Pass --new-labels class if it is one."
         )
     if classes and (y < 0).any():
         numbers, names = pd.factorize(written["text"][y < 0])

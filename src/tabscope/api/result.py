@@ -94,7 +94,7 @@ class Audit:
         return labels.sheet_for(rows, self._query[0], target, self._query[1])
 
     def write_to_label(self, path: PathLike, count: int = 30) -> None:
-        """Write ``to_label(count)`` to ``path``, unless a sheet there already holds labels."""
+        """Write that sheet of ``count`` rows to ``path``, unless one there already holds labels."""
         check_table_name(Path(path))
         labels.check_unfilled(Path(path), self._sections.target.name)
         if (sheet := self.to_label(count)).empty:

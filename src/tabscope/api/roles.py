@@ -1,7 +1,7 @@
 """Columns that have a part to play other than being features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,10 @@ class Roles:
         named = ((self.id, "the id"), (self.time, "the time"), (self.group, "the group"))
         reasons = dict.fromkeys(ignored, "ignored on request")
         return reasons | {name: role for name, role in named if name is not None}
+
+    def of_context(self, context: Table) -> "Roles":
+        """Only a query's rows are joined to labels, so its context needs no id."""
+        return self if self.id is None else replace(self, id=context.find(self.id))
 
     def structure(self, table: Table) -> Structure:
         """The time and the group of each row."""

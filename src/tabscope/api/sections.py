@@ -36,7 +36,8 @@ def reasons(
     said, decided = flags.sentences(raised), assessed.decided
     flattering = [said.pop(code) for code in flags.FLATTERING if code in said]
     beaten = [
-        f"{'The built-in model' if c.name == 'builtin' else f'A plain {c.name}'} does clearly better than the model on the same held-out rows."
+        f"{'The built-in model' if c.name == 'builtin' else f'A plain {c.name}'} "
+        "does clearly better than the model on the same held-out rows."
         for c in sorted(challengers, key=lambda challenger: challenger.error)
         if c.better
     ]

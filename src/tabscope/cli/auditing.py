@@ -87,11 +87,14 @@ def audit(
             check_unfilled(to_label, target)
         result = api.audit(table, **settings, **reading)
         _write(result, html, json)
-        if to_label:
+        rows = len(result.rows_to_label(budget)) if to_label else 0
+        if to_label and rows:
             result.write_to_label(to_label, budget)
     show(result.summary())
-    if to_label:
-        count = counted(len(result.rows_to_label(budget)), "row")
+    if to_label and not rows:
+        tell([f"Every row of the query has a label, so {to_label} was not written."])
+    elif to_label:
+        count = counted(rows, "row")
         tell([f"Wrote {count} to {to_label}. Fill in {target!r}, and pass the file as --labels."])
     if fail_on and at_least(result.verdict, fail_on):
         raise Exit(FAILED)
