@@ -119,7 +119,23 @@ def make(
     nuisance: int | None = None,
     warp: float | None = None,
 ) -> Task:
-    """Draw a task. ``noise``, ``nuisance`` and ``warp`` override what the level sets."""
+    """Draw a task. The last three arguments override what the level sets.
+
+    Args:
+        family: One of ``FAMILIES``.
+        level: The difficulty, from 0 to 8.
+        seed: Fixes the draw.
+        n_context: The number of labelled rows.
+        n_query: The number of rows to predict.
+        noise: The standard deviation of what is added to each coordinate.
+        nuisance: The number of further columns, of pure noise.
+        warp: The factor by which the first coordinate is stretched.
+
+    Example:
+        >>> from tabscope import synthetic
+        >>> synthetic.make("circle", n_context=50, nuisance=3).x_context.shape
+        (50, 5)
+    """
     if family not in _SHAPES:
         raise InputError(f"There is no family {family!r}. Choose from {quoted(FAMILIES)}.")
     if level not in LEVELS:

@@ -6,14 +6,14 @@ from tabscope.topology.barcode import Barcode
 
 
 def heat_map(barcode: Barcode, dim: int) -> np.ndarray:
-    """Bars counted by birth layer (rows) and by persistence, from 0 (columns)."""
+    """The ``barcode``'s bars of dimension ``dim``, by birth layer (rows) and persistence from 0."""
     chosen, layers = barcode.dim == dim, barcode.layers
     cell = barcode.birth_layer[chosen] * (layers + 1) + barcode.persistence[chosen]
     return np.bincount(cell, minlength=layers * (layers + 1)).reshape(layers, layers + 1)
 
 
 def betti_curve(barcode: Barcode, dim: int) -> np.ndarray:
-    """The number of bars alive at each layer."""
+    """How many of the ``barcode``'s bars of dimension ``dim`` are alive at each layer."""
     chosen, size = barcode.dim == dim, barcode.layers + 1
     born = np.bincount(barcode.birth_layer[chosen], minlength=size)
     gone = np.bincount(barcode.death[chosen] // 2 + 1, minlength=size)
@@ -21,13 +21,30 @@ def betti_curve(barcode: Barcode, dim: int) -> np.ndarray:
 
 
 def birth_histogram(barcode: Barcode, dim: int, alpha: float = 1.0) -> np.ndarray:
-    """The share of ``persistence ** alpha`` born at each layer, over bars that cover a layer."""
+    """The share of ``persistence ** alpha`` born at each layer, over bars that cover a layer.
+
+    Args:
+        barcode: From ``zigzag``.
+        dim: The dimension of the bars.
+        alpha: The power. At 0 every bar counts the same, and higher ones favour long bars.
+    """
     weights = heat_map(barcode, dim)[:, 1:] @ np.arange(1.0, barcode.layers + 1) ** alpha
     return weights / (weights.sum() or 1.0)
 
 
 def describe(barcode: Barcode, alpha: float = 1.0) -> dict[str, float]:
-    """Every descriptor of every dimension. A mean or a share of nothing is 0."""
+    """Every descriptor of every dimension. A mean or a share of nothing is 0.
+
+    Args:
+        barcode: From ``zigzag``.
+        alpha: As for ``birth_histogram``, which gives the peak layer.
+
+    Example:
+        >>> from tabscope import topology
+        >>> square = [(0, 1), (1, 2), (2, 3), (3, 0)]
+        >>> topology.describe(topology.zigzag_from_graphs(4, [square] * 3))["h1_area"]
+        3
+    """
     values: dict[str, float] = {}
     third = np.arange(barcode.layers) * 3 // barcode.layers
     for dim in range(barcode.max_dim + 1):

@@ -147,7 +147,16 @@ def layer_graphs(
 
 
 def knn_graphs(states: States, k: int = 4, threads: int | None = None) -> list[np.ndarray]:
-    """Each layer's edges, as sorted rows (u, v) with u < v. An edge exists if either end chose it."""
+    """Each layer's edges, as sorted rows (u, v) with u < v. An edge exists if either end chose it.
+
+    Args:
+        states, k, threads: As for ``zigzag``.
+
+    Example:
+        >>> from tabscope import topology
+        >>> topology.knn_graphs([[[0.0], [1.0], [3.0]]], k=1)[0].tolist()
+        [[0, 1], [1, 2]]
+    """
     return layer_graphs(states, k, threads=threads).edges
 
 

@@ -28,7 +28,18 @@ class Loop:
 
 
 def longest_loops(n: int, edges_per_layer: Iterable[object], count: int = 3) -> list[Loop]:
-    """Up to ``count`` of the longest bars of dimension 1, among those that cover two layers."""
+    """Up to ``count`` of the longest bars of dimension 1, among those that cover two layers.
+
+    Args:
+        n, edges_per_layer: As for ``zigzag_from_graphs``.
+        count: The most loops to give.
+
+    Example:
+        >>> from tabscope import topology
+        >>> square = [(0, 1), (1, 2), (2, 3), (3, 0)]
+        >>> topology.longest_loops(5, [square, square])[0].points.tolist()
+        [0, 1, 2, 3]
+    """
     sweep = Sweep(
         n, [checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
     )

@@ -41,11 +41,25 @@ def zigzag(
     approximate: bool = False,
     threads: int | None = None,
 ) -> Barcode:
-    """The barcode of the k-nearest-neighbour clique complexes of states (layers, points, width).
+    """The barcode of the k-nearest-neighbour clique complexes of some points, layer by layer.
 
-    ``metric`` is "euclidean" or "cosine". An edge needs either end to choose it ("union"), both
-    ("mutual"), or to be among the layer's k * points / 2 shortest pairs ("rips").
-    It is exact unless ``approximate`` is set, which is meant for over 100,000 points.
+    Args:
+        states: An array (layers, points, width), or a list of layers that may differ in width.
+        k: Neighbours per point.
+        max_dim: The highest dimension of homology.
+        metric: ``"euclidean"`` or ``"cosine"``.
+        graph: An edge needs either end to choose it (``"union"``), both (``"mutual"``), or to be
+            among the layer's k * points / 2 shortest pairs (``"rips"``).
+        approximate: Whether to search for neighbours inexactly, which is for over 100,000 points.
+        threads: For that search. By default as many as BLAS is allowed.
+
+    Example:
+        >>> import numpy as np
+        >>> from tabscope import topology
+        >>> angles = np.linspace(0, 2 * np.pi, 30, endpoint=False)
+        >>> ring = np.column_stack([np.cos(angles), np.sin(angles)])
+        >>> topology.betti_curve(topology.zigzag([ring, 2 * ring, ring[:, :1]]), 1).tolist()
+        [1, 1, 0]
     """
     whole_number("max_dim", max_dim, 0)
     found = graphs.layer_graphs(states, k, metric, graph, approximate, threads)
@@ -55,7 +69,17 @@ def zigzag(
 def zigzag_from_graphs(n: int, edges_per_layer: Iterable[object], max_dim: int = 1) -> Barcode:
     """The barcode over Z/2 of the clique complexes of graphs on the vertices 0 to n - 1.
 
-    Each layer is a list of pairs. Their order and direction, repeats and loops make no difference.
+    Args:
+        n: The number of vertices.
+        edges_per_layer: For each layer a list of pairs. Their order and direction, repeats and
+            loops make no difference.
+        max_dim: The highest dimension of homology.
+
+    Example:
+        >>> from tabscope import topology
+        >>> square = [(0, 1), (1, 2), (2, 3), (3, 0)]
+        >>> topology.zigzag_from_graphs(4, [square, square, [*square, (0, 2)]]).rows().tolist()
+        [[0, 0, 4], [1, 0, 3]]
     """
     n, max_dim = whole_number("n", n, 1), whole_number("max_dim", max_dim, 0)
     edges = [graphs.checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
