@@ -1,14 +1,17 @@
 """A stored field that is null, missing or of the wrong type is refused by name, or does no harm."""
 
 import json
+import shutil
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import safetensors.torch
 
 import tabscope
+from tabscope.estimation import calibration
 from tabscope.models import load_model
 from tabscope.pretrain.checkpoint import RunState, load_checkpoint
 from tabscope.pretrain.corpus import Corpus
@@ -65,9 +68,17 @@ def test_an_audit(stored):
     free = ("predictions.", "provenance.settings.")  # their values may be of any plain type
     assert all(where.startswith(free) for where in mistyped(passed))
     for (_, where), spoilt in passed.items():
-        assert len(tabscope.Audit(spoilt).predictions) == 200
+        path.write_text(json.dumps(spoilt))
+        assert len((audit := tabscope.Audit.load(path)).predictions) == 200
         if not where.startswith((*free, "provenance.versions.")):
-            assert "<h1>Reliable" in tabscope.Audit(spoilt).to_html()
+            assert "<h1>Reliable" in audit.to_html()
+
+
+def test_a_calibration(tmp_path):
+    path = Path(shutil.copy(calibration.SHIPPED, tmp_path))
+    passed = accepted(path, lambda: calibration.Calibration.load(path, "regression"))
+    assert not mistyped(passed)
+    assert not [where for _, where in passed if "above" in where or "below" in where]
 
 
 def test_a_monitors_state(stored):

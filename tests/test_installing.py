@@ -41,7 +41,7 @@ def audit_with(source, tmp_path, penguins, **environment):
         capture_output=True,
         **options,
     )
-    assert json.loads((tmp_path / "audit.json").read_text())["estimate"]["method"] == "combiner"
+    assert json.loads((tmp_path / "audit.json").read_text())["estimate"]["method"] == "blend"
     assert "<h1>Reliable</h1>" in (tmp_path / "report.html").read_text()
     return done.stderr
 

@@ -19,6 +19,12 @@ def read(path):
     return json.loads(path.read_bytes())
 
 
+def as_released(windows):
+    """Less the keys that a window has gained since, which must be empty in an earlier one."""
+    assert not any(window.pop("metrics") or window.pop("with_labels") for window in windows)
+    return windows
+
+
 def test_the_examples_are_still_the_tables_that_it_was_made_from(stored):
     for line in (stored / "inputs.sha256").read_text().splitlines():
         digest, name = line.split()
@@ -34,17 +40,18 @@ def test_the_audit_loads_whole_and_renders(stored):
     assert "<h1>Reliable" in audit.to_html()
 
 
-def test_the_calibration_is_used(stored):
+def test_the_calibration_is_accepted_and_set_aside_with_a_note(stored):
     tables = ("labelled.csv", "default", "applicants.csv", "training-run")
-    own = tabscope.audit(*tables, calibration="calibration.json").estimate
-    assert (own["method"], tabscope.audit(*tables).estimate["method"]) == ("combiner", "rule")
+    own = tabscope.audit(*tables, calibration="calibration.json")
+    assert own.estimate == tabscope.audit(*tables).estimate
+    assert any("calibration.json" in n and "set aside" in n for n in own.to_dict()["notes"])
 
 
 def test_the_monitor_carries_on(stored):
     earlier = read(stored / "timeline.json")["windows"]
     options = {"window": 150, "id": "loan_id", "state": "monitor-state"}
     monitor = tabscope.Monitor("labelled.csv", "default", **options)
-    assert (monitor.to_dict()["windows"], monitor.waiting) == (earlier, 100)
+    assert (as_released(monitor.to_dict()["windows"]), monitor.waiting) == (earlier, 100)
 
     assert (monitor.update("week2.csv"), monitor.waiting) == ([], 100)
     assert "Skipped 200 rows" in monitor.notes[-1]
@@ -53,7 +60,7 @@ def test_the_monitor_carries_on(stored):
     assert ([w.first_row for w in later], monitor.waiting) == ([300, 450], 0)
     monitor.add_labels("outcomes.csv")
     assert [window.observed["rows"] for window in monitor.windows] == [150] * 4
-    assert monitor.to_dict()["windows"][:2] == earlier
+    assert as_released(monitor.to_dict()["windows"][:2]) == earlier
 
     fresh = tabscope.Monitor("labelled.csv", "default", **options | {"state": None})
     for week in ("week1.csv", "week2.csv", "week3.csv"):
@@ -111,7 +118,7 @@ UNTIDY = {"window": 40, "id": "key", "state": "untidy/state"}
 def test_a_monitor_whose_reference_is_now_prepared_otherwise_carries_on(stored):
     earlier = read(stored / "untidy" / "timeline.json")["windows"]
     monitor = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY)
-    assert (monitor.to_dict()["windows"], monitor.waiting) == (earlier, 20)
+    assert (as_released(monitor.to_dict()["windows"]), monitor.waiting) == (earlier, 20)
 
     stream = pd.read_csv("untidy/stream.csv", dtype=str, keep_default_na=False)
     assert monitor.update(stream[:60]) == monitor.update(stream[10:50]) == []
@@ -138,13 +145,3 @@ def test_a_training_run_whose_table_is_now_prepared_otherwise_resumes(run, store
     for _ in range(2):
         assert run(*command.split(), "untidy/reference.csv")[0] == 0
     assert read(stored / "untidy" / "run" / "model.json")["steps"] == 3
-
-
-def test_a_calibration_with_a_null_is_refused(stored):
-    calibration = read(stored / "calibration.json")
-    calibration["tasks"]["classification"]["mean"][0] = None
-    (stored / "calibration.json").write_text(json.dumps(calibration))
-    with pytest.raises(tabscope.InputError, match="damaged"):
-        tabscope.audit(
-            "labelled.csv", "default", model="training-run", calibration="calibration.json"
-        )

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from tabscope.reliability.folds import Structure, hold_out
 
 import tabscope
 from tabscope import topology
+from tabscope.core.sample import Structure
 from tabscope.models import Capture, load_model
 
 
@@ -21,7 +21,7 @@ def test_the_keys_of_the_format(result):
     data = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert data == result.to_dict()
     assert (data["format"], data["task"], data["rows"]) == (
-        1,
+        2,
         "classification",
         {"context": 300, "query": 100},
     )
@@ -36,7 +36,7 @@ def test_the_keys_of_the_format(result):
     assert (estimate["metric"], estimate["level"], estimate["method"]) == (
         "error_rate",
         0.9,
-        "combiner",
+        "blend",
     )
     assert 0 < estimate["low"] < estimate["value"] < estimate["high"] < 0.3
     moved = sum(signal["moved"] for signal in estimate["signals"])
@@ -66,6 +66,15 @@ def test_the_descriptors_are_those_of_all_query_rows_with_the_whole_context(resu
     assert described.items() <= result.to_dict()["topology"].items()
 
 
+def label_free(result):
+    """All of an audit that the query's labels must not reach."""
+    data = result.to_dict()
+    informed = ("verdict", "reasons", "notes", "observed", "with_labels", "metrics", "performance")
+    for key in (*informed, "labels_needed", "repair", "calibration_curves"):
+        del data[key]
+    return data | {"labelling": data["labelling"]["order"]}
+
+
 @pytest.mark.parametrize(
     "relabel",
     [
@@ -74,22 +83,19 @@ def test_the_descriptors_are_those_of_all_query_rows_with_the_whole_context(resu
         lambda q: q.assign(default=["never seen", None] * 50),
     ],
 )
-def test_query_labels_change_nothing_but_observed(result, loans, relabel):
-    other, first = (
-        tabscope.audit(loans(300), "default", relabel(loans(100, 1))).to_dict(),
-        result.to_dict(),
-    )
-    assert other.pop("observed") != first.pop("observed")
-    assert other == first
+def test_query_labels_change_neither_the_estimate_nor_its_causes(result, loans, relabel):
+    other = tabscope.audit(loans(300), "default", relabel(loans(100, 1)))
+    assert other.with_labels != result.with_labels
+    assert label_free(other) == label_free(result)
 
 
-def test_held_out_labels_change_nothing_but_observed(loans):
+def test_held_out_labels_change_neither(loans):
     table = loans(200)
     flipped = table.copy()
-    flipped.loc[hold_out(200, Structure(), 0)[1], "default"] = "yes"
-    first, second = (tabscope.audit(t, "default").to_dict() for t in (table, flipped))
-    assert first.pop("observed") != second.pop("observed")
-    assert first == second
+    flipped.loc[Structure().hold_out(200, 0)[1], "default"] = "yes"
+    first, second = (tabscope.audit(t, "default") for t in (table, flipped))
+    assert first.with_labels != second.with_labels
+    assert label_free(first) == label_free(second)
 
 
 def test_the_seed_fixes_the_result_whatever_the_table_came_in(result, loans, tmp_path):
@@ -112,8 +118,8 @@ def test_a_stored_audit_opens_and_renders_the_same(result, tmp_path):
     assert tabscope.Audit.load(tmp_path / "a.json").to_html() == (tmp_path / "a.html").read_text()
     assert repr(result).startswith("RELIABLE")
     assert result._repr_html_().startswith("<iframe sandbox")
-    (tmp_path / "a.json").write_text('{"format": 2}')
-    with pytest.raises(tabscope.InputError, match="format 2"):
+    (tmp_path / "a.json").write_text('{"format": 3}')
+    with pytest.raises(tabscope.InputError, match="format 3"):
         tabscope.Audit.load(tmp_path / "a.json")
 
 
@@ -144,12 +150,12 @@ def test_threshold_segments_and_ids(loans):
         noisy = table["region"] == "East"
         table.loc[noisy, "default"] = np.random.default_rng(0).choice(["yes", "no"], noisy.sum())
         table.insert(0, "loan", [f"L{i:03}" for i in range(len(table))])
-    data = tabscope.audit(
-        context, "default", query, id="loan", segment="region", threshold=0.3
-    ).to_dict()
+    options = {"id": "loan", "segment": "region", "threshold": 0.3}
+    data = tabscope.audit(context, "default", query.drop(columns="default"), **options).to_dict()
+    observed = tabscope.audit(context, "default", query, **options).to_dict()["observed"]
     assert (data["performance"]["positive"], data["performance"]["threshold"]) == ("yes", 0.3)
     for name in ("auc", "precision", "recall"):
-        assert data["performance"][name] == pytest.approx(data["observed"][name], abs=0.1)
+        assert data["performance"][name] == pytest.approx(observed[name], abs=0.1)
     parts = data["segments"]["estimates"]
     assert parts[0]["segment"] == "East"
     assert sum(p["value"] * p["rows"] for p in parts) / 400 == pytest.approx(

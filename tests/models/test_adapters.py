@@ -251,7 +251,7 @@ def test_audits_by_path_with_many_classes_and_many_columns(folder, architecture)
         tabscope.audit(frame, model=checkpoint(folder, architecture)).to_dict() for _ in range(2)
     )
     assert first == second
-    assert (first["verdict"], first["estimate"]["method"]) == ("unreliable", "rule")
+    assert (first["verdict"], first["estimate"]["method"]) == ("unreliable", "blend")
     assert ("non-commercial" in first["provenance"]["weights_licence"]) == (
         architecture == "tabpfn_v2_6"
     )

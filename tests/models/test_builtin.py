@@ -133,7 +133,7 @@ def test_damaged_or_newer_weights_are_refused_by_name(tmp_path, damage, message)
 def test_unknown_models():
     with pytest.raises(InputError, match="no model 'bultin'"):
         load_model("bultin")
-    with pytest.raises(InputError, match="Cannot follow the layers of a dict"):
+    with pytest.raises(InputError, match="A dict does not learn in context"):
         load_model({})
 
 

@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 from checkpoints import checkpoint
 from sklearn.metrics import roc_auc_score
-from tabscope.reliability import challengers, reference
 
 import tabscope
-from tabscope.api import entries
+from tabscope.api import sections
+from tabscope.assessment import skill
 from tabscope.core.sample import Sample
-from tabscope.models import Prediction, Trace, condition, load_model
+from tabscope.estimation.basis import Basis
+from tabscope.models import Prediction, Trace, challengers, condition, load_model, reference
+from tabscope.models.conditioning import InContext
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity
 
@@ -77,27 +79,31 @@ def test_the_topology_of_a_cut_context_names_the_rows_that_were_read(rng, monkey
     x = rng.normal(size=(900, 2))
     table = pd.DataFrame(x).assign(y=np.where(x[:, 0] > 2.2, "rare", "common"))
     model, contexts, drawn = short("builtin", 100), [], []
-    read, draw = model.condition, entries.portrait
+    read, draw = model.condition, sections.topology_section
     model.condition = lambda context, seed: contexts.append(context) or read(context, seed)
-    monkeypatch.setattr(entries, "portrait", lambda *given: drawn.append(given[2]) or draw(*given))
+    monkeypatch.setattr(
+        sections, "topology_section", lambda *given: drawn.append(given[2]) or draw(*given)
+    )
     tabscope.audit(table, "y", table[:30], model, scope="context_label")
     assert contexts[0].y.sum() >= 5
     np.testing.assert_array_equal(contexts[0].x, x[drawn[0]])
 
 
 def test_a_rare_class_counts_in_the_test_of_skill_and_among_the_challengers(rng, monkeypatch):
-    monkeypatch.setattr(reference, "_MOST_HELD_OUT", 100)
+    monkeypatch.setattr(reference, "MOST_HELD_OUT", 100)
     monkeypatch.setattr(challengers, "_MOST_ROWS", 400)
     x, y = rng.normal(size=(20_000, 2)), np.arange(20_000) < 25
     x[y] += 2.5
-    context = Sample.of_numbers(x, y.astype(int), 2)
-    learned = reference.Reference(short("builtin", 400), context)
-    assert learned.y.sum() <= 1
-    assert learned.skill_p_value < 0.05
-    assert max(rival["error"] for rival in challengers.challengers(learned)) < 0.005
+    context, model = Sample.of_numbers(x, y.astype(int), 2), InContext(short("builtin", 400))
+    learned = Basis.of(model, context)
+    held = learned.reference
+    assert held.sample.y.sum() >= 20
+    assert np.average(held.sample.y, weights=held.weights) == pytest.approx(y.mean(), rel=0.05)
+    assert skill.skill(learned).learned
+    assert max(challenger.error for challenger in skill.challengers(learned)) < 0.005
 
     noise = Sample.of_numbers(rng.normal(size=x.shape), context.y, 2)
-    assert reference.Reference(short("builtin", 400), noise).skill_p_value > 0.05
+    assert not skill.skill(Basis.of(model, noise)).learned
 
 
 @pytest.mark.parametrize("categorical", [False, True])

@@ -14,11 +14,11 @@ from tabicl import FinetunedTabICLClassifier, TabICLClassifier
 from tabpfn import TabPFNClassifier, errors
 from tabpfn.finetuning import FinetunedTabPFNClassifier
 from tabpfn.settings import settings
-from tabscope.reliability import combiner, reference
 
 import tabscope
 from tabscope import InputError
 from tabscope.core.sample import Sample
+from tabscope.estimation import basis, calibration
 from tabscope.models import condition, load_model, protocol
 
 X = np.random.default_rng(0).standard_normal((120, 900))
@@ -152,7 +152,7 @@ def test_a_refusing_proxy_is_a_message(tmp_path, monkeypatch, name, download):
 def test_too_long_a_query_is_refused_before_cross_validation(tmp_path, monkeypatch, name):
     model = name if name.startswith("builtin") else checkpoint(tmp_path, name)
     monkeypatch.setattr(protocol, "MAX_WORKING_BYTES", 2**23)
-    monkeypatch.setattr(reference, "make_folds", lambda *_: 1 / 0)
+    monkeypatch.setattr(basis, "validate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         tabscope.audit(TABLE, "y", TABLE, model)
     with pytest.raises(InputError, match="would take about"):
@@ -168,13 +168,13 @@ def test_the_temperature_is_reported(tmp_path, kind):
     result = tabscope.audit(TABLE, model=own)
     record = result.to_dict()
     assert record["provenance"]["softmax_temperature"] == 0.55
-    assert record["provenance"]["calibration"] is None
+    assert record["provenance"]["calibration"]["name"] == calibration.SHIPPED.name
     assert any("temperature of 0.55" in note for note in record["notes"])
     assert "Softmax temperature</td><td>0.55" in result.to_html()
 
 
 def test_the_calibration_file_is_reported_by_name_and_hash(tmp_path):
-    path = shutil.copy(combiner.SHIPPED, tmp_path / "mine.json")
+    path = shutil.copy(calibration.SHIPPED, tmp_path / "mine.json")
     sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
     result = tabscope.audit(TABLE, calibration=path)
     assert result.to_dict()["provenance"]["calibration"] == {"name": "mine.json", "sha256": sha256}
@@ -184,7 +184,7 @@ def test_the_calibration_file_is_reported_by_name_and_hash(tmp_path):
 
     path.write_text(json.dumps(json.loads(path.read_text()) | {"tasks": {}}))
     record = tabscope.audit(TABLE, calibration=path).to_dict()
-    assert record["provenance"]["calibration"] is None
+    assert record["provenance"]["calibration"]["name"] == calibration.SHIPPED.name
     assert "mine.json holds no calibration for classification" in record["notes"][-1]
 
 
