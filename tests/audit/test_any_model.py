@@ -173,6 +173,19 @@ def test_a_query_file_takes_the_types_of_the_context(context, query, other, tmp_
     assert_predicts_as(result, model, x_of(query))
 
 
+def test_true_and_false_in_a_file_are_the_contexts_booleans(context, query, tmp_path):
+    context, query = (t.assign(region=t["region"] == "South") for t in (context, query))
+    query.to_csv(tmp_path / "q.csv", index=False)
+    result = tabscope.audit(context, Y, tmp_path / "q.csv", pipeline())
+    assert_predicts_as(result, fit(pipeline(), context), x_of(query))
+
+
+def test_one_fitted_on_an_array_takes_the_features_by_position(context, other):
+    model = CatBoostClassifier(**QUIET).fit(other[NUMBERS].to_numpy(), 1 * (other[Y] == "yes"))
+    table = pd.DataFrame(np.c_[context[Y] == "yes", context[NUMBERS]])
+    assert_predicts_as(tabscope.audit(table, 0, table, model), model, context[NUMBERS].to_numpy())
+
+
 @pytest.mark.parametrize("kind", ["polars", "numpy"])
 def test_a_table_reaches_the_estimator_as_the_kind_that_it_was_given(context, query, kind):
     if kind == "polars":

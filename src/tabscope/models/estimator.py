@@ -143,15 +143,25 @@ class EstimatorModel:
     def _inputs(self, frame: pd.DataFrame) -> dict[Any, Any]:
         """The columns that it was fitted on, in order, each with its name then; or the features."""
         others = [name for name in frame.columns if name != self.columns.label]
-        names = getattr(self.estimator, "feature_names_in_", None)
-        names = getattr(self.estimator, "feature_names_", None) if names is None else names
+        names = self.fitted_names
+        numbered = names == list(map(str, range(len(names))))  # CatBoost's names for an array's
         # A name may differ in case or spacing: LightGBM itself puts underscores for spaces.
         ours = {loose(name): name for name in others} | {str(name): name for name in others}
-        known = [] if names is None else [(ours.get(n, ours.get(loose(n))), n) for n in names]
-        if found := {own: name for own, name in known if own is not None}:
+        found = {own: n for n in names if (own := ours.get(n, ours.get(loose(n)))) is not None}
+        if found and (len(found) == len(names) or not numbered):
             return found
         every = getattr(self.estimator, "n_features_in_", None) == len(others)
-        return {name: name for name in (others if every else self.columns.features)}
+        inputs = others if every else self.columns.features
+        return dict(
+            zip(inputs, names if numbered and len(names) == len(inputs) else inputs, strict=True)
+        )
+
+    @property
+    def fitted_names(self) -> list[str]:
+        """Those of the columns that it was fitted on, if it knows them."""
+        names = getattr(self.estimator, "feature_names_in_", None)
+        names = getattr(self.estimator, "feature_names_", None) if names is None else names
+        return [] if names is None else list(names)
 
 
 @dataclass(frozen=True)
@@ -185,6 +195,8 @@ class EstimatorPredictor:
         advice = ""
         if absent := [name for name in self.inputs if name not in query.frame]:
             advice = f" The query lacks the context's {quoted(absent)}."
+        elif lacking := [n for n in self.model.fitted_names if n not in self.inputs.values()]:
+            advice = f" It was fitted on {quoted(lacking)}, which the context lacks."
 
         def ask(method: str) -> np.ndarray:
             return np.asarray(

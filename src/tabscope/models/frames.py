@@ -64,18 +64,28 @@ def _matched(
     for name, own in found.items():
         dtype = context[names[name]].dtype
         dtype = dtype.categories.dtype if dtype == "category" else dtype
+        held = pd.api.types.infer_dtype(context[names[name]].dropna().head(1).tolist())
         if dtype.kind in "iuf":
             part = pd.Series(numbers_of(query, own, conventions.get(name)).values)
             # CatBoost, for one, takes whole numbers as categories and refuses floats.
             part = part.astype(int) if dtype.kind != "f" and (part % 1 == 0).all() else part
         elif dtype.kind == "M":
             part = pd.Series(as_dates(dates_of(query, own, conventions.get(name)).values))
-        elif pd.api.types.infer_dtype(context[names[name]].dropna().head(1).tolist()) == "string":
+        elif held == "boolean":
+            part = _as_flags(query, own)
+        elif held == "string":
             part = _as_text(query, own)
         else:
             part = columns.typed(query, own).iloc[query.frame.index]
         parts[names[name]] = part.reset_index(drop=True)
     return pd.DataFrame(parts)
+
+
+def _as_flags(query: Table, name: str) -> pd.Series:
+    """True and False, unless the column holds anything else."""
+    text = _as_text(query, name)
+    flags = text.str.lower().map({"true": True, "false": False, "1": True, "0": False})
+    return flags if flags.count() == text.count() else text
 
 
 def _as_text(query: Table, name: str) -> pd.Series:
