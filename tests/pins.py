@@ -99,6 +99,7 @@ def cases(folder):
     tables = {"classes": classes, "amounts": amounts}
     task = {"family": "hopf", "level": 2, "seed": 0, "n_context": 50, "n_query": 30}
     trial = {"context_rows": 60, "query_rows": 40, "repeats": 1}
+    widths = {"below": [0.05] * 3, "above": [0.2] * 3}
     recipes = {
         "paper": training.PAPER,
         "ours": training.OURS,
@@ -116,9 +117,10 @@ def cases(folder):
         partial(topological.sensitivity_run, SMALL, task),
         partial(topological.attention_run, SMALL, task),
         *(partial(topological.real_table_run, SMALL, t, 0, 60, 30) for t in tables.values()),
-        partial(backtest._table_job, classes, "builtin", None, 0, trial),
-        partial(backtest._table_job, amounts, SMALL, None, 0, trial | {"judge": False}),
-        partial(streams.stream_job, classes, SMALL, None, 0, trial),
+        partial(backtest.forecast_job, amounts, "builtin", None, None, 0),
+        partial(backtest.real_job, classes, "builtin", None, 0, widths, False, None),
+        partial(backtest.simulated_job, classes, "builtin", 0, trial, None),
+        partial(streams.stream_job, classes, "builtin", 0, trial, None),
         *(partial(scoring._score, t, 0, 6600, model=SMALL) for t in (classes, amounts, long)),
         *(partial(scoring._score, classes, 0, 180, rival) for rival in SKLEARN_RIVALS),
         partial(general.scores_run, SMALL, tables, [40, 120]),

@@ -1,17 +1,22 @@
 """The statistics under the audit, each against an obvious version."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy import stats
-from sklearn.metrics import roc_auc_score
-from tabscope.reliability import performance, shape
-from tabscope.reliability.class_shares import estimated_shares, matched_shares
-from tabscope.reliability.drift import Profile
-from tabscope.reliability.folds import Structure, make_folds
 
 from tabscope import InputError
-from tabscope.core.sample import Sample
-from tabscope.models import Prediction
+from tabscope.assessment import topology
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample, Structure
+from tabscope.drift import Profile
+from tabscope.drift.permutation import Pool
+from tabscope.drift.profile import applied
+from tabscope.drift.separation import separation
+from tabscope.estimation.asking import herded
+from tabscope.estimation.posterior import Prior, posterior
+from tabscope.estimation.tilts import tilts_of
+from tabscope.evaluation.class_shares import estimated_shares
 
 
 def linked(rows, seed):
@@ -19,48 +24,91 @@ def linked(rows, seed):
     return rng.standard_normal((rows, 1)) + 0.6 * rng.standard_normal((rows, 6))
 
 
+CONTEXT = Sample.of_numbers(linked(600, 0), linked(600, 0)[:, 0], 0)
+
+
 @pytest.fixture(scope="module")
-def profile():
-    return Profile(Sample.of_numbers(x := linked(600, 0), x[:, 0], 0), 0)
+def changes():
+    profile = Profile(CONTEXT, 0)
+    return lambda x: profile.compare(CONTEXT.query(x))
 
 
-def test_unchanged_queries_rarely_show_a_change(profile):
-    assert sum(profile.compare(linked(200, seed)).changed.any() for seed in range(1, 101)) <= 4
+def test_unchanged_queries_rarely_show_a_change(changes):
+    assert sum(bool(changes(linked(200, seed)).findings) for seed in range(1, 101)) <= 4
 
 
-def test_the_distance_is_kolmogorov_and_smirnovs(profile):
-    query = linked(200, 1).round(1) + 0.3
-    expected = stats.ks_2samp(linked(600, 0), query).statistic
-    np.testing.assert_allclose(profile.compare(query).marginal.distance, expected)
-
-
-def test_probes_tell_a_shuffled_column_from_a_selected_population(profile):
+def test_a_selected_population_is_no_fault(changes):
     query = linked(900, 1)
-    selected = profile.compare(query[query[:, 2] > 0.4])
-    assert selected.shifted.all()
-    assert not any(map(selected.fault, range(6)))
-    query[:, 2] = query[::-1, 2]
-    assert [bool(fault) for fault in map(profile.compare(query).fault, range(6))] == [
-        0,
-        0,
-        1,
-        0,
-        0,
-        0,
-    ]
+    found = changes(query[query[:, 2] > 0.4]).findings
+    assert [finding.change for finding in found] == ["shifted"] * 6
 
 
-def test_a_replay_copies_the_change_and_a_repair_undoes_it(profile):
+@pytest.mark.parametrize(
+    ("change", "tampered"),
+    [
+        ("loose", lambda column: column[::-1]),
+        ("rescaled", lambda column: column / 2.54),
+        ("constant", lambda column: 0 * column),
+        ("outside", lambda column: column + 273.15),
+        ("noisy", lambda column: column + np.random.default_rng(0).normal(0, 0.8, 900)),
+        ("gaps", lambda column: np.where(np.arange(900) % 2, column, np.nan)),
+    ],
+)
+def test_each_kind_of_fault_is_told_from_the_others(changes, change, tampered):
+    query = linked(900, 1)
+    query[:, 2] = tampered(query[:, 2])
+    assert [(f.feature, f.change) for f in changes(query).findings] == [(2, change)]
+
+
+def test_a_finding_can_be_applied_to_other_rows_and_undone(changes):
     query, rng = linked(500, 1), np.random.default_rng(0)
     broken = query * [100, 1, 1, 1, 1, 1]
     broken[:, 1] = rng.permutation(broken[:, 1])
     broken[::2, 2] = np.nan
-    drift, rows = profile.compare(broken), linked(600, 0)
-    replayed = drift.replay(rows, np.flatnonzero(drift.changed), rng)
-    assert np.polyfit(rows[:, 0], replayed[:, 0], 1)[0] == pytest.approx(100, rel=0.15)
-    assert abs(np.corrcoef(rows[:, 1], replayed[:, 1])[0, 1]) < 0.25
+    found = changes(broken).findings
+    replayed = applied(found, CONTEXT.x, rng)
+    np.testing.assert_allclose(replayed[:, 0], 100 * CONTEXT.x[:, 0])
+    assert abs(np.corrcoef(CONTEXT.x[:, 1], replayed[:, 1])[0, 1]) < 0.25
     assert np.isnan(replayed[:, 2]).mean() == pytest.approx(0.5, abs=0.07)
-    assert np.abs(drift.repaired()[:, 0] - query[:, 0]).mean() < 0.15
+    np.testing.assert_allclose(found[0].undo(broken[:, 0]), query[:, 0])
+    assert found[0].fix == "divide by 100"
+
+
+@pytest.mark.parametrize("role", ["group", "time"])
+def test_related_rows_are_no_drift_but_a_moved_column_still_is(role):
+    def sample(rng, count):
+        x = rng.standard_normal((count, 3)).repeat(10, 0) + 0.2 * rng.standard_normal(
+            (10 * count, 3)
+        )
+        keys = np.arange(10 * count) // (10 if role == "group" else 1)
+        return replace(Sample.of_numbers(x, x[:, 0], 0), structure=Structure(**{role: keys}))
+
+    false = found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        profile, query = Profile(sample(rng, 80), 0), sample(rng, 30)
+        false += bool(profile.compare(query).findings)
+        moved = profile.compare(replace(query, x=query.x + np.array([0, 1.5, 0])))
+        found += 1 in [finding.feature for finding in moved.findings]
+    assert false <= 1
+    assert found >= 9
+
+
+def test_the_separation_is_the_share_of_crossing_edges_that_is_missing():
+    rng = np.random.default_rng(0)
+    pool = Pool(CONTEXT.take(np.arange(150)), CONTEXT.take(np.arange(150)))
+    mixed = rng.standard_normal((3, 300, 4))
+    half, apart = mixed.copy(), mixed.copy()
+    half[:, :75] += 50
+    apart[:, :150] += 50
+    none, some, whole = (separation(states, pool, rng) for states in (mixed, half, apart))
+    assert (none.significant, some.significant, whole.beyond_chance > 0.9) == (False, True, True)
+    assert some.by_layer.mean() == pytest.approx(1 / 3, abs=0.08)  # 225 rows cross at 4/9, not 1/2
+    assert [none.novelty, some.novelty, whole.novelty] == pytest.approx([0, 0.45, 0.9], abs=0.07)
+
+
+def sample_of(y, structure):
+    return replace(Sample.of_numbers(np.zeros((len(y), 1)), y, 2), structure=structure)
 
 
 @pytest.mark.parametrize("kinds", [(), ("time",), ("group",), ("time", "group")])
@@ -68,7 +116,7 @@ def test_folds_leak_neither_the_future_nor_a_group(kinds):
     rng = np.random.default_rng(0)
     known = {"time": rng.integers(40, size=300), "group": rng.integers(90, size=300)}
     y = rng.random(300) < 0.1
-    folds = make_folds(y.astype(int), 2, Structure(**{kind: known[kind] for kind in kinds}), 0)
+    folds = sample_of(y.astype(int), Structure(**{kind: known[kind] for kind in kinds})).folds(0)
     held_out = np.concatenate([held for _, held in folds])
     assert len(folds) == 5
     assert len(set(held_out)) == len(held_out) >= (130 if "time" in kinds else 300)
@@ -81,21 +129,53 @@ def test_folds_leak_neither_the_future_nor_a_group(kinds):
 
 def test_one_group_cannot_be_folded():
     with pytest.raises(InputError, match="group folds"):
-        make_folds(np.arange(50) % 2, 2, Structure(group=np.zeros(50, int)), 0)
+        sample_of(np.arange(50) % 2, Structure(group=np.zeros(50, int))).folds(0)
 
 
-def test_expected_auc_of_certain_labels_is_the_auc():
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_a_tilt_has_the_error_that_it_names(classes):
     rng = np.random.default_rng(0)
-    score = rng.random(200).round(1)
-    truth = 1.0 * (rng.random(200) < score)
-    assert performance.expected_auc(score, truth) == pytest.approx(roc_auc_score(truth, score))
-    assert performance.expected_auc(score, 0 * truth) is None
+    if classes:
+        belief = Prediction(rng.dirichlet([0.5] * classes, 200))
+    else:
+        values = np.sort(rng.standard_normal((200, 100))) + rng.standard_normal((200, 1))
+        belief = Prediction(values, values.mean(1))
+    tilts = tilts_of(belief, belief.point)
+    for error in (0.05, 0.7):
+        tilt = np.r_[error, 0.3, rng.standard_normal(max(2, classes))]
+        assert tilts.belief(tilt).expected_errors(of=belief).mean() == pytest.approx(
+            error, abs=1e-4
+        )
+        drawn = tilts.draw(np.tile(tilt, (200, 1)), rng)
+        assert belief.errors(drawn).mean() == pytest.approx(error, rel=0.06)
 
 
-def test_tempering_reaches_the_error_asked_for():
-    prediction = Prediction(np.random.default_rng(0).dirichlet([0.3] * 3, 100))
-    believed = Prediction(performance.tempered(prediction, 0.4))
-    assert believed.expected_errors(of=prediction).mean() == pytest.approx(0.4, abs=1e-4)
+def test_the_posterior_is_that_of_plain_importance_sampling():
+    rng = np.random.default_rng(0)
+    belief, prior = Prediction(rng.dirichlet([1, 1], 60)), Prior(0.25, 0.05, 0.15, 2, 1.0)
+    labels = np.where(np.arange(60) < 25, rng.integers(2, size=60), np.nan)
+    found = posterior(prior, belief, belief.point, labels, rng)[:, 0]
+    tilts = prior.tilts(rng.standard_normal((20_000, 5)), 0.04)
+    before = tilts_of(belief, belief.point).errors(tilts)
+    weights = np.exp(
+        tilts_of(belief, belief.point, slice(25)).log_likelihood(tilts, before, labels[:25])
+    )
+    mean = np.average(tilts[:, 0], weights=weights)
+    deviation = np.sqrt(np.average((tilts[:, 0] - mean) ** 2, weights=weights))
+    assert [found.mean(), found.std()] == pytest.approx([mean, deviation], abs=0.015)
+    assert abs(mean - prior.error) > 0.05
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_herding_gives_each_cluster_its_share_of_the_labels_counting_those_it_has(seed):
+    rng = np.random.default_rng(seed)
+    cluster = np.repeat([0, 1, 2], [100, 60, 40])
+    points = 6 * np.eye(3)[cluster] + 0.3 * rng.standard_normal((200, 3))
+    taken = np.arange(200) < 2 * seed
+    order = herded(points, taken)
+    assert sorted(order) == list(range(2 * seed, 200))
+    chosen = np.r_[np.flatnonzero(taken), order][:20]
+    assert np.abs(np.bincount(cluster[chosen]) - [10, 6, 4]).max() <= 1
 
 
 def test_em_finds_the_class_shares():
@@ -107,23 +187,16 @@ def test_em_finds_the_class_shares():
     )
 
 
-def test_matching_moments_finds_them_without_calibration():
-    rng = np.random.default_rng(0)
-    labels = [1 * (rng.random(4000) < share) for share in (0.3, 0.8)]
-    timid = [0.5 + 0.1 * np.tanh(rng.normal(2 * y - 1))[:, None] * [-1, 1] for y in labels]
-    assert matched_shares(timid[0], labels[0], timid[1])[1] == pytest.approx(0.8, abs=0.03)
-
-
 @pytest.mark.parametrize(
     ("churn", "stress"), [(3.0, "fragmented"), (0.3, None), (0.0, "collapsed")]
 )
 def test_stress_shows_in_both_directions(churn, stress):
-    rng, complexes = np.random.default_rng(0), shape.Complexes()
+    rng, complexes = np.random.default_rng(0), topology.Complexes()
 
     def barcodes(step):
         stacks = rng.standard_normal((5, 1, 150, 3)) + step * rng.standard_normal((5, 6, 150, 3))
         return [complexes.barcode(complexes.graphs(stack)) for stack in stacks]
 
-    compared = shape._comparison(150, barcodes(churn), barcodes(0.3))
-    assert compared["stress"] == stress
-    assert np.isfinite([entry["z"] for entry in compared["descriptors"].values()]).all()
+    compared = topology._comparison(150, barcodes(churn), barcodes(0.3))
+    assert compared.stress == stress
+    assert np.isfinite([entry.z for entry in compared.descriptors.values()]).all()

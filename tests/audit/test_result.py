@@ -70,9 +70,9 @@ def label_free(result):
     """All of an audit that the query's labels must not reach."""
     data = result.to_dict()
     informed = ("verdict", "reasons", "notes", "observed", "with_labels", "metrics", "performance")
-    for key in (*informed, "labels_needed", "repair", "calibration_curves"):
+    for key in (*informed, "labels_needed", "repair", "calibration_curves", "labelling"):
         del data[key]
-    return data | {"labelling": data["labelling"]["order"]}
+    return data
 
 
 @pytest.mark.parametrize(

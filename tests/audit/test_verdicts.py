@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import tabscope
 
@@ -47,7 +48,7 @@ def test_a_broken_column_is_degraded_named_first_and_estimated(audit, change):
 
 
 def test_a_broken_column_that_does_not_matter_is_only_mentioned(audit):
-    data = audit(lambda q: q.assign(age=45))
+    data = audit(lambda q: q.assign(age=45).drop(columns="default"))
     assert data["verdict"] == "reliable"
     assert any("'age' has one value" in reason for reason in data["reasons"])
 
@@ -134,3 +135,105 @@ def test_the_long_tail_of_a_category_is_not_drift(audit):
     data = audit(with_job, with_job)
     assert len(codes(data)["unseen_category"]["rows"]) > 30
     assert not any(column["changed"] for column in data["attribution"]["columns"])
+
+
+def test_choosing_safer_loans_is_not_called_a_fault(loans):
+    table = loans(1500, 1).drop(columns="default")
+    for safer in (table.query("income > 55000"), table.query("debt < 0.22")):
+        data = tabscope.audit(loans(400), "default", safer).to_dict()
+        assert data["verdict"] != "degraded"
+        assert not any(column["fault"] for column in data["attribution"]["columns"])
+
+
+def test_a_change_of_units_is_named_with_its_fix_and_its_gain(audit, loans):
+    data = audit(lambda q: q.assign(income=q["income"] / 1000))
+    column = data["attribution"]["columns"][0]
+    assert column["fix"] == "multiply by 1,000"
+    gain = data["observed"]["value"] - audit()["observed"]["value"]
+    assert column["gain"] == pytest.approx(gain, abs=0.08)
+
+
+def test_a_difference_that_may_do_harm_is_uncertain_until_labels_settle_it(loans):
+    def older(table):
+        return table.assign(
+            spending=table["spending"] * 1.25, age=table["age"] + 15, debt=table["debt"] + 0.04
+        )
+
+    query = older(loans(400, 1))
+    first = tabscope.audit(loans(400), "default", query.drop(columns="default"))
+    assert (first.verdict, "labels should settle it" in first.reasons[1]) == ("uncertain", True)
+    asked = query.index.isin(first.rows_to_label(first.to_dict()["labels_needed"]))
+    reversed_rule = query["default"].map({"yes": "no", "no": "yes"})
+    again = tabscope.audit(loans(400), "default", query.assign(default=reversed_rule.where(asked)))
+    assert again.verdict == "degraded"
+    assert again.estimate == first.estimate
+
+
+def test_labels_that_prove_failure_decide_the_verdict(audit):
+    data = audit(lambda q: q.assign(default=q["default"].map({"yes": "no", "no": "yes"})))
+    assert (data["verdict"], data["estimate"]["value"] < 0.2) == ("degraded", True)
+
+
+def test_a_rise_that_chance_explains_is_not_degraded(loans):
+    query = loans(40, 1)
+    wrong = tabscope.audit(loans(400), "default", query).predictions["prediction"]
+    wrong[:10] = wrong[:10].map({"yes": "no", "no": "yes"})
+    data = tabscope.audit(loans(400), "default", query.assign(default=wrong)).to_dict()
+    assert data["observed"]["value"] > data["baselines"]["cross_validation"] + 0.05
+    assert data["verdict"] != "degraded"
+
+
+def test_rows_of_one_customer_are_not_taken_for_a_shift():
+    def customers(rng, first, count):
+        own = rng.normal(size=(count, 3)).repeat(12, 0)
+        table = pd.DataFrame(
+            own + [0, 0, 0.3] * rng.normal(size=own.shape), columns=["p", "q", "r"]
+        )
+        y = table.p + table.r + 0.5 * rng.normal(size=len(table)) > 0
+        return table.assign(customer=np.arange(first, first + count).repeat(12), y=y)
+
+    rngs = map(np.random.default_rng, range(5))
+    pairs = [(customers(rng, 0, 80), customers(rng, 80, 25).drop(columns="y")) for rng in rngs]
+    verdicts = [
+        tabscope.audit(context, "y", query, group="customer").verdict for context, query in pairs
+    ]
+    assert verdicts.count("reliable") >= 4
+
+
+@pytest.mark.parametrize("model", ["builtin", Ridge()])
+def test_a_skewed_target_that_is_learned_is_not_unreliable(model):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    table = (
+        pd.DataFrame(x)
+        .add_prefix("x")
+        .assign(y=np.exp(0.5 * x[:, 0] + 1.2 * rng.normal(size=2000)))
+    )
+    assert tabscope.audit(table, "y", model=model).verdict != "unreliable"
+
+
+@pytest.fixture(scope="module")
+def calls():
+    """Four in a hundred say yes, mostly after a long call."""
+    rng = np.random.default_rng(0)
+    length = np.exp(rng.normal(5, 0.8, 3500))
+    yes = rng.logistic(size=3500) + 2.2 * np.log(length) > 15.4
+    return pd.DataFrame({"length": length.round(), "age": rng.integers(20, 70, 3500), "y": yes})
+
+
+def test_a_fall_in_recall_of_a_rare_class_is_not_reliable(calls):
+    query = calls[2000:].assign(length=(calls["length"] * 0.6).round())
+    data = tabscope.audit(calls[:2000], "y", query.drop(columns="y"), threshold=0.1).to_dict()
+    assert data["verdict"] in ("uncertain", "degraded")
+    assert any("recall" in reason for reason in data["reasons"][:3])
+    assert "log loss" in next(reason for reason in data["reasons"] if "learns" in reason)
+
+
+def test_the_rows_likeliest_to_be_mislabelled_are_not_just_the_rare_class(calls):
+    context = calls[:2000].copy()
+    longest = context.query("y")["length"].nlargest(3).index
+    context.loc[longest, "y"] = False
+    found = tabscope.audit(context, "y", calls[2000:2200]).to_dict()["attribution"]["context_rows"]
+    rows = [entry["row"] for entry in found]
+    assert len(set(longest) & set(rows)) >= 2
+    assert context["y"][rows].mean() < 0.5

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 from sklearn.utils import Bunch
 
+from tabscope import InputError
 from tabscope.core.sample import Sample
 from tabscope.evaluation import datasets, fitting, published, statistics
 from tabscope.evaluation.scores import scores
@@ -70,7 +71,7 @@ def test_published_estimates_are_right_where_their_assumptions_hold():
     assert published.cot(y, sure_of_one_class) == pytest.approx(y.mean(), abs=0.01)
 
 
-@pytest.mark.parametrize("kind", SHIFTS)
+@pytest.mark.parametrize("kind", [k for k in SHIFTS if k not in ("selection", "two_at_once")])
 def test_a_shift_changes_the_columns_it_names_and_leaves_the_pool(kind):
     x = np.random.default_rng(0).standard_normal((700, 5))
     y = 1 * (x[:, 3] > 0)
@@ -111,18 +112,40 @@ def test_a_shift_changes_the_columns_it_names_and_leaves_the_pool(kind):
     assert relabelled > 0.02 if kind == "query_label_noise" else relabelled == 0
 
 
-def test_the_combiner_learns_which_candidate_to_believe_and_covers():
+def test_a_selection_is_sharp_and_two_shifts_come_at_once():
+    x = np.random.default_rng(0).standard_normal((700, 5))
+    y = 1 * (x[:, 3] > 0)
+    pool = Pool(Sample.of_numbers(x[:200], y[:200], 2), x[200:], y[200:], 100, 0)
+    selected = SHIFTS["selection"](pool, np.random.default_rng(0))
+    assert np.abs(selected.x[:, 3]).min() > 0.5
+    queries = [SHIFTS["two_at_once"](pool, np.random.default_rng(seed)) for seed in range(20)]
+    assert not any(np.isin(q.x[:, q.touched[-1]], x).any() for q in queries)
+    assert any(np.isnan(q.x).any() for q in queries)
+    assert any(abs(q.y.mean() - 0.5) > 0.2 for q in queries)
+
+
+def shifted_queries(blind):
+    """Errors that rise with the separation or, if ``blind``, with nothing that can be seen."""
     rng = np.random.default_rng(0)
-    cue, first, second = rng.integers(2, size=1200), *rng.uniform(0.1, 0.4, (2, 1200))
-    truth = np.where(cue, second, first) + rng.normal(0, 0.04, 1200)
-    about = {"task": "classification", "shift": "any", "inverse_rows": 1e-3, "faults": 0}
-    records = pd.DataFrame(
-        {"cross_validation": first, "other": second, "cue": cue, "truth": truth, **about}
-    )
-    combiner = fitting.fit_combiner(records[:600], ["cross_validation", "other"], ["cue"])
-    unseen = fitting.estimated(records[600:], type(combiner).from_record(combiner.to_record()))
-    assert (unseen["value"] - unseen["truth"]).abs().mean() < 0.036
-    assert unseen["covered"].mean() == pytest.approx(0.9, abs=0.05)
+    separation = rng.random(1200)
+    truth = 0.2 + rng.normal(0, 0.02, 1200) + 0.3 * separation * rng.random(1200)
+    signs = {"differs": 1.0 - blind, "separation": separation * (1 - blind), "rise": 0.0}
+    about = {"task": "classification", "table": np.arange(1200) // 20, "noise": 0.02}
+    return pd.DataFrame({"estimate": 0.2, "truth": truth, **signs, **about})
+
+
+def test_the_interval_is_fitted_to_the_side_and_the_sign_that_need_it():
+    records = shifted_queries(blind=False)
+    widths = fitting.fit_widths(records[:600])
+    low, high = fitting.intervals(records[600:], widths)
+    assert records["truth"][600:].between(low, high).mean() == pytest.approx(0.9, abs=0.05)
+    assert widths.above[1] == pytest.approx(0.28, abs=0.05)
+    assert widths.below[1] < 0.03
+
+
+def test_a_fit_that_cannot_cover_is_refused():
+    with pytest.raises(InputError, match="covers only"):
+        fitting.fit_widths(shifted_queries(blind=True))
 
 
 def test_a_table_that_cannot_be_fetched_is_named_and_the_rest_are_scored(

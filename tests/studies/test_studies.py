@@ -54,6 +54,15 @@ def side_by_side(results, arm, over, values):
     return table
 
 
+@checks("backtest")
+def _(results, shown):
+    misses = results[["estimate", "cross_validation"]].sub(results["truth"], axis=0).abs()
+    faults = results["shift"].isin(["rescaled", "rescaled_top", "zeroed"])
+    assert misses[faults]["estimate"].mean() < misses[faults]["cross_validation"].mean()
+    assert (results.query("shift == 'shuffled_labels'")["verdict"] == "unreliable").all()
+    assert {"selection", "two_at_once", "average confidence"} <= shown
+
+
 def scores(results, arm="model", over=("table",)):
     """Each arm's AUC or R² at the first seed, which all arms share."""
     kinds = results.groupby("task")
@@ -297,10 +306,9 @@ def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_fold
     page = (out / "index.html").read_text()
     assert "<table>" in page
     assert not re.search(r">[^<]*\bnan\b", page)
-    if name != "backtest":
-        assert name in CHECKS, f"Say what the results of {name} must hold."
-        texts = re.findall(r"<(?:h2|th|td)\b[^>]*>([^<]*)", page)
-        CHECKS[name](pd.read_csv(out / "results.csv"), set(map(html.unescape, texts)))
+    assert name in CHECKS, f"Say what the results of {name} must hold."
+    texts = re.findall(r"<(?:h2|th|td)\b[^>]*>([^<]*)", page)
+    CHECKS[name](pd.read_csv(out / "results.csv"), set(map(html.unescape, texts)))
     shutil.rmtree(out / "runs")
     (out / "index.html").unlink()
     assert run("study", name, "--out", out, "--redraw")[0] == 0
@@ -390,34 +398,57 @@ def test_evaluate(run, tables, loans, tmp_path):
     )
 
 
-def test_calibrate_ties_a_combiner_to_the_weights(run, tables, loans, tmp_path):
-    loans(200).to_csv(tmp_path / "t.csv", index=False)
-    (tmp_path / "c.toml").write_text("size = 1\ntokens_per_step = 300\n[sampler]\nmax_context = 64")
-    run(
-        "pretrain",
-        tmp_path / "t.csv",
-        "--out",
-        model := tmp_path / "m",
-        "--steps",
-        30,
-        "--config",
-        tmp_path / "c.toml",
+@pytest.fixture
+def sites(loans, tmp_path):
+    """Three tables, each with a site like its source and one where the rule is reversed."""
+    (folder := tmp_path / "sites").mkdir()
+    for seed in range(3):
+        table = loans(330, seed).assign(_domain=["source"] * 150 + ["near", "far"] * 90)
+        far = table["_domain"] == "far"
+        table.loc[far, "age"] += 12
+        table.loc[far, "default"] = table["default"].map({"yes": "no", "no": "yes"})
+        table.assign(default=table.pop("default")).to_csv(folder / f"s{seed}.csv", index=False)
+    return folder
+
+
+def test_the_backtest_of_real_shifts_tries_labels_and_the_repair(run, sites, tmp_path):
+    assert run(*quick("backtest", tmp_path / "out"), "--data", sites)[0] == 0
+    results = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert set(results["model"]) == {"builtin", "LightGBM"}
+    far = results.query("domain == 'far' and model == 'builtin'")
+    assert (far["truth"] - far["estimate"]).min() > 0.3
+    assert (far["truth"] - far["30_value"]).abs().max() < 0.15
+    assert (far["30_verdict"] == "degraded").all()
+    assert (far["repaired"] < far["unrepaired"] - 0.2).all()
+    assert "does the topology help?" in (tmp_path / "out" / "index.html").read_text()
+
+
+def test_calibrate_fits_the_interval_to_the_users_shifts(run, sites, loans, tmp_path):
+    assert run("calibrate", sites, "--out", fitted := tmp_path / "fit.json", "--jobs", 1)[0] == 0
+    query = loans(90, 9).eval("age = age + 12").drop(columns="default")
+    shipped, own = (
+        tabscope.audit(loans(150), "default", query, calibration=c) for c in (None, fitted)
     )
-    options = ("--out", fitted := tmp_path / "fit.json", "--other-targets", 0, "--jobs", 1)
-    assert run("calibrate", tables, "--model", model, *options)[0] == 0
-    methods = [
-        tabscope.audit(loans(99), "default", model=model, calibration=c).estimate["method"]
-        for c in (None, fitted)
-    ]
-    assert methods == ["rule", "combiner"]
-    with pytest.raises(tabscope.InputError, match="not fitted for this model's weights"):
-        tabscope.audit(loans(99), "default", calibration=fitted)
+    assert own.estimate["value"] == shipped.estimate["value"]
+    assert own.estimate["high"] > 0.7 > shipped.estimate["high"]
+
+
+def test_calibrate_takes_plain_tables_if_there_are_enough(run, tables, tmp_path):
+    options = ("--out", tmp_path / "fit.json", "--other-targets", 0, "--jobs", 1)
+    status, printed, _ = run("calibrate", tables, *options)
+    assert (status, "classification  3" in printed) == (0, True)
     assert "3 or more tables" in run("calibrate", tables / "loans0.csv", *options)[2]
+
+
+def test_a_backtest_that_the_first_release_stored_redraws(run, stored):
+    assert run("study", "backtest", "--out", "backtest", "--redraw")[0] == 0
+    assert "difference of confidences" in (stored / "backtest" / "index.html").read_text()
 
 
 @pytest.mark.slow
 @pytest.mark.skipif("NANNYML_PYTHON" not in os.environ, reason="needs an environment with NannyML")
-def test_nannyml_runs_in_its_own_environment(run, tmp_path):
-    assert run(*quick("backtest", tmp_path), "--nannyml", os.environ["NANNYML_PYTHON"])[0] == 0
-    plain = pd.read_csv(tmp_path / "results.csv").query("shift == 'none'")
-    assert (plain["nannyml"] - plain["cross_validation"]).abs().max(skipna=False) < 0.25
+def test_nannyml_runs_in_its_own_environment(run, sites, tmp_path):
+    options = ("--data", sites, "--nannyml", os.environ["NANNYML_PYTHON"])
+    assert run(*quick("backtest", tmp_path / "out"), *options)[0] == 0
+    near = pd.read_csv(tmp_path / "out" / "results.csv").query("domain == 'near'")
+    assert (near["nannyml"] - near["cross_validation"]).abs().max(skipna=False) < 0.15

@@ -11,7 +11,6 @@ from tabscope.core.audit_schema import StoredAudit
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import AUDIT_FORMAT, Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
-from tabscope.estimation.asking import rows_to_label
 from tabscope.report import pages, terminal
 from tabscope.report.spreadsheet import check_table_name, table_bytes
 from tabscope.tables import Table
@@ -80,10 +79,8 @@ class Audit:
         """
         if not (labelling := self._sections.labelling):
             raise InputError("This audit is from a release that chose no rows. Run it again.")
-        labelled = np.isin(np.arange(len(labelling.order)), labelling.labelled)
-        chosen = rows_to_label(
-            np.array(labelling.order), labelled, whole_number("The number of rows", count, 1)
-        )
+        unlabelled = labelling.order[: len(labelling.order) - len(labelling.labelled)]
+        chosen = sorted(unlabelled[: whole_number("The number of rows", count, 1)])
         return np.array(self._sections.predictions["row"])[chosen].tolist()
 
     def to_label(self, count: int = 30) -> pd.DataFrame:

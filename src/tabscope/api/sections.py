@@ -10,7 +10,7 @@ from tabscope.assessment.assess import metric_entries, scores
 from tabscope.assessment.attribution import doubtful_context_rows
 from tabscope.core import audit_schema as schema
 from tabscope.core.results import Flag
-from tabscope.estimation.asking import ranked_rows
+from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.basis import states_of
 from tabscope.metrics import Decision, Outcomes, metrics_of
 from tabscope.models.cutting import Cut
@@ -166,6 +166,5 @@ def attribution(
 
 def labelling(assessed: Assessment, labels: Labels) -> schema.Labelling:
     """What ``rows_to_label`` chooses from."""
-    case = assessed.outlook.forecast.case
-    order = ranked_rows(case.prediction.point, assessed.outlook.risks, bool(case.query.classes))
+    order = labelling_order(assessed.outlook.forecast, labels.known)
     return schema.Labelling(order=order.tolist(), labelled=np.flatnonzero(labels.known).tolist())

@@ -139,7 +139,7 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
         Outcomes.of_labels(labels.y[known], case.query.classes),
         decision,
     )
-    columns = [_column(forecast, blame, standard.names) for blame in outlook.blames]
+    columns = [_column(estimator, blame, standard.names) for blame in outlook.blames]
     error = estimates[metrics[0].name]
     assert error is not None
     errors = basis.reference.errors
@@ -221,7 +221,7 @@ def _estimate(forecast: Forecast, metric: str) -> schema.Estimate:
     )
 
 
-def _column(forecast: Forecast, blame: Blame, names: list[str]) -> schema.BlamedColumn:
+def _column(estimator: Estimator, blame: Blame, names: list[str]) -> schema.BlamedColumn:
     fault = blame.fault
     return schema.BlamedColumn(
         name=names[blame.column],
@@ -230,7 +230,7 @@ def _column(forecast: Forecast, blame: Blame, names: list[str]) -> schema.Blamed
         changed=blame.changed,
         fault=fault.broken if fault else None,
         fix=fault.fix if fault else None,
-        gain=gain_of_fix(forecast, fault) if fault and fault.fix and blame.relied_on else None,
+        gain=gain_of_fix(estimator, fault) if fault and fault.fix and blame.relied_on else None,
     )
 
 
@@ -265,5 +265,6 @@ def _on_coverage(evidence: Evidence) -> list[str]:
     if estimate is None or estimate.value > 0.9 - _COVERAGE_FALL:
         return []
     return [
-        f"The model's own 90% prediction interval should hold only about {estimate.value:.0%} of the query's values."
+        f"The model's own 90% prediction interval should hold only about {estimate.value:.0%} "
+        "of the query's values."
     ]

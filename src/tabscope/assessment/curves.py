@@ -10,11 +10,14 @@ _MOST_BINS, _ROWS_PER_BIN = 10, 15
 
 
 def _binned(
-    predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray
+    predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray, mass: np.ndarray
 ) -> list[schema.CalibrationBin]:
-    """Bins of about equal size. Equal predictions stay together."""
+    """Bins of about equal ``mass``. Equal predictions stay together."""
     count = max(1, min(_MOST_BINS, len(predicted) // _ROWS_PER_BIN))
-    bins = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
+    bins = np.searchsorted(
+        np.quantile(predicted, np.arange(1, count) / count, weights=mass, method="inverted_cdf"),
+        predicted,
+    )
     return [
         schema.CalibrationBin(
             predicted=np.average(predicted[own], weights=weights[own]),
@@ -30,9 +33,11 @@ def _curve(
 ) -> list[schema.CalibrationBin]:
     if prediction.mean is None:
         called = prediction.point if positive is None else np.full(len(y), positive)
-        return _binned(prediction.distribution[np.arange(len(y)), called], y == called, weights)
+        claimed = prediction.distribution[np.arange(len(y)), called]
+        # Bins of equal counts would leave the few rows that matter of a rare class in one.
+        return _binned(claimed, y == called, weights, claimed + claimed.mean() + 1e-9)
     if not prediction.probabilistic:
-        return _binned(prediction.mean, y, weights)
+        return _binned(prediction.mean, y, weights, np.ones(len(y)))
     levels = (np.arange(_MOST_BINS) + 0.5) / _MOST_BINS
     below = np.average(y[:, None] <= prediction.quantiles(levels), 0, weights)
     return [

@@ -6,6 +6,7 @@ from tabscope.core.audit_schema import Repair
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.drift import Finding
+from tabscope.estimation.estimates import Estimator
 from tabscope.estimation.forecast import Forecast, Z
 from tabscope.models.adapting import adapt
 from tabscope.models.conditioning import InContext
@@ -49,12 +50,12 @@ def repair(forecast: Forecast, labels: np.ndarray) -> Repair | None:
     )
 
 
-def gain_of_fix(forecast: Forecast, fault: Finding) -> float:
-    """The fall in error from undoing one fault, by the belief about the labels.
+def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
+    """The fall in error from undoing one fault, by the labels and the belief about the rest.
 
     For a model that cannot be run on mended rows it is the judge's, and at most the estimated rise.
     """
-    case, basis = forecast.case, forecast.case.basis
+    case, basis = estimator.forecast.case, estimator.forecast.case.basis
     own = isinstance(basis.audited.model, InContext)
     predictor, x = (basis.audited if own else basis.judge).predictor, case.query.x.copy()
     x[:, fault.feature] = fault.undo(x[:, fault.feature])
@@ -63,6 +64,17 @@ def gain_of_fix(forecast: Forecast, fault: Finding) -> float:
         predictor.predict(basis.context.query(x)),
     )
     before, after = (
-        float(forecast.blend.belief.query.expected_errors(of=p).mean()) for p in answers
+        float(
+            np.where(
+                estimator.known,
+                p.errors(estimator.labels),
+                estimator.informed.expected_errors(of=p),
+            ).mean()
+        )
+        for p in answers
     )
-    return before - after if own else min(before - after, forecast.value - basis.reference.error)
+    return (
+        before - after
+        if own
+        else min(before - after, estimator.forecast.value - basis.reference.error)
+    )

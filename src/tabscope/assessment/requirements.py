@@ -43,7 +43,8 @@ class Requirement(NamedTuple):
             )
         if not metric.lowest <= limit <= metric.highest:
             raise InputError(
-                f"{metric.name} runs from {metric.lowest:g} to {metric.highest:g}, so it cannot be held to {limit:g}."
+                f"{metric.name} runs from {metric.lowest:g} to {metric.highest:g}, so it "
+                f"cannot be held to {limit:g}."
             )
         return cls(metric, limit)
 
@@ -106,7 +107,8 @@ class Limits:
         for requirement in self.asked():
             if requirement.metric.name not in reference:
                 raise InputError(
-                    f"{requirement.metric.name} needs probabilities or an interval, and this model gives none."
+                    f"{requirement.metric.name} needs probabilities or an interval, and this "
+                    "model gives none."
                 )
             found.append(requirement)
         counts = np.bincount(context.y) if context.classes else np.ones(1)

@@ -63,9 +63,15 @@ def chance_broken(requirement: Requirement, estimate: Estimate) -> float:
 def _summary(evidence: Evidence, name: str, estimate: Estimate) -> str:
     value, low, high, before = (amount(v, name) for v in (*estimate[:3], evidence.reference[name]))
     if evidence.labels == evidence.rows:
-        return f"The {title(name)} on the query's labels is {value}, against {before} on held-out context rows"
+        return (
+            f"The {title(name)} on the query's labels is {value}, against {before} on held-out "
+            "context rows"
+        )
     given = f"With {counted(evidence.labels, 'label')}, the" if evidence.labels else "The"
-    return f"{given} estimated {title(name)} is {value} (90% interval {low} to {high}), against {before} on held-out context rows"
+    return (
+        f"{given} estimated {title(name)} is {value} (90% interval {low} to {high}), against "
+        f"{before} on held-out context rows"
+    )
 
 
 def _limit(evidence: Evidence, requirement: Requirement) -> str:
@@ -97,7 +103,10 @@ def _skill_sentence(skill: Skill) -> str:
     score, constant = (amount(value, skill.metric) for value in (skill.score, skill.constant))
     figures = f"{title(skill.metric)} {score} against {constant}"
     if skill.learned:
-        return f"The model learns this target: it does clearly better than a guess that ignores every column ({figures})."
+        return (
+            "The model learns this target: it does clearly better than a guess that ignores "
+            f"every column ({figures})."
+        )
     return (
         "On held-out context rows the model is not clearly better than a guess that ignores every "
         f"column ({figures}), so it has not been shown to learn this target."
@@ -157,16 +166,16 @@ def decide(evidence: Evidence) -> Decided:
         share = strangers / (strangers + evidence.labels)
         many = estimate is not None and estimate.value + share * (1 - estimate.value) > error.limit
         (found["uncertain"] if many else sound).append(
-            f"{quoted(evidence.strangers)}, in {counted(strangers, 'row')} of the query, is no class of the context, and "
-            "was kept out of the scores. Pass --new-labels placeholder, or --new-labels class to count it as an error."
+            f"{quoted(evidence.strangers)}, in {counted(strangers, 'row')} of the query, is "
+            "no class of the context, and "
+            "was kept out of the scores. Pass --new-labels placeholder, or --new-labels "
+            "class to count it as an error."
         )
     verdict: Verdict = next((name for name, reasons in found.items() if reasons), "reliable")
     labels_needed = max(needed, default=0) or None if verdict == "uncertain" else None
     if labels_needed:
         more = " more" * bool(evidence.labels)
-        found["uncertain"].append(
-            f"About {labels_needed:,}{more} labels should settle it: --to-label chooses the rows."
-        )
+        found["uncertain"].append(f"About {labels_needed:,}{more} labels should settle it.")
     reasons = [reason for reasons in (*found.values(), sound) for reason in reasons]
     reasons += [_skill_sentence(evidence.skill)] * evidence.skill.learned
     return Decided(verdict, list(dict.fromkeys(reasons)), found["degraded"], labels_needed)

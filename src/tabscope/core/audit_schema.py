@@ -253,7 +253,7 @@ class CalibrationFile(Schema):
 
 
 class Labelling(Schema):
-    """By position in the query: its rows with like beside like, and those that have a label."""
+    """By position in the query: its rows, the most worth labelling first, and the labelled last."""
 
     order: list[Count]
     labelled: list[Count]

@@ -1,6 +1,6 @@
 """What has happened to one feature: a fault of the column, or just another population."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ _FEW_LEVELS = 12  # with so few, such as years or grades, a query may well hold 
 _PLAIN_DISTANCE = 0.2  # below this, no population has moved so far as to pass for a fault
 _LOOSE = 0.4  # sampling alone seldom takes away more of a column's link to the others
 _LEAST_FACTOR, _GROSS_FACTOR = 1.5, 5  # prices and sizes drift by less; no population by more
+_LONE_FACTOR = 2  # the least that is a change of units when no other column can tell
 _FACTORS = (2.2046, 2.54, 3.2808, 1.6093, 12, 24, 52, 60, 365, 3600)
 
 
@@ -180,3 +181,21 @@ def classify(found: Finding, shifted: bool, dated: bool) -> tuple[Change, float]
     if marginal.gaps_p_value <= marginal.p_value and shifted:
         return "gaps" if marginal.new_gaps else "filled", 1.0
     return "shifted", 1.0
+
+
+def as_populations(findings: list[Finding], loose: np.ndarray) -> list[Finding]:
+    """The findings, with those faults that another population explains taken as plain shifts.
+
+    ``loose`` marks the features that the others no longer predict as they did.
+    """
+    shifted = sum(not finding.is_fault for finding in findings)
+    moved = shifted >= max(2, (len(findings) - shifted) / 2)
+
+    def explained(finding: Finding) -> bool:
+        if finding.change == "rescaled" and finding.may_be_population:
+            # Richer people have larger amounts. Only a column that moves without its fellows is broken.
+            size = max(finding.factor, 1 / finding.factor)
+            return moved or (not loose[finding.feature] and (bool(shifted) or size < _LONE_FACTOR))
+        return moved and finding.may_be_population
+
+    return [replace(f, change="shifted", factor=1.0) if explained(f) else f for f in findings]

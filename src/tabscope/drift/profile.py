@@ -8,7 +8,7 @@ import numpy as np
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.drift import permutation
-from tabscope.drift.findings import Finding, classify
+from tabscope.drift.findings import Finding, as_populations, classify
 from tabscope.drift.marginals import Marginal, compare_column, present
 from tabscope.drift.probes import Probes
 
@@ -70,12 +70,7 @@ class Profile:
             )
             change, factor = classify(found, bool(shifted[feature]), bool(dated[feature]))
             findings.append(replace(found, change=change, factor=factor))
-        faults = sum(finding.is_fault for finding in findings)
-        if len(findings) - faults >= max(2, faults / 2):  # the population has moved
-            findings = [
-                replace(f, change="shifted", factor=1.0) if f.may_be_population else f
-                for f in findings
-            ]
+        findings = as_populations(findings, loose)
         sizes = [
             max(m.distance * (not d), m.new_gaps, m.fewer_gaps)
             for m, d in zip(marginals, dated, strict=True)

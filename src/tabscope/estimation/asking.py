@@ -1,28 +1,54 @@
-"""Which rows of a query are most worth labelling."""
+"""Which rows of a query are most worth labelling: those that together stand for all of it."""
 
 import numpy as np
+from sklearn.metrics.pairwise import rbf_kernel
+
+from tabscope.core.randomness import stream
+from tabscope.estimation.basis import states_of
+from tabscope.estimation.forecast import Forecast
+from tabscope.models import Capture
+
+_CANDIDATES = 2000  # a random few thousand stand for a longer query well enough
+_NEARNESS = 0.25  # each part of a row's description has a spread of 1, so this is a broad kernel
 
 
-def ranked_rows(answers: np.ndarray, risks: np.ndarray, classify: bool) -> np.ndarray:
-    """Rows in an order that puts like beside like: by answer and by expected error."""
-    if not classify:
-        return np.lexsort((answers, np.searchsorted(np.quantile(risks, [1 / 3, 2 / 3]), risks)))
-    return np.lexsort((risks, answers))
+def herded(points: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The other points, each in turn the one that brings the taken ones nearest to the whole.
+
+    This is kernel herding (Chen, Welling and Smola, 2010).
+    """
+    near = rbf_kernel(points, gamma=_NEARNESS)
+    wanted, have, count, order = near.mean(1), near[taken].sum(0), int(taken.sum()), []
+    wanted[taken] = -np.inf
+    while count < len(points):
+        order.append(best := int((wanted - have / (count + 1)).argmax()))
+        wanted[best], have, count = -np.inf, have + near[best], count + 1
+    return np.array(order, int)
 
 
-def rows_to_label(order: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
-    """Up to ``count`` unlabelled rows that, with the ``labelled`` ones, lie evenly along ``order``."""
-    done = labelled[order]
-    free, taken = np.flatnonzero(~done), np.flatnonzero(done)
-    if count >= len(free):
-        return np.sort(order[free])
-    # Cut the order into as many bins as there will be labels, and fill those that have none.
-    bins = count + len(taken)
-    middles = (np.arange(bins) + 0.5) * len(order) / bins - 0.5
-    edges = np.r_[-np.inf, taken, np.inf]
-    after = np.searchsorted(edges, middles)
-    distance = np.minimum(edges[after] - middles, middles - edges[after - 1])
-    wanted = np.sort(middles[np.argsort(-distance, kind="stable")[:count]])
-    places = np.searchsorted(free, wanted.round()) - np.arange(count)
-    places = np.maximum.accumulate(places).clip(0, len(free) - count) + np.arange(count)
-    return np.sort(order[free[places]])
+def _unit_spread(values: np.ndarray) -> np.ndarray:
+    values = values - values.mean(0)
+    return values / (np.sqrt(np.square(values).sum(1).mean()) or 1)
+
+
+def labelling_order(forecast: Forecast, labelled: np.ndarray) -> np.ndarray:
+    """The query's rows, the most worth labelling first, and the ``labelled`` ones last.
+
+    A row is described by an early and the last of the judge's states, by the model's answer, and
+    by how likely that is to be wrong.
+    """
+    case, rng = forecast.case, stream(forecast.case.basis.seed, "rows to label")
+    free, done = (rng.permutation(np.flatnonzero(mask)) for mask in (~labelled, labelled))
+    if not free.size:
+        return done
+    rows = np.sort(np.concatenate([free[:_CANDIDATES], done[:_CANDIDATES]]))
+    states = states_of(case.basis.judge.predictor, case.mended.x[rows], Capture())
+    prediction = case.prediction[rows]
+    risks = forecast.blend.belief.query[rows].expected_errors(of=prediction)
+    parts = [_unit_spread(part) for part in (states[1], states[-1], risks[:, None])]
+    classes = case.query.classes
+    answers = (
+        np.eye(classes)[prediction.point] if classes else _unit_spread(prediction.point[:, None])
+    )
+    first = rows[herded(np.hstack([*parts, answers]), labelled[rows])]
+    return np.concatenate([first, free[_CANDIDATES:], done])

@@ -64,8 +64,8 @@ class Forecast:
         else:
             spread = value * (errors.std() / errors.mean() if errors.any() else 1.0)
         rise = abs(value - reference.error) / basis.unit
-        # Most of the doubt comes with the first clear separation, hence the root.
-        signs = case.differs * np.array([1.0, np.sqrt(case.separation.beyond_chance), rise])
+        # Most of the doubt comes with the first clear sign of either, hence the roots.
+        signs = case.differs * np.sqrt([1.0, case.separation.beyond_chance, rise])
         return cls(
             case, blended, widths, basis.unit * signs, *(spread * np.sqrt(inverse_rows)).tolist()
         )

@@ -17,7 +17,8 @@ PARTICLES = 600
 
 # The labels' rule can change with no sign in the rows, so this share of the prior allows anything.
 _SURPRISE = 0.04
-_SLOPE, _LEAN = 2.5, 8.0  # their standard deviations per unit of doubt, chosen on dev/
+_PEAK, _MOST_DOUBT = 0.5, 0.3
+_SLOPE, _LEAN, _RISK = 2.5, 8.0, 1.0  # their standard deviations per unit of doubt, chosen on dev/
 _SUMMARY_ROWS, _MOST_CELLS, _MOVES = 60, 1500, 4
 
 
@@ -34,20 +35,27 @@ class Prior:
     def tilts(self, z: np.ndarray, surprise: float = 0.0) -> np.ndarray:
         """Tilts from standard normal draws, which have one column more."""
         wild, u = special.ndtr(z[:, 0]) < surprise, z[:, 1]
-        error = self.error + u * np.where(u < 0, self.below, self.above)
-        doubt = np.where(wild, 0.3, min(0.3, (self.below + self.above) / 2 / self.unit))[:, None]
+        # Most shifts do little and a few do much, so the prior is peaked, with the same 90% interval.
+        peaked = u * (np.abs(u) / special.ndtri(0.95)) ** _PEAK
+        error = self.error + peaked * np.where(u < 0, self.below, self.above)
+        doubt = np.where(
+            wild, _MOST_DOUBT, min(_MOST_DOUBT, (self.below + self.above) / 2 / self.unit)
+        )
         if self.classes:
             error = np.where(wild, special.ndtr(u), error).clip(0.15 * self.error + 1e-5, 0.999)
-            leans = _LEAN * doubt * z[:, 3:]
+            leans = _LEAN * doubt[:, None] * z[:, 3:]
         else:
             anything = (self.error + self.unit) / 2 * np.exp(1.5 * u)
             error = np.where(wild, anything, error.clip(0.3 * self.error + 1e-9 * self.unit))
-            leans = np.where(wild, anything, (self.below + self.above) / 2)[:, None] * z[:, 3:]
-        return np.column_stack([error, _SLOPE * doubt * z[:, 2:3], leans])
+            leans = (
+                np.column_stack([np.hypot(error - self.error, doubt * self.unit), _RISK * doubt])
+                * z[:, 3:]
+            )
+        return np.column_stack([error, _SLOPE * doubt * z[:, 2], leans])
 
     def normals(self, rng: np.random.Generator, count: int = PARTICLES) -> np.ndarray:
         """Draws for ``tilts``, spread evenly in each column."""
-        columns = 3 + max(1, self.classes)
+        columns = 3 + max(2, self.classes)
         even = special.ndtri((np.arange(count) + 0.5) / count)
         return rng.permuted(np.tile(even, (columns, 1)), axis=1).T
 
@@ -104,10 +112,9 @@ def posterior(
     summary = in_order[
         ((np.arange(_SUMMARY_ROWS) + 0.5) * len(answers) / _SUMMARY_ROWS).astype(int)
     ]
-    level = None if prior.classes else float(belief.quantiles([0.5]).mean())
-    whole, labelled = (tilts_of(belief[rows], answers[rows], level) for rows in (summary, known))
-    plain = prior.tilts(np.zeros((1, 3 + max(1, prior.classes))))
-    scale = tilts_of(belief, answers, level).errors(plain) / whole.errors(plain)
+    whole, labelled = (tilts_of(belief, answers, rows) for rows in (summary, known))
+    plain = prior.tilts(np.zeros((1, 3 + max(2, prior.classes))))
+    scale = tilts_of(belief, answers).errors(plain) / whole.errors(plain)
 
     def log_likelihood(z: np.ndarray) -> np.ndarray:
         tilts = prior.tilts(z, _SURPRISE)

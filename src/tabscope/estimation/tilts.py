@@ -2,7 +2,8 @@
 
 A tilt is (error, slope, one lean per class). It flattens or sharpens the belief, leans it towards
 some classes, and then moves weight to or from the model's answers until their expected error is
-``error``. A regression's has one lean, which shifts the values.
+``error``. A regression's has two leans: one shifts the values, and one moves error between the
+rows that look safe and those that look risky.
 """
 
 import numpy as np
@@ -62,31 +63,38 @@ class ClassTilts:
 class ValueTilts:
     """A value is the model's answer, plus a gap to the belief's centre, plus the belief's noise."""
 
-    def __init__(self, belief: Prediction, answers: np.ndarray, level: float | None = None) -> None:
-        """The slope turns the belief about ``level``, by default its mean."""
-        self._answers, centre = answers, belief.quantiles([0.5])[:, 0]
-        self._gap, self._noise = centre - answers, belief.distribution - centre[:, None]
-        self._lever = centre - (centre.mean() if level is None else level)
-        self._scale = np.abs(self._noise).mean(1)
-        self._scale += 0.2 * self._scale.mean() + 1e-12
+    def __init__(self, belief: Prediction, answers: np.ndarray, rows: np.ndarray | slice) -> None:
+        centre = belief.quantiles([0.5])[:, 0]
+        scale = np.abs(belief.distribution - centre[:, None]).mean(1)
+        scale += (
+            0.2 * scale.mean() + 1e-12
+        )  # no row is so sure that one label could outweigh the rest
+        risk = np.log(scale + np.abs(centre - answers))
+        self._answers, self._gap, self._scale = answers[rows], (centre - answers)[rows], scale[rows]
+        self._lever, self._risk = (centre - centre.mean())[rows], (risk - risk.mean())[rows]
+        self._noise = belief.distribution[rows] - centre[rows, None]
 
     def _gaps(self, tilts: np.ndarray) -> np.ndarray:
-        return self._gap + np.expm1(tilts[:, 1:2]) * self._lever + tilts[:, 2:]
+        return self._gap + np.expm1(tilts[:, 1:2]) * self._lever + tilts[:, 2:3]
+
+    def _stretch(self, tilts: np.ndarray) -> np.ndarray:
+        return np.exp(tilts[:, 3:] * self._risk)
 
     def errors(self, tilts: np.ndarray) -> np.ndarray:
-        """The expected error after the slope and the shift alone."""
+        """The expected error after the slope and the leans alone."""
         tenths = self._noise.reshape(len(self._noise), 10, -1).mean(-1)
-        return np.abs(self._gaps(tilts)[..., None] + tenths).mean((1, 2)) + 1e-300
+        by_row = np.abs(self._gaps(tilts)[..., None] + tenths).mean(2)
+        return (self._stretch(tilts) * by_row).mean(1) + 1e-300
 
     def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Of these rows' labels, under Student's distribution of the same mean deviation."""
-        stretch = (tilts[:, 0] / before)[:, None]
+        stretch = (tilts[:, 0] / before)[:, None] * self._stretch(tilts)
         z = ((y - self._answers) / stretch - self._gaps(tilts)) / self._scale
         return -((_TAIL + 1) / 2 * np.log1p(z**2 / _TAIL) + np.log(stretch)).sum(1)
 
     def belief(self, tilt: np.ndarray) -> Prediction:
         """The belief of one tilt."""
-        off = self._gaps(tilt[None])[0][:, None] + self._noise
+        off = self._stretch(tilt[None]).T * (self._gaps(tilt[None]).T + self._noise)
         values = self._answers[:, None] + off * tilt[0] / (np.abs(off).mean() + 1e-300)
         return Prediction(values, values.mean(1))
 
@@ -94,15 +102,14 @@ class ValueTilts:
         """Values (tilts, rows)."""
         rows, levels = self._noise.shape
         noise = self._noise[np.arange(rows), rng.integers(levels, size=(len(tilts), rows))]
-        return self._answers + (tilts[:, 0] / self.errors(tilts))[:, None] * (
-            self._gaps(tilts) + noise
-        )
+        stretch = (tilts[:, 0] / self.errors(tilts))[:, None] * self._stretch(tilts)
+        return self._answers + stretch * (self._gaps(tilts) + noise)
 
 
 def tilts_of(
-    belief: Prediction, answers: np.ndarray, level: float | None = None
+    belief: Prediction, answers: np.ndarray, rows: np.ndarray | slice = slice(None)
 ) -> ClassTilts | ValueTilts:
-    """For a belief about some rows, and the model's answers to them."""
-    return (
-        ClassTilts(belief, answers) if belief.mean is None else ValueTilts(belief, answers, level)
-    )
+    """For some ``rows`` of a belief about a query, given the model's answers to the query."""
+    if belief.mean is None:
+        return ClassTilts(belief[rows], answers[rows])
+    return ValueTilts(belief, answers, rows)

@@ -12,7 +12,7 @@ from tabscope.assessment import Assessment, Labels, Outlook, Standard, assess
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
-from tabscope.estimation.asking import ranked_rows, rows_to_label
+from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import SIGNS, Widths
 from tabscope.estimation.forecast import Forecast
@@ -142,9 +142,7 @@ def label_free(outlook: Outlook, standard: Standard, query: Query) -> Record:
 
 def asked(outlook: Outlook, count: int) -> np.ndarray:
     """The rows that an audit would ask labels for."""
-    case = outlook.forecast.case
-    order = ranked_rows(case.prediction.point, outlook.risks, bool(case.query.classes))
-    return rows_to_label(order, np.zeros(len(order), bool), count)
+    return labelling_order(outlook.forecast, np.zeros(len(outlook.risks), bool))[:count]
 
 
 def with_labels(

@@ -25,10 +25,8 @@ class Domains:
     queries: dict[str, Query]
 
 
-def _hidden_column(
-    table: Table, target: Target, rng: np.random.Generator
-) -> tuple[str, np.ndarray]:
-    """A random column, and the rows in its order cut into parts, of which the first two are one."""
+def _cut_by_a_column(table: Table, target: Target, rng: np.random.Generator) -> np.ndarray:
+    """The rows in the order of a random column, in fifths, of which the first two are the source."""
     for name in rng.permutation(table.frame.columns.drop(target.name)).tolist():
         cells = table.cells[name]
         values = table.own(
@@ -38,24 +36,24 @@ def _hidden_column(
             int
         )
         parts = parts.clip(1, _PARTS).to_numpy()
-        if (np.bincount(parts) >= _FEWEST_ROWS).sum() >= 2 and table.frame.shape[1] > 2:
-            return name, np.where(parts == 1, SOURCE, parts.astype(str))
+        if (np.bincount(parts) >= _FEWEST_ROWS).sum() >= 2:
+            return np.where(parts == 1, SOURCE, parts.astype(str))
     raise InputError(f"{table.name} has no column by which to cut it into a context and queries.")
 
 
 def domains_of(source: str, target: str | None, task: str | None, seed: int) -> Domains:
     """By the column ``_domain``, whose value ``source`` marks the context.
 
-    A table without one is cut by one of its own columns, which is then hidden: as between sites,
-    something that the model cannot see differs from one part to the next.
+    A table without one is cut along one of its own columns, so that its queries are of people
+    whom the context has not seen.
     """
     table, decided = datasets.labelled_table(source, target, task)
     rng = np.random.default_rng([seed, *decided.name.encode()])
     if DOMAIN in table.frame:
-        name, domain = DOMAIN, table.frame[DOMAIN].astype(str).to_numpy()
+        domain, table = table.frame[DOMAIN].astype(str).to_numpy(), table.without([DOMAIN])
         parts = {part: np.flatnonzero(domain == part) for part in np.unique(domain)}
     else:
-        name, domain = _hidden_column(table, decided, rng)
+        domain = _cut_by_a_column(table, decided, rng)
         most = {SOURCE: _CONTEXT_ROWS}
         parts = {
             p: rng.permutation(np.flatnonzero(domain == p))[: most.get(p, _QUERY_ROWS)]
@@ -69,9 +67,7 @@ def domains_of(source: str, target: str | None, task: str | None, seed: int) -> 
     parts = {part: rows for part, rows in parts.items() if len(rows) >= _FEWEST_ROWS}
     if not parts:
         raise InputError(f"{table.name} has no domain of {_FEWEST_ROWS} rows besides {SOURCE!r}.")
-    context, x, y = datasets.split(
-        table.without([name]), decided, given, np.concatenate(list(parts.values()))
-    )
+    context, x, y = datasets.split(table, decided, given, np.concatenate(list(parts.values())))
     ends = np.cumsum([len(rows) for rows in parts.values()])[:-1]
     return Domains(
         context, dict(zip(parts, map(Query, np.split(x, ends), np.split(y, ends)), strict=True))

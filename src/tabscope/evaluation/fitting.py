@@ -12,8 +12,10 @@ MIN_TABLES = 3
 LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it closer to LEVEL
 
 _FOLDS = 5
-_START = 0.3  # of every coefficient, to which a slight penalty holds those that the data leave free
-_PENALTY = 0.02
+_START = (
+    0.15  # of every coefficient, to which a slight penalty holds those that the data leave free
+)
+_PENALTY, _ADDED = 0.05, 0.05
 _WIDENINGS = np.arange(1, 3.01, 0.05)
 
 
@@ -31,13 +33,11 @@ def _weights(records: pd.DataFrame) -> np.ndarray:
     )
 
 
-def intervals(
-    records: pd.DataFrame, widths: Widths, widening: float = 1.0
-) -> tuple[np.ndarray, np.ndarray]:
+def intervals(records: pd.DataFrame, widths: Widths) -> tuple[np.ndarray, np.ndarray]:
     """The ends of each record's interval. The records are of one task."""
     top = 1 if records["task"].iloc[0] == "classification" else np.inf
     value, noise = records["estimate"].to_numpy(float), records["noise"].to_numpy(float)
-    return bounds(value, noise, widening * records[list(SIGNS)].to_numpy(float), widths, top)
+    return bounds(value, noise, records[list(SIGNS)].to_numpy(float), widths, top)
 
 
 def best_widths(records: pd.DataFrame) -> Widths:
@@ -63,6 +63,15 @@ def best_widths(records: pd.DataFrame) -> Widths:
     )
 
 
+def _widened(widths: Widths, factor: float) -> Widths:
+    """A little is added too, or a side that the fit left at nothing could never grow."""
+    below, above = (
+        (factor * np.array(side) + (factor - 1) * _ADDED).round(4).tolist()
+        for side in (widths.below, widths.above)
+    )
+    return Widths(below=below, above=above)
+
+
 def fit_widths(records: pd.DataFrame) -> Widths:
     """The best widths for records of one task, widened until they cover on tables left out."""
     fold = pd.factorize(records["table"], sort=True)[0] % _FOLDS
@@ -72,7 +81,9 @@ def fit_widths(records: pd.DataFrame) -> Widths:
     unseen = pd.concat(part for part, _ in parts)
     truth, weights = unseen["truth"].to_numpy(float), _weights(unseen)
     for widening in _WIDENINGS:
-        low, high = np.hstack([intervals(part, widths, widening) for part, widths in parts])
+        low, high = np.hstack(
+            [intervals(part, _widened(widths, widening)) for part, widths in parts]
+        )
         if (coverage := float(weights @ ((low <= truth) & (truth <= high)))) >= LEAST_COVERAGE:
             break
     else:
@@ -89,8 +100,4 @@ def fit_widths(records: pd.DataFrame) -> Widths:
         width=round(weights @ (high - low), 4),
         interval_score=round(weights @ interval_score(low, high, truth), 4),
     )
-    best = best_widths(records)
-    below, above = (
-        (widening * np.array(side)).round(4).tolist() for side in (best.below, best.above)
-    )
-    return Widths(below=below, above=above, checked=checked)
+    return _widened(best_widths(records), float(widening)).model_copy(update={"checked": checked})

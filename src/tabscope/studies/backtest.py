@@ -45,7 +45,7 @@ def forecast_job(
     except InputError:
         if DOMAIN in datasets.labelled_table(source, target, task)[0].frame:
             raise
-        return []  # the column that was hidden left nothing to learn from
+        return []  # the cut left the context nothing to learn from
     widths, records = Calibration.load(None, domains.context.task).widths, []
     for query in domains.queries.values():
         rows = domains.context.query(query.x)
@@ -75,9 +75,8 @@ def real_job(
     outlooks = [Outlook.of(basis, sample, standard.widths) for sample in samples]
     for (name, query), outlook in zip(domains.queries.items(), outlooks, strict=True):
         record = {"shift": "real", "domain": name} | backtest.label_free(outlook, standard, query)
-        chosen = {
-            str(n): backtest.asked(outlook, n) for n in ((30,) if lightgbm else backtest.BUDGETS)
-        }
+        order = backtest.asked(outlook, len(query.y))
+        chosen = {str(n): order[:n] for n in ((30,) if lightgbm else backtest.BUDGETS)}
         if not lightgbm:
             chosen["riskiest"] = np.argsort(-outlook.risks, kind="stable")[:30]
             record |= backtest.repaired(outlook, query) | ablation.measures(outlook.forecast.case)

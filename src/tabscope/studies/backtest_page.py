@@ -310,6 +310,10 @@ def _streams(rows: pd.DataFrame, title: str) -> Iterator[Section]:
 def sections(results: pd.DataFrame) -> list[Section]:
     """For each model: real shifts, the ablation, simulated shifts and streams."""
     found: list[Section] = []
+    if "tabscope" in results:  # as release 0.1.0 stored them, when every shift was simulated
+        results = results.rename(columns={"tabscope": "estimate"}).replace(
+            {"split": {"eval": "simulated"}}
+        )
     for model, own in results.groupby("model", sort=False):
         if len(real := own[own["shift"] == "real"]):
             for task, rows in real.groupby("task"):
