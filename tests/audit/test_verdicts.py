@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 
 import tabscope
 
@@ -237,3 +237,13 @@ def test_the_rows_likeliest_to_be_mislabelled_are_not_just_the_rare_class(calls)
     rows = [entry["row"] for entry in found]
     assert len(set(longest) & set(rows)) >= 2
     assert context["y"][rows].mean() < 0.5
+
+
+def test_a_model_far_better_than_the_judge_is_not_held_to_the_judges_doubt():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((500, 12))
+    table = pd.DataFrame(x).assign(y=x.sum(1) + 0.02 * rng.standard_normal(500))
+    for y in (table["y"], x.sum(1)):
+        data = tabscope.audit(table.assign(y=y), "y", model=LinearRegression()).to_dict()
+        assert data["verdict"] == "reliable"
+        assert data["estimate"]["value"] == pytest.approx(data["observed"]["value"], abs=0.005)

@@ -96,7 +96,8 @@ class Limits:
         tolerance = self.tolerance
         if tolerance is None:
             tolerance = _RISE_IN_RATE if context.classes else _RISE_IN_MAE
-        before = before or 0.0
+        # A share of an error that is only rounding would be broken by other rounding.
+        before = max(before or 0.0, 0.0 if context.classes else 1e-4 * float(context.y.std()))
         found = [
             Requirement(
                 METRICS[name], before + tolerance * (1 if context.classes else before), True

@@ -21,6 +21,7 @@ from tabscope.metrics import Decision, Metric, Outcomes
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
 _EVEN_LABELS = 70  # with this many labels, the bias that they show counts as much as the context's
+_UNDERSTATED = 1.15  # resampling a few hundred rows understates the spread of a skewed score
 _FEWEST_HELD = 30  # a segment with fewer held-out rows borrows the bias of the whole
 
 
@@ -160,7 +161,7 @@ class _Part:
             variance += (self._from_labels * own.error) ** 2
         # With few rows or clusters the belief can seem to explain more than it does, so no side is
         # narrower than plain sampling of both tables would make it.
-        least = self._from_held * held.score_error * np.sqrt(1 + self._held_per_row)
+        least = _UNDERSTATED * self._from_held * held.score_error * np.sqrt(1 + self._held_per_row)
         below, above = np.maximum(
             np.hypot(self._sides(metric, held), Z * np.sqrt(variance)), Z * least
         )
