@@ -1,9 +1,15 @@
-"""Write the made-up credit tables in this folder. In week 4, income arrives in thousands."""
+"""Write the made-up credit tables in this folder.
+
+In week 4, income arrives in thousands. At the new branch, borrowers are younger, poorer and more
+often late, but have guarantors, which no column shows.
+"""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+import tabscope
 
 ROWS = 1800
 
@@ -33,5 +39,19 @@ tables = {
     "outcomes": loans[["loan_id", "default"]][1000:],
 }
 tables["week4"] = tables["week4"].assign(income=lambda week: week["income"] / 1000)
+
+branch = unlabelled.sample(400, random_state=1).assign(
+    loan_id=[f"B{number:04}" for number in range(400)],
+    age=rng.integers(20, 50, 400),
+    income=lambda rows: (0.8 * rows["income"]).round(-2),
+    late_payments=rng.poisson(1.6, 400),
+)
+risk = 3 * (branch["late_payments"] >= 4) - 3  # a guarantor pays for most of them
+fails = np.where(risk + rng.logistic(size=400) > 0, "yes", "no")
+asked = tabscope.audit(tables["labelled"], "default", branch).rows_to_label(50)
+tables |= {
+    "branch": branch,
+    "branch_labels": branch.assign(default=fails).iloc[asked][["loan_id", "default"]],
+}
 for name, table in tables.items():
     table.to_csv(Path(__file__).with_name(f"{name}.csv"), index=False, float_format="%g")

@@ -424,7 +424,8 @@ def test_the_backtest_of_real_shifts_tries_labels_and_the_repair(run, sites, tmp
 
 
 def test_calibrate_fits_the_interval_to_the_users_shifts(run, sites, loans, tmp_path):
-    assert run("calibrate", sites, "--out", fitted := tmp_path / "fit.json", "--jobs", 1)[0] == 0
+    fitted = tmp_path / "fit.json"
+    assert run("calibrate", sites, "--out", fitted, "--jobs", 1)[0] == 0
     query = loans(90, 9).eval("age = age + 12").drop(columns="default")
     shipped, own = (
         tabscope.audit(loans(150), "default", query, calibration=c) for c in (None, fitted)

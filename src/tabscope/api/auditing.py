@@ -27,7 +27,7 @@ from tabscope.core.storage import PathLike
 from tabscope.models import Capture
 from tabscope.models.inputs import MIN_CONTEXT_ROWS
 from tabscope.models.stored import PredictionColumns
-from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
+from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
 
 _SEEN_TOO = (
     "The model has probably seen the held-out rows too, so their labels were set aside. Pass as the "
@@ -64,7 +64,7 @@ def audit(
     metric: str = "euclidean",
     graph: str = "union",
     max_dim: int = 1,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> Audit:
     """Say whether a model can be trusted on the ``query``, given the labelled ``context``.
 
@@ -182,7 +182,7 @@ def audit(
         metrics=assessed.metrics,
         requirements=list(map(str, assessed.requirements)),
         labels_needed=assessed.decided.labels_needed,
-        repair=repair(outlook.forecast, y),
+        repair=None if query is None else repair(outlook.forecast, y),
         calibration_curves=calibration_curves(
             basis.reference, case.prediction, y, decision.positive
         ),

@@ -24,7 +24,7 @@ from tabscope.monitor import alarm, stream
 from tabscope.monitor.state import State, Store
 from tabscope.monitor.stream import Window
 from tabscope.report import pages
-from tabscope.tables import Reading, ReadOptions, Table, TableLike, load, load_query
+from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
 
 TIMELINE_FORMAT = 2
 
@@ -76,7 +76,7 @@ class Monitor:
         positive: object = None,
         cost: Costs | None = None,
         calibration: PathLike | None = None,
-        **reading: Unpack[Reading],
+        **reading: Unpack[ReadKeywords],
     ) -> None:
         self._size = whole_number("The window", window, MIN_DISTINCT["query"])
         if not alarm.SMALLEST_RATE <= false_alarm_rate <= 0.5:

@@ -49,7 +49,7 @@ def split(table: Table, target: Target, given: np.ndarray, held: np.ndarray) -> 
     return prepared.context, x, prepared.target.encode(query)
 
 
-def dealt(y: np.ndarray, classify: bool, rng: np.random.Generator) -> np.ndarray:
+def stratified_order(y: np.ndarray, classify: bool, rng: np.random.Generator) -> np.ndarray:
     """Rows in a random order in which every stretch has about the table's class shares."""
     order = rng.permutation(len(y))
     if not classify:

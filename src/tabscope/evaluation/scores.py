@@ -32,7 +32,7 @@ def scores(prediction: Prediction, y: np.ndarray) -> dict[str, float]:
 
 def scoring_split(table: Table, target: Target, seed: int = 0, rows: int = ROWS) -> datasets.Split:
     """Up to ``rows`` rows of a table: two thirds context, one third query."""
-    order = datasets.dealt(
+    order = datasets.stratified_order(
         target.encode(table), bool(target.classes), rng := np.random.default_rng(seed)
     )
     order = order[:rows]

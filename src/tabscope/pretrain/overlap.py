@@ -16,7 +16,7 @@ class Fingerprint:
     """A hash of every cell."""
 
     cells: pd.DataFrame
-    telling: np.ndarray  # the rows that have enough fractional values
+    fractional: np.ndarray  # the rows that have enough fractional values
 
     @classmethod
     def of(cls, x: np.ndarray, preparation: Preparation) -> "Fingerprint":
@@ -45,7 +45,7 @@ class Fingerprint:
             return False
         ours, theirs = self.cells.to_numpy(), other.cells.to_numpy()
         return _share_rows(ours, theirs) or _share_rows(
-            np.sort(ours[self.telling]), np.sort(theirs[other.telling])
+            np.sort(ours[self.fractional]), np.sort(theirs[other.fractional])
         )
 
     def resembles(self, other: "Fingerprint") -> bool:
@@ -56,9 +56,9 @@ class Fingerprint:
         names = self.cells.columns.intersection(other.cells.columns)
         numbered = names.str.fullmatch(r"[a-z]*[ _]?\d+")
         stems = set(names[numbered].str.replace(r"\d+", "", regex=True))
-        telling = len(names) - (numbered.sum() if len(stems) == 1 else 0)
+        worded = len(names) - (numbered.sum() if len(stems) == 1 else 0)
         widest = max(self.cells.shape[1], other.cells.shape[1])
-        return bool(telling >= 3 and len(names) >= _SHARED_NAMES * widest)
+        return bool(worded >= 3 and len(names) >= _SHARED_NAMES * widest)
 
 
 def _share_rows(first: np.ndarray, second: np.ndarray) -> bool:

@@ -128,7 +128,9 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     ]
     scale = " Errors are divided by a constant guess's." * (rows["task"].iloc[0] == "regression")
     tables = rows["table"].nunique()
-    text = f"Mean absolute error of each estimate, on {len(rows)} queries of {tables} tables.{scale}"
+    text = (
+        f"Mean absolute error of each estimate, on {len(rows)} queries of {tables} tables.{scale}"
+    )
     yield Section(f"{title}: without labels", text, table, pictures)
     values = _interval(rows) | {"coverage of every metric's": rows["metrics_covered"]}
     yield Section(
@@ -254,7 +256,9 @@ def _simulated(rows: pd.DataFrame, title: str) -> Iterator[Section]:
         _NAMES[name]: miss for name, miss in _misses(rows).items() if not name.startswith("way_")
     }
     tables = rows["table"].nunique()
-    text = f"Mean absolute error of each estimate, on {tables} tables. These are tests, not evidence."
+    text = (
+        f"Mean absolute error of each estimate, on {tables} tables. These are tests, not evidence."
+    )
     yield Section(f"{title}: without labels", text, _table(kinds, misses).T)
     yield Section(f"{title}: the 90% interval", table=_table(kinds, _interval(rows)).T)
     plain = rows[(rows["shift"] == "none") & (rows["skill"] >= 0.1)]

@@ -1,7 +1,7 @@
 """Read a table, turn it into numbers, and record what was done to each column."""
 
 from tabscope.tables.matching import load_query
-from tabscope.tables.options import Reading, ReadOptions
+from tabscope.tables.options import ReadKeywords, ReadOptions
 from tabscope.tables.preparation import Encoded, Preparation
 from tabscope.tables.reader import TableLike, load, read_table
 from tabscope.tables.table import Table
@@ -10,8 +10,8 @@ from tabscope.tables.target import Target
 __all__ = [
     "Encoded",
     "Preparation",
+    "ReadKeywords",
     "ReadOptions",
-    "Reading",
     "Table",
     "TableLike",
     "Target",

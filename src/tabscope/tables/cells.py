@@ -27,7 +27,7 @@ _LEAST_OF_LENGTH = np.r_[0, 0, 10.0 ** np.arange(1, 20)]
 _PARSED_SHARE, _MANY_VALUES, _SAMPLE = 0.9, 20, 300
 
 
-class Reading(NamedTuple):
+class Values(NamedTuple):
     """A column as floats, with its unit and then any other currencies."""
 
     values: np.ndarray
@@ -51,7 +51,7 @@ class Cells:
     def __init__(self, column: pd.Series) -> None:
         self.column, self._readings, self._best = (
             column,
-            dict[str, Reading](),
+            dict[str, Values](),
             dict[str, tuple[str, ...]](),
         )
         dtype = column.dtype
@@ -131,7 +131,7 @@ class Cells:
             text = compute.replace_substring(text, ",", ".")
         return np.require(text.cast(pa.float64()).to_numpy(), requirements="W")
 
-    def read(self, way: str) -> Reading:
+    def read(self, way: str) -> Values:
         """The cells as numbers with this decimal mark, or as dates in this order."""
         if way in numbers.MARKS and not self._marks:
             way = "."
@@ -139,18 +139,18 @@ class Cells:
             self._readings[way] = self._read(way)
         return self._readings[way]
 
-    def _read(self, way: str) -> Reading:
+    def _read(self, way: str) -> Values:
         if way in dates.ORDERS:
             if self._timed:
-                return Reading(dates.seconds(pd.to_datetime(self.column, utc=True)))
-            return Reading(dates.read_dates(self.spellings, way)[self.codes])
+                return Values(dates.seconds(pd.to_datetime(self.column, utc=True)))
+            return Values(dates.read_dates(self.spellings, way)[self.codes])
         if self._plain is not None and self._marks in ([], [way]):
-            return Reading(self._plain, (numbers.SECONDS * (self.column.dtype.kind == "m"),))
+            return Values(self._plain, (numbers.SECONDS * (self.column.dtype.kind == "m"),))
         values, units = numbers.amounts(self.spellings, way)
         if not units.any():
-            return Reading(values[self.codes])
+            return Values(values[self.codes])
         values, kept = numbers.in_one_unit(values[self.codes], units[self.codes])
-        return Reading(values, tuple(kept))
+        return Values(values, tuple(kept))
 
     def lost(self, way: str) -> np.ndarray:
         """The filled rows that this way cannot read."""
@@ -185,7 +185,7 @@ class Cells:
         losses = {way: self.lost(way).sum() for way in WAYS[kind]}
         return tuple(way for way in losses if losses[way] == min(losses.values()))
 
-    def fullest(self, kind: str) -> Reading:
+    def fullest(self, kind: str) -> Values:
         """A reading with as few gaps as any."""
         return self.read((*self.best_ways(kind), *WAYS[kind])[0])
 

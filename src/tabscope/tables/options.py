@@ -14,7 +14,7 @@ _CHOICES = {
 }
 
 
-class Reading(TypedDict, total=False):
+class ReadKeywords(TypedDict, total=False):
     """The keywords of every function that reads tables: see docs/tables.md."""
 
     decimal: Literal[".", ","] | None

@@ -20,7 +20,7 @@ from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import PathLike
 from tabscope.tables import columns, delimited, formats, limits
 from tabscope.tables.grid import NO_HEADER
-from tabscope.tables.options import Reading, ReadOptions
+from tabscope.tables.options import ReadKeywords, ReadOptions
 from tabscope.tables.table import Table
 from tabscope.tables.workbook import from_workbook
 
@@ -44,7 +44,7 @@ _SUFFIXES = (
 )
 
 
-def read_table(path: PathLike, **reading: Unpack[Reading]) -> pd.DataFrame:
+def read_table(path: PathLike, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
     """Read a file into a frame whose columns hold numbers, dates or text, with gaps missing.
 
     It warns of any line that it leaves out, such as a title or a row of totals.

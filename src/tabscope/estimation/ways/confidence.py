@@ -12,7 +12,9 @@ def _weight(case: Case) -> float:
     A judge's doubt says little of a model that knows much more. But the model knows nothing of faults.
     """
     basis, y = case.basis, case.basis.reference.sample.y
-    own, judge = (float(v.reference.prediction.losses(y).mean()) for v in (basis.audited, basis.judge))
+    own, judge = (
+        float(v.reference.prediction.losses(y).mean()) for v in (basis.audited, basis.judge)
+    )
     only_scores = basis.context.classes and not case.prediction.probabilistic
     if only_scores or own >= judge or case.drift.faults or basis.exposed:
         return 0.0

@@ -9,7 +9,7 @@ import torch
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.builtin.cells import MAX_COLUMNS
-from tabscope.models.builtin.network import MAX_CLASSES, Reading, RowNetwork
+from tabscope.models.builtin.network import MAX_CLASSES, ContextMemory, RowNetwork
 from tabscope.models.builtin.weights import Weights
 from tabscope.models.protocol import (
     Capture,
@@ -70,7 +70,7 @@ class RowPredictor:
         else:
             self._centre, self._spread = context.y.mean(), context.y.std()
             self._y = (context.y - self._centre) / (self._spread or 1.0)
-        self._reading = self._read(keep_states=False)
+        self._memory = self._read(keep_states=False)
 
     def identity(self) -> Identity:
         """The weights, and a note if not every feature could be used."""
@@ -104,7 +104,7 @@ class RowPredictor:
             weights: list[torch.Tensor] | None = [] if capture and capture.attention else None
             count = len(rows := x[start : start + step])
             padded = self._tensor(np.pad(rows, ((0, -count % _TILE), (0, 0)), "edge"))
-            tokens = self._network.states(self._reading, padded, weights)
+            tokens = self._network.states(self._memory, padded, weights)
             attention += [torch.cat(weights)[:, :count].numpy()] if weights else []
             outputs.append(
                 self._network.decode(tokens[-1])[0 if self._context.classes else 1][0, :count]
@@ -124,7 +124,7 @@ class RowPredictor:
         return torch.from_numpy(np.ascontiguousarray(self._scaling.apply(x)))[None]
 
     @torch.no_grad()
-    def _read(self, keep_states: bool) -> Reading:
+    def _read(self, keep_states: bool) -> ContextMemory:
         y = torch.tensor(self._y, dtype=torch.float32)[None]
         categorical = torch.tensor(self._context.categorical)[None]
         classes = torch.tensor([self._context.classes])

@@ -24,7 +24,7 @@ MAX_CLASSES = 10
 
 
 @dataclass
-class Reading:
+class ContextMemory:
     """All that the network keeps of a context."""
 
     cells: CellEncoder | PlainEncoder
@@ -92,43 +92,43 @@ class RowNetwork(nn.Module):
 
     def read(
         self, x: Tensor, y: Tensor, categorical: Tensor, classes: Tensor, keep_states: bool = False
-    ) -> Reading:
+    ) -> ContextMemory:
         """Read contexts x (B, N, F) with class numbers or standardised values y (B, N)."""
         labels = _label_channels(y.contiguous(), classes)
         with torch.autocast(x.device.type, enabled=False):
             cells = PlainEncoder(x) if self.plain else CellEncoder(x, categorical, labels)
         cells.context = cells.context.to(_working_type(x))
-        reading = Reading(cells, classes, [], [], [])
+        memory = ContextMemory(cells, classes, [], [], [])
         tokens = self.label(labels) + self.task(classes)[:, None].to(cells.context.dtype)
         if self.plain:
             tokens = tokens + self._projected(cells.context)
         for layer, (embedding, block) in enumerate(self._stack()):
             if embedding:
                 assert isinstance(cells, CellEncoder)
-                reading.columns.append(embedding.read(tokens, cells, self.directions))
-                tokens = embedding(tokens, cells.context, reading.columns[-1], own=True)
-            reading.rows.append(block.read(tokens))
+                memory.columns.append(embedding.read(tokens, cells, self.directions))
+                tokens = embedding(tokens, cells.context, memory.columns[-1], own=True)
+            memory.rows.append(block.read(tokens))
             if keep_states or layer < self.layers - 1:  # nothing reads the last update
-                tokens = block(tokens, reading.rows[-1], own=True)
+                tokens = block(tokens, memory.rows[-1], own=True)
             if keep_states:
-                reading.states.append(tokens)
-        return reading
+                memory.states.append(tokens)
+        return memory
 
     def states(
-        self, reading: Reading, x: Tensor, attention: list[Tensor] | None = None
+        self, memory: ContextMemory, x: Tensor, attention: list[Tensor] | None = None
     ) -> list[Tensor]:
         """The tokens (B, M, E) of query rows x (B, M, F) after each block."""
         with torch.autocast(x.device.type, enabled=False):
-            cells = reading.cells.encode(x)
+            cells = memory.cells.encode(x)
         cells = cells.to(_working_type(x))
-        tokens = self.task(reading.classes)[:, None].to(cells.dtype)
+        tokens = self.task(memory.classes)[:, None].to(cells.dtype)
         if self.plain:
             tokens = tokens + self._projected(cells)
         states = []
         for layer, (embedding, block) in enumerate(self._stack()):
             if embedding:
-                tokens = embedding(tokens, cells, reading.columns[layer // 2], own=False)
-            tokens = block(tokens, reading.rows[layer], own=False, attention=attention)
+                tokens = embedding(tokens, cells, memory.columns[layer // 2], own=False)
+            tokens = block(tokens, memory.rows[layer], own=False, attention=attention)
             states.append(tokens)
         return states
 
@@ -145,8 +145,8 @@ class RowNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Predict the rows of x (B, N + M, F) that follow the N labelled ones."""
         rows = y.shape[1]
-        reading = self.read(x[:, :rows], y, categorical, classes)
-        return self.decode(self.states(reading, x[:, rows:])[-1])
+        memory = self.read(x[:, :rows], y, categorical, classes)
+        return self.decode(self.states(memory, x[:, rows:])[-1])
 
 
 def _working_type(x: Tensor) -> torch.dtype:

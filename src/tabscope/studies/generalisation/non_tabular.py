@@ -12,7 +12,6 @@ from sklearn import datasets
 from tabscope.core.extras import require
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
-from tabscope.evaluation.datasets import dealt
 from tabscope.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.evaluation.scores import score_split
 from tabscope.evaluation.statistics import with_interval
@@ -70,7 +69,7 @@ def run(
 ) -> list[Record]:
     """One contender at one context size. A seed's query is the same at every size."""
     x, y = _rows(problem)
-    order = dealt(y, True, np.random.default_rng(seed))
+    order = stratified_order(y, True, np.random.default_rng(seed))
     query, given = order[:queries], order[queries : queries + size]
     letters = np.full(x.shape[1], problem == "words")
     context = Sample(x[given], y[given], int(y.max()) + 1, letters, np.arange(x.shape[1]))

@@ -1,0 +1,140 @@
+"""With no shift, every metric's 90% interval covers, and is not much wider than sampling demands.
+
+These are simulations, on the shipped settings. Each context is drawn afresh, with a few queries.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from tabscope.api.auditor import Auditor, Options
+from tabscope.api.roles import Roles
+from tabscope.assessment import Limits
+from tabscope.estimation.case import Case
+from tabscope.estimation.estimates import Estimator
+from tabscope.estimation.forecast import Forecast, Z
+from tabscope.metrics import Outcomes, metrics_of
+from tabscope.tables import load
+
+CONTEXTS, QUERIES = 12, 4
+FEATURES = list("abcd")
+
+
+def rows(rng, count, kind):
+    """In ``groups``, six rows share most of their features and an effect that no column shows."""
+    size = 6 if kind == "groups" else 1
+    own = rng.standard_normal((count // size, 5)).repeat(size, 0)
+    x = own[:, :4] if size == 1 else 0.8 * own[:, :4] + 0.6 * rng.standard_normal((count, 4))
+    signal = 1.6 * x[:, 0] - x[:, 1] + 0.5 * x[:, 2] * x[:, 3] + (size > 1) * own[:, 4]
+    if kind == "regression":
+        y = signal + rng.standard_normal(count)
+    else:
+        y = 1 * (signal + rng.logistic(size=count) > (4.6 if kind == "rare" else 0.5))
+    return pd.DataFrame(x, columns=FEATURES).assign(
+        y=y, g=rng.integers(2**40) + np.arange(count) // size
+    )
+
+
+def scored(model, kind, seed):
+    """Per query and metric: the interval, the truth, and the truth less the reference."""
+    rng, classify = np.random.default_rng(seed), kind != "regression"
+    sizes = (900, 600) if kind == "rare" else (360, 240)
+    training = rows(np.random.default_rng(0), 3000, kind)
+    if model == "stored":
+        boosted = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+        fitted = boosted(max_iter=30, random_state=0)
+    else:
+        fitted = make_pipeline(StandardScaler(), LogisticRegression() if classify else Ridge())
+    fitted.fit(training[FEATURES], training["y"])
+
+    def table(count):
+        frame = rows(rng, count, kind)
+        score = (
+            fitted.predict_proba(frame[FEATURES])[:, 1]
+            if classify
+            else fitted.predict(frame[FEATURES])
+        )
+        return load(frame.assign(score=score) if model == "stored" else frame, "the table")
+
+    roles = Roles(group="g") if kind == "groups" else Roles(ignore=["g"])
+    options = Options(
+        fitted if model == "pipeline" else "builtin",
+        "score" if model == "stored" else None,
+        seed,
+        None,
+        roles,
+        Limits(),
+    )
+    if classify:
+        options = replace(options, cost={"fn": 4}, threshold=0.15 if kind == "rare" else None)
+    context = table(sizes[0])
+    auditor = Auditor(context, prepared := options.prepare(context, "y"), options)
+    auditor.validate(sizes[1])
+    basis, decision = auditor.basis, auditor.standard.decision
+    for _ in range(QUERIES):
+        labelled = table(sizes[1])
+        unlabelled, truth = prepared.without_labels(labelled), prepared.target.encode(labelled)
+        query = auditor.query(unlabelled, prepared.preparation.encode(unlabelled).x)
+        case = Case(
+            basis, query, basis.audited.predictor.predict(query), basis.profile.compare(query)
+        )
+        metrics = metrics_of(case.prediction, decision)
+        found = Estimator(Forecast.of(case, auditor.standard.widths), query.y, decision).estimates(
+            metrics
+        )
+        for metric in metrics:
+            true = float(
+                metric.score(case.prediction, Outcomes.of_labels(truth, query.classes), decision)
+            )
+            before = float(
+                metric.score(basis.reference.prediction, basis.reference.outcomes, decision)
+            )
+            yield metric.name, found[metric.name].low, found[metric.name].high, true, before
+
+
+def summary(model, kind, contexts=CONTEXTS):
+    records = [record for seed in range(contexts) for record in scored(model, kind, seed)]
+    found = pd.DataFrame(records, columns=["metric", "low", "high", "truth", "reference"])
+    found = found.assign(
+        covered=found["truth"].between(found["low"], found["high"]),
+        width=found["high"] - found["low"],
+    )
+    by_metric = found.groupby("metric")
+    demanded = (
+        2
+        * Z
+        * np.sqrt((found["truth"] - found["reference"]).pow(2).groupby(found["metric"]).mean())
+    )
+    return pd.DataFrame(
+        {"coverage": by_metric["covered"].mean(), "width": by_metric["width"].mean() / demanded}
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        ("builtin", "plain"),
+        ("stored", "groups"),
+        ("pipeline", "regression"),
+        *(
+            pytest.param(model, kind, marks=pytest.mark.slow)
+            for model, kinds in {
+                "builtin": ("rare", "groups", "regression"),
+                "pipeline": ("plain", "rare", "groups"),
+                "stored": ("plain", "rare", "regression"),
+            }.items()
+            for kind in kinds
+        ),
+    ],
+)
+def test_every_interval_covers_and_is_no_wider_than_sampling_demands(model, kind):
+    found = summary(model, kind)
+    assert len(found) >= (3 if kind == "regression" else 10)
+    assert found["coverage"].min() >= 0.85, found
+    assert found["width"].max() <= 1.5, found
