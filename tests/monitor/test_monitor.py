@@ -42,6 +42,24 @@ def test_false_alarms_agree_with_the_stated_rate(loans):
         assert stats.binomtest(int(np.sum(np.array(p_values) <= rate)), 400, rate).pvalue > 0.01
 
 
+def test_columns_that_follow_the_calendar_raise_no_alarm_in_an_unchanged_stream():
+    rng = np.random.default_rng(0)
+    days = pd.Series(pd.date_range("2020-01-01", periods=1000)).sample(frac=1, random_state=0)
+    busy = (days.dt.day_of_week < 5).to_numpy()
+    rows = pd.DataFrame(
+        {
+            "day": days.to_numpy(),
+            "price": (days - days.min()).dt.days.to_numpy() + rng.normal(0, 20, 1000),
+            "weekday": days.dt.day_name().to_numpy(),
+            "riders": 10 * busy + rng.normal(size=1000),
+        }
+    )
+    windows = tabscope.Monitor(rows[:400], "riders", window=100).update(rows[400:])
+    assert sum(bool(window.alarm) for window in windows) <= 1
+    data = tabscope.audit(rows[:400], "riders", rows[400:]).to_dict()
+    assert not any(column["changed"] for column in data["attribution"]["columns"])
+
+
 def test_every_drifted_window_alarms_with_its_kind(monitor, loans):
     watcher, rows = monitor(window=100), loans(200, 1)
     harmless = watcher.update(rows.assign(age=rows["age"] + 25))

@@ -45,6 +45,8 @@ class Probes:
         self._ordered = [present(column) for column in x.T]
         self._terms: list[tuple[int, float | None]] = []
         for feature, ordered in enumerate(self._ordered):
+            if feature in context.dated:  # the calendar moves on, and takes its links with it
+                continue
             levels, counts = np.unique(ordered, return_counts=True)
             if context.categorical[feature]:
                 common = levels[np.argsort(-counts, kind="stable")][
@@ -53,7 +55,7 @@ class Probes:
                 self._terms += [(feature, level) for level in common]
             elif len(levels) > 1:
                 self._terms.append((feature, None))
-        self._terms = self._terms or [(0, None)]
+        self._terms = self._terms or [(0, np.inf)]  # a term that is always zero
         raw = self._raw(x, self._ordered)
         self._mean, self._scale = raw.mean(0), raw.std(0).clip(0.15)
         design = (raw - self._mean) / self._scale

@@ -58,7 +58,7 @@ class Profile:
         p_values = np.array(
             [m.gaps_p_value if d else m.p_value for m, d in zip(marginals, dated, strict=True)]
         )
-        links = self.probes.examine(self.undated(query).x)
+        links = self.probes.examine(query.x)
         shifted, loose = p_values < FALSE_FINDINGS / count, links.growth > 1
         if context.structure.name != "random" and (shifted | loose).any():
             confirmed = self._by_clusters(query)
@@ -85,7 +85,7 @@ class Profile:
         )
 
     def undated(self, query: Sample) -> Sample:
-        """The query with the dates of random rows of the context."""
+        """Rows with the dates of random rows of the context. Do it to both sides of a test."""
         if not (dated := list(self._context.dated)):
             return query
         x, rows = (
@@ -100,7 +100,7 @@ class Profile:
         rng = stream(self._seed, "drift test")
         sides = [
             side.take(np.sort(rng.permutation(len(side.x))[:_MOST_POOLED]))
-            for side in (self.undated(query), self._context)
+            for side in map(self.undated, (query, self._context))
         ]
         pool = permutation.Pool(sides[0], sides[1])
         if not pool.can_reach(FALSE_FINDINGS):

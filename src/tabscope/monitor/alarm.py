@@ -21,17 +21,18 @@ def examine(
     own: Prediction | None = None,
 ) -> Test:
     """``own`` is the audited model's prediction of the window, which counts if that is frozen."""
-    held, window = (
-        basis.spread_rows(max(_POOLED_ROWS, len(window.x))),
-        basis.profile.undated(window),
-    )
+    held = basis.spread_rows(max(_POOLED_ROWS, len(window.x)))
+    window, ours = map(basis.profile.undated, (window, basis.reference.sample.take(held)))
     # Held-out rows were predicted by the folds, so the window's must be as well.
     network = basis.audited if isinstance(basis.audited.model, InContext) else basis.judge
     theirs = basis.through_folds(network, window, rng.choice(basis.fold_of, len(window.x)))
-    predictions = [Prediction.joined([theirs, network.reference.prediction[held]])]
+    before = (
+        basis.through_folds(network, ours, basis.fold_of[held])
+        if basis.context.dated
+        else network.reference.prediction[held]
+    )
+    predictions = [Prediction.joined([theirs, before])]
     if own and basis.audited.model.frozen and not basis.exposed:
         predictions.append(Prediction.joined([own, basis.reference.prediction[held]]))
     share = len(basis.context.y) / (len(window.x) + len(held))
-    return Pool(window, basis.reference.sample.take(held), share).test(
-        basis.profile.probes, predictions, rate, rng
-    )
+    return Pool(window, ours, share).test(basis.profile.probes, predictions, rate, rng)
