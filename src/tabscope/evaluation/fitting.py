@@ -12,9 +12,7 @@ MIN_TABLES = 3
 LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it closer to LEVEL
 
 _FOLDS = 5
-_START = (
-    0.15  # of every coefficient, to which a slight penalty holds those that the data leave free
-)
+_START = 0.15  # of every coefficient; a slight penalty holds there those that the data leave free
 _PENALTY, _ADDED = 0.05, 0.05
 _WIDENINGS = np.arange(1, 3.01, 0.05)
 
@@ -73,31 +71,32 @@ def _widened(widths: Widths, factor: float) -> Widths:
 
 
 def fit_widths(records: pd.DataFrame) -> Widths:
-    """The best widths for records of one task, widened until they cover on tables left out."""
+    """For records of one task. Of the widenings that cover on tables left out, the best there."""
     fold = pd.factorize(records["table"], sort=True)[0] % _FOLDS
     parts = [
         (records[fold == index], best_widths(records[fold != index])) for index in np.unique(fold)
     ]
     unseen = pd.concat(part for part, _ in parts)
     truth, weights = unseen["truth"].to_numpy(float), _weights(unseen)
-    for widening in _WIDENINGS:
-        low, high = np.hstack(
-            [intervals(part, _widened(widths, widening)) for part, widths in parts]
+
+    def checked(widening: float) -> Checked:
+        low, high = np.hstack([intervals(part, _widened(own, widening)) for part, own in parts])
+        return Checked(
+            tables=records["table"].nunique(),
+            queries=len(records),
+            coverage=round(weights @ ((low <= truth) & (truth <= high)), 4),
+            width=round(weights @ (high - low), 4),
+            interval_score=round(weights @ interval_score(low, high, truth), 4),
         )
-        if (coverage := float(weights @ ((low <= truth) & (truth <= high)))) >= LEAST_COVERAGE:
-            break
-    else:
+
+    tried = {widening: checked(widening) for widening in _WIDENINGS.tolist()}
+    if not (covering := [w for w, found in tried.items() if found.coverage >= LEAST_COVERAGE]):
+        coverage = max(found.coverage for found in tried.values())
         raise InputError(
             f"The {records['task'].iloc[0]} interval covers only {coverage:.0%} of the queries of "
             f"tables left out of the fit, even at {_WIDENINGS[-1]:.0f} times its best width, and "
             f"{LEAST_COVERAGE:.0%} is needed. Their errors change in ways that no unlabelled row "
             "shows: add tables, or label some of each query."
         )
-    checked = Checked(
-        tables=records["table"].nunique(),
-        queries=len(records),
-        coverage=round(coverage, 4),
-        width=round(weights @ (high - low), 4),
-        interval_score=round(weights @ interval_score(low, high, truth), 4),
-    )
-    return _widened(best_widths(records), float(widening)).model_copy(update={"checked": checked})
+    best = min(covering, key=lambda widening: tried[widening].interval_score)
+    return _widened(best_widths(records), best).model_copy(update={"checked": tried[best]})

@@ -12,6 +12,7 @@ from sklearn import datasets
 from tabscope.core.extras import require
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
+from tabscope.evaluation.datasets import stratified_order
 from tabscope.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.evaluation.scores import score_split
 from tabscope.evaluation.statistics import with_interval
