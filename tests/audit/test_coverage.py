@@ -22,7 +22,7 @@ from tabscope.estimation.forecast import Forecast, Z
 from tabscope.metrics import Outcomes, metrics_of
 from tabscope.tables import load
 
-CONTEXTS, QUERIES = 12, 4
+CONTEXTS, QUERIES = 48, 4  # a context's queries miss together, so a dozen contexts cannot tell
 FEATURES = list("abcd")
 
 
@@ -98,7 +98,7 @@ def scored(model, kind, seed):
             yield metric.name, found[metric.name].low, found[metric.name].high, true, before
 
 
-def summary(model, kind, contexts=CONTEXTS):
+def summary(model, kind, contexts):
     records = [record for seed in range(contexts) for record in scored(model, kind, seed)]
     found = pd.DataFrame(records, columns=["metric", "low", "high", "truth", "reference"])
     found = found.assign(
@@ -119,13 +119,12 @@ def summary(model, kind, contexts=CONTEXTS):
 @pytest.mark.parametrize(
     ("model", "kind"),
     [
-        ("builtin", "plain"),
         ("stored", "groups"),
         ("pipeline", "regression"),
         *(
             pytest.param(model, kind, marks=pytest.mark.slow)
             for model, kinds in {
-                "builtin": ("rare", "groups", "regression"),
+                "builtin": ("plain", "rare", "groups", "regression"),
                 "pipeline": ("plain", "rare", "groups"),
                 "stored": ("plain", "rare", "regression"),
             }.items()
@@ -134,7 +133,7 @@ def summary(model, kind, contexts=CONTEXTS):
     ],
 )
 def test_every_interval_covers_and_is_no_wider_than_sampling_demands(model, kind):
-    found = summary(model, kind)
+    found = summary(model, kind, CONTEXTS // 2 if kind == "rare" else CONTEXTS)
     assert len(found) >= (3 if kind == "regression" else 10)
     assert found["coverage"].min() >= 0.85, found
     assert found["width"].max() <= 1.5, found
