@@ -1,7 +1,7 @@
 """Write the made-up credit tables in this folder.
 
-In week 4, income arrives in thousands. At the new branch, borrowers are younger, poorer and more
-often late, but have guarantors, which no column shows.
+In week 4, income arrives in thousands. At the new branch, borrowers are younger and more often
+late. What no unlabelled row shows is that the rule differs too: there, it is car loans that fail.
 """
 
 from pathlib import Path
@@ -43,10 +43,9 @@ tables["week4"] = tables["week4"].assign(income=lambda week: week["income"] / 10
 branch = unlabelled.sample(400, random_state=1).assign(
     loan_id=[f"B{number:04}" for number in range(400)],
     age=rng.integers(20, 50, 400),
-    income=lambda rows: (0.8 * rows["income"]).round(-2),
-    late_payments=rng.poisson(1.6, 400),
+    late_payments=rng.poisson(0.9, 400),
 )
-risk = 3 * (branch["late_payments"] >= 4) - 3  # a guarantor pays for most of them
+risk = 5 * (branch["purpose"] == "car") - 3
 fails = np.where(risk + rng.logistic(size=400) > 0, "yes", "no")
 asked = tabscope.audit(tables["labelled"], "default", branch).rows_to_label(50)
 tables |= {
