@@ -76,6 +76,15 @@ def test_few_distinct_rows_cannot_be_assessed(audit):
     assert audit(lambda q: pd.concat([q[:5]] * 40))["verdict"] == "cannot_assess"
 
 
+def test_many_people_with_a_few_yes_or_no_columns_are_not_copies():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.integers(2, size=(600, 3)), columns=list("abc"))
+    people["ill"] = 4 * people["a"] + rng.logistic(size=600) > 2
+    assert tabscope.audit(people[:400], "ill", people[400:].iloc[:, :3]).verdict == "reliable"
+    copies = pd.concat([people.drop_duplicates(list("abc"))] * 50)
+    assert tabscope.audit(copies, "ill", people[400:].iloc[:, :3]).verdict == "cannot_assess"
+
+
 def test_what_flatters_an_audit_is_flagged_and_said_first(audit, loans):
     overlap = audit(lambda q: pd.concat([q[:200], loans(400)[:30]]))
     assert codes(overlap)["overlap"]["rows"] == list(range(200, 230))

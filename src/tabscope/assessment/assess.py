@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tabscope.assessment.attribution import Blame, blame_columns
-from tabscope.assessment.checks import row_hashes
 from tabscope.assessment.repair import gain_of_fix
 from tabscope.assessment.requirements import Limits, Requirement
 from tabscope.assessment.skill import skill
-from tabscope.assessment.verdict import Decided, Evidence, decide
+from tabscope.assessment.verdict import Decided, Evidence, decide, distinct_rows
 from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
@@ -144,10 +143,7 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
     assert error is not None
     errors = basis.reference.errors
     evidence = Evidence(
-        distinct={
-            side: len(np.unique(row_hashes(s.x)))
-            for side, s in (("context", basis.context), ("query", case.query))
-        },
+        distinct=distinct_rows(basis.context, case.query),
         skill=skill(basis),
         broken={
             c.name: str(c.fault)

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tabscope.assessment.checks import row_hashes
 from tabscope.assessment.requirements import Requirement
 from tabscope.assessment.skill import Skill
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Verdict, amount, title
+from tabscope.core.sample import Sample
 from tabscope.estimation.estimates import Estimate
 from tabscope.estimation.forecast import Z
 
-MIN_DISTINCT = {
-    "context": 30,
-    "query": 20,
-}  # with fewer, no interval is narrower than the tolerance
+# With fewer, no interval is narrower than the tolerance.
+MIN_DISTINCT = {"context": 30, "query": 20}
+_FEW_PATTERNS = 60  # of a context with more, any fair query shows enough
 
 # The chance that a limit is broken, from which a query is degraded and under which the limit holds.
 # Without labels the interval is wide whatever the truth, so less is asked of it.
@@ -50,6 +51,20 @@ class Decided(NamedTuple):
     reasons: list[str]
     harms: list[str]
     labels_needed: int | None
+
+
+def distinct_rows(context: Sample, query: Sample) -> dict[str, int]:
+    """Copies count once, unless the columns are so coarse that other people share a row's values.
+
+    The labels tell which: those of copies agree.
+    """
+    ours, theirs, labelled = (
+        len(np.unique(row_hashes(x)))
+        for x in (context.x, query.x, np.column_stack([context.x, context.y]))
+    )
+    if ours < _FEW_PATTERNS and labelled >= 1.25 * ours:
+        ours, theirs = len(context.x), len(query.x)
+    return {"context": ours, "query": theirs}
 
 
 def chance_broken(requirement: Requirement, estimate: Estimate) -> float:
