@@ -400,9 +400,9 @@ def test_evaluate(run, tables, loans, tmp_path):
 
 @pytest.fixture
 def sites(loans, tmp_path):
-    """Three tables, each with a site like its source and one where the rule is reversed."""
+    """Four tables, each with a site like its source and one where the rule is reversed."""
     (folder := tmp_path / "sites").mkdir()
-    for seed in range(3):
+    for seed in range(4):
         table = loans(330, seed).assign(_domain=["source"] * 150 + ["near", "far"] * 90)
         far = table["_domain"] == "far"
         table.loc[far, "age"] += 12
@@ -425,7 +425,8 @@ def test_the_backtest_of_real_shifts_tries_labels_and_the_repair(run, sites, tmp
 
 def test_calibrate_fits_the_interval_to_the_users_shifts(run, sites, loans, tmp_path):
     fitted = tmp_path / "fit.json"
-    assert run("calibrate", sites, "--out", fitted, "--jobs", 1)[0] == 0
+    status, _, said = run("calibrate", sites, "--out", fitted, "--jobs", 1)
+    assert status == 0, said
     query = loans(90, 9).eval("age = age + 12").drop(columns="default")
     shipped, own = (
         tabscope.audit(loans(150), "default", query, calibration=c) for c in (None, fitted)

@@ -69,7 +69,7 @@ class Spelling:
         varied = varied[~varied["folded"].isin(_ANSWERS)].sort_values("rows", ascending=False)
         groups = varied["folded"].unique().tolist()
         usual = varied["exact"].str.fullmatch(
-            r"\P{Ll}*|\P{Lu}*|(\P{L}*\p{L}\P{Lu}*)( \p{L}\P{Lu}*)*"
+            r"(\P{Ll}*|\P{Lu}*|(\P{L}*\p{L}\P{Lu}*)( \p{L}\P{Lu}*)*)"
         )
         short = varied["exact"].str.count(r"\p{L}") <= _CODE_LETTERS
         codes_like = varied["folded"].isin(varied["folded"][short | ~usual])

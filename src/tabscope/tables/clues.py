@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from tabscope.tables.evidence import levels, link
 from tabscope.tables.table import Table
@@ -26,7 +28,8 @@ def _values(text: pd.Series, clue: str) -> np.ndarray:
         values = found.astype("string").str.replace(",", ".").map(float, na_action="ignore")
         return np.nan_to_num(values.to_numpy(float, na_value=np.nan), nan=np.nan, posinf=np.nan)
     letters = "".join(c if c.isalpha() else f"[{c}]" for c in clue.removeprefix(word("")))
-    return text.str.contains(rf"(?:^|\PL){letters}(?:\PL|$)").to_numpy(float)
+    found = compute.match_substring_regex(pa.array(text), rf"(?:^|\PL){letters}(?:\PL|$)")
+    return np.array(found, float)
 
 
 def _text(table: Table, name: str) -> tuple[pd.Series, np.ndarray]:

@@ -18,7 +18,8 @@ _NUMBER = {
     for mark, group, lakh in ((".", ",", ","), (",", ".", " "))
 }
 _MONEY = (
-    r"[a-z]{0,3}[$¢£¥฿\u20a0-\u20c0]|rs\.?|kr\.?|fr\.|zł|kč|rp|rm|円|元|usd|eur|gbp|jpy|cny|rmb|inr|chf|cad"
+    "[a-z]{0,3}[$¢£¥฿\u20a0-\u20c0]"
+    r"|rs\.?|kr\.?|fr\.|zł|kč|rp|rm|円|元|usd|eur|gbp|jpy|cny|rmb|inr|chf|cad"
     "|aud|nzd|sek|nok|dkk|pln|czk|huf|ron|rub|uah|try|ils|aed|sar|egp|zar|ngn|kes|brl|mxn|ars|clp|cop"
     "|krw|hkd|twd|sgd|myr|thb|idr|php|vnd|pkr|bdt"
 )
@@ -73,7 +74,7 @@ def _cast(written: pd.Series) -> np.ndarray:
 
 
 def _bare(written: pd.Series, mark: str) -> np.ndarray:
-    valid = written.where(written.str.fullmatch(_NUMBER[mark], na=False))
+    valid = written.where(written.str.fullmatch(f"(?:{_NUMBER[mark]})", na=False))
     return _cast(
         valid.str.replace(f"[{',.'.replace(mark, '')}{_SPACES}+]", "", regex=True).str.replace(
             ",", "."
