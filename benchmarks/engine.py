@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 from timing import process, timed
 
 from tabscope import synthetic, topology
-from tabscope.models import Capture, Sample, condition, load_model
+from tabscope.core.sample import Sample
+from tabscope.models import Capture, condition, load_model
 
 K = 4
 
