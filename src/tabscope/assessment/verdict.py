@@ -58,11 +58,12 @@ def distinct_rows(context: Sample, query: Sample) -> dict[str, int]:
 
     The labels tell which: those of copies agree.
     """
-    ours, theirs, labelled = (
-        len(np.unique(row_hashes(x)))
-        for x in (context.x, query.x, np.column_stack([context.x, context.y]))
-    )
-    if ours < _FEW_PATTERNS and labelled >= 1.25 * ours:
+
+    def count(*columns: np.ndarray) -> int:
+        return len(np.unique(row_hashes(np.column_stack(columns))))
+
+    ours, theirs = count(context.x), count(query.x)
+    if ours < _FEW_PATTERNS and count(context.x, context.y) >= 1.25 * ours:
         ours, theirs = len(context.x), len(query.x)
     return {"context": ours, "query": theirs}
 

@@ -30,11 +30,6 @@ class Blend:
         """The weighted mean of the opinions."""
         return sum(opinion.weight * opinion.error for opinion in self.opinions)
 
-    @property
-    def disagreement(self) -> float:
-        """Their standard deviation."""
-        return float(np.std([opinion.error for opinion in self.opinions]))
-
 
 def mixture(parts: list[Prediction], weights: np.ndarray) -> Prediction:
     """The distribution that is each of the parts with its weight."""
