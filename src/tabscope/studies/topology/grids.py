@@ -1,6 +1,7 @@
 """Which runs each topology study makes. The quick preset takes a corner of the same grid."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 
 from tabscope.core.errors import InputError
@@ -14,6 +15,7 @@ from tabscope.studies.topology import runs
 from tabscope.synthetic import PUBLISHED_FAMILIES
 
 PAPER_SEEDS, ADDED_SEEDS = 5, 3
+FRESH_SEED = 1000
 SUITES: dict[str, Record] = {
     "main": {},
     "extreme": {"levels": range(6, 9)},
@@ -99,8 +101,12 @@ def sensitivity(setup: Setup) -> list[Job]:
 
 
 def attention(setup: Setup) -> list[Job]:
-    """The main suite's tasks."""
-    return _jobs(setup, runs.attention_run, ADDED_SEEDS)
+    """The main suite's tasks, and more on fresh seeds, where one correlation is tested."""
+    fresh = replace(setup, seed=setup.seed + FRESH_SEED)
+    return [
+        *_jobs(setup, runs.attention_run, ADDED_SEEDS),
+        *_jobs(fresh, runs.attention_run, PAPER_SEEDS),
+    ]
 
 
 def real_tables(setup: Setup) -> list[Job]:

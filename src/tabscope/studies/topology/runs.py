@@ -69,13 +69,26 @@ def _packed(values: np.ndarray) -> str:
     return " ".join(f"{value:.3g}" for value in values.ravel())
 
 
+def _spans(barcode: topology.Barcode, dim: int) -> str:
+    """Bars counted by their length in positions, first those born at a layer and then the rest.
+
+    Any reading of a bar as an interval of layers follows from these.
+    """
+    chosen, positions = barcode.dim == dim, 2 * barcode.layers - 1
+    birth, death = barcode.birth[chosen], barcode.death[chosen]
+    counts = np.bincount(birth % 2 * positions + death - birth, minlength=2 * positions)
+    return " ".join(map(str, counts))
+
+
 def suite_run(model: str, task: Record) -> list[Record]:
     """The paper's measurement: reliability and descriptors, with what its figures need."""
     made, _, predictor = _opened(model, task)
     trace = predictor.run(made.x_query, Capture())
     described, barcode = _all_descriptors(_states(trace))
     record = _scores(made, trace) | described
-    record["h1_births"] = _packed(topology.birth_histogram(barcode, 1))
+    for dim in (0, 1):
+        record[f"h{dim}_births"] = _packed(topology.birth_histogram(barcode, dim))
+        record[f"h{dim}_spans"] = _spans(barcode, dim)
     if task["family"] == "hopf":
         record |= {f"h{dim}_heat": _packed(topology.heat_map(barcode, dim)) for dim in (0, 1)}
     return [record]
