@@ -1,6 +1,5 @@
 """What the pages and the terminal say. Figures are set here or read from the audit, never pinned."""
 
-import copy
 import html
 import json
 import re
@@ -13,7 +12,7 @@ import tabscope
 from tabscope.core.audit_schema import StoredAudit
 from tabscope.core.results import VERDICTS, amount, title
 from tabscope.drift.separation import Separation
-from tabscope.report import audit_plots, pages, terminal
+from tabscope.report import audit_plots
 
 NUMBERS = ["income", "debt", "age"]
 NASTY = "<b>&$x^$_\x1b[31m"
@@ -64,14 +63,6 @@ def rescaled(loans):
 def stored_values(loans):
     context, query = (loans(100, s).assign(guess=lambda t: 0.38 * t.income) for s in (0, 1))
     return tabscope.audit(context, "spending", query, predictions="guess")
-
-
-@pytest.fixture(scope="module")
-def timeline(loans):
-    context, batch = (loans(120, s).assign(guess=lambda t: 0.38 * t.income) for s in (0, 1))
-    monitor = tabscope.Monitor(context, "spending", window=60, predictions="guess")
-    monitor.update(batch)
-    return monitor.to_dict()
 
 
 def test_what_decides_comes_first(fitted):
@@ -239,30 +230,9 @@ def test_users_text_stays_text_in_every_section(fitted, rescaled):
         assert "\x1b" not in page + repr(nasty)
 
 
-def test_a_monitor_without_topology_shows_the_verdict_and_the_latest_metrics(timeline):
-    timeline = copy.deepcopy(timeline)
-    latest = timeline["windows"][-1]
-    latest |= {"verdict": "uncertain", "alarm": False, "kind": None, "reasons": ["It may be."]}
-    latest["observed"] = {"metric": "mae", "value": 12345.0, "rows": 9}
-    page = pages.monitor_page(timeline)
-    printed = terminal.plain(terminal.windows_summary(timeline["windows"]))
-    assert 'class="verdict uncertain"' in page
-    assert "Its verdict is uncertain. It may be." in said(page)
-    assert "Pieces" not in page
-    assert re.search(r"^1 .* uncertain +none", printed, re.M)
-    assert three_scores(latest["metrics"]["mae"] | {"observed": 12345}, "mae") in said(
-        page, "metrics"
-    )
-    assert f"R² {three_scores(latest['metrics']['r2'], 'r2')}" in said(page, "metrics")
-    assert re.search(rf"^R² .* {amount(latest['metrics']['r2']['value'], 'r2')} ", printed, re.M)
-
-
 def test_what_release_0_1_0_stored_still_renders(stored):
     old = tabscope.Audit.load("audit.json")
     page, data = old.to_html(), old.to_dict()
     assert f"Recall – {data['performance']['recall']:.1%}" in said(page, "metrics")
     assert "Barcode" in page
     assert 'id="to-label"' not in page
-    timeline = json.loads((stored / "timeline.json").read_text())
-    assert "Pieces and loops" in pages.monitor_page(timeline)
-    assert "reliable" in terminal.plain(terminal.windows_summary(timeline["windows"]))

@@ -23,7 +23,7 @@ from tabscope.models.stored import PredictionColumns
 from tabscope.monitor import alarm, stream
 from tabscope.monitor.state import State, Store
 from tabscope.monitor.stream import Window
-from tabscope.report import pages
+from tabscope.report import pages, timeline
 from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
 
 TIMELINE_FORMAT = 2
@@ -203,7 +203,7 @@ class Monitor:
 
     def to_html(self) -> str:
         """The timeline as one self-contained page."""
-        return pages.monitor_page(self.to_dict())
+        return timeline.monitor_page(self.to_dict())
 
     def write_html(self, path: PathLike) -> None:
         """Write that page to ``path``."""

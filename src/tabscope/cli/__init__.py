@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from tabscope.cli import auditing, research
+from tabscope.cli import auditing, monitoring, research
 from tabscope.cli.console import BAD_INPUT, complain, prepare_streams, show
 from tabscope.core.errors import InputError
 from tabscope.core.version import __version__
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (*auditing.COMMANDS, *research.COMMANDS):
+for command in (*auditing.COMMANDS, *monitoring.COMMANDS, *research.COMMANDS):
     app.command(short_help=command.__doc__)(command)
 
 

@@ -87,22 +87,3 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         pictures=pictures,
         colours=figures.PALETTE if audit["target"]["classes"] else figures.RAMP,
     )
-
-
-def monitor_page(monitor: Record) -> str:
-    """The timeline of a monitor."""
-    from tabscope.report import figures, timeline_plots
-
-    windows = monitor["windows"]
-    plots = {"error": timeline_plots.error, "drift": timeline_plots.drift} if windows else {}
-    if any(window["topology"] for window in windows):
-        plots["topology"] = timeline_plots.topology
-    pictures = {
-        name: {
-            size: figures.svg(plot, monitor, width=width, height=2.7)
-            for size, width in (("wide", 7.5), ("narrow", 4.2))
-        }
-        for name, plot in plots.items()
-    }
-    latest = scores.of_window(windows[-1]) if windows else []
-    return render("monitor.html", **monitor, pictures=pictures, scores=latest)

@@ -11,7 +11,7 @@ from tabscope.core.errors import counted, quoted
 from tabscope.core.results import TASKS, Record, amount, title
 from tabscope.report import scores, steps, words
 
-_COLOURS = {
+COLOURS = {
     "reliable": "green",
     "uncertain": "magenta",
     "degraded": "yellow",
@@ -51,7 +51,7 @@ def plain(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
-def _metrics_table(rows: list[scores.Score]) -> Table:
+def metrics_table(rows: list[scores.Score]) -> Table:
     """Without the columns that would be empty."""
     columns = {
         "": [title(row.metric) for row in rows],
@@ -87,7 +87,7 @@ def audit_summary(audit: Record) -> RenderableType:
     rows, verdict, target = audit["rows"], audit["verdict"], audit["target"]["name"]
     kind = words.model_kind(audit["provenance"])
     verb = "of" if kind == "stored" else "predicting"
-    headline = text(words.VERDICTS[verdict][0].upper(), f"bold {_COLOURS[verdict]}") + text(
+    headline = text(words.VERDICTS[verdict][0].upper(), f"bold {COLOURS[verdict]}") + text(
         f"  {audit['provenance']['model']} {verb} {target!r}: "
         f"{counted(rows['context'], 'context row')}, {counted(rows['query'], 'query row')}"
         + " held out"
@@ -102,7 +102,7 @@ def audit_summary(audit: Record) -> RenderableType:
         "",
         _error_table(audit),
         "",
-        _metrics_table(scores.of_audit(audit)),
+        metrics_table(scores.of_audit(audit)),
     ]
     if audit["repair"]:
         command = " To do so: tabscope predict --labels." * steps.worth_adapting(audit)
@@ -117,29 +117,6 @@ def audit_summary(audit: Record) -> RenderableType:
         )
         notes.append(f"{left_out}: {quoted(unused)}.")
     return Group(*parts, *[""] * bool(notes), *(text(note, "dim") for note in notes))
-
-
-def windows_summary(windows: list[Record]) -> RenderableType:
-    """One line per window of a monitor, then the metrics of the last."""
-    rows = []
-    for window in windows:
-        observed, metric = window["observed"], window["estimate"]["metric"]
-        rows.append(
-            (
-                window["index"],
-                words.with_interval(window["estimate"], metric),
-                amount(observed["value"], metric) if observed else "",
-                text(window["verdict"], _COLOURS[window["verdict"]]),
-                text(window["kind"], "bold red") if window["alarm"] else "none",
-                window["reason"] or "",
-            )
-        )
-    table = grid(rows, ("window", "estimated error", "observed", "verdict", "alarm", "reason"))
-    for column in table.columns[:-1]:
-        column.no_wrap = True
-    if not (windows and (latest := scores.of_window(windows[-1]))):
-        return table
-    return Group(table, "", text(f"Window {windows[-1]['index']}", "bold"), _metrics_table(latest))
 
 
 def leaderboard_summary(summary: Record) -> RenderableType:
