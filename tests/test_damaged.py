@@ -13,6 +13,7 @@ import safetensors.torch
 import tabscope
 from tabscope.estimation import calibration
 from tabscope.models import load_model
+from tabscope.monitor.store import Store
 from tabscope.pretrain.checkpoint import RunState, load_checkpoint
 from tabscope.pretrain.corpus import Corpus
 from tabscope.studies.catalogue import STUDIES
@@ -81,13 +82,20 @@ def test_a_calibration(tmp_path):
     assert not [where for _, where in passed if "above" in where or "below" in where]
 
 
-def test_a_monitors_state(stored):
+def test_a_released_monitors_state(stored):
     monitor = tabscope.Monitor("labelled.csv", "default", 150, id="loan_id", state="monitor-state")
-    passed = accepted(path := stored / "monitor-state" / "state.json", monitor.to_dict)
-    assert mistyped(passed) == set()
+
+    def opened():  # as a new Monitor would, without cross-validating again
+        monitor._store = Store(Path("monitor-state"), monitor._begin)
+        return monitor.to_dict()
+
+    passed = accepted(path := stored / "monitor-state" / "state.json", opened)
+    assert all(where.startswith("setup.setting.") for where in mistyped(passed))  # its own defaults
     for spoilt in passed.values():
         path.write_text(json.dumps(spoilt))
+        opened()
         assert monitor.update(pd.read_csv("week3.csv")[:1]) == []
+        path.with_name("state.db").unlink()
     assert "in 2 windows" in monitor.to_html()
 
 

@@ -21,7 +21,8 @@ def read(path):
 
 def as_released(windows):
     """Less the keys that a window has gained since, which must be empty in an earlier one."""
-    assert not any(window.pop("metrics") or window.pop("with_labels") for window in windows)
+    gained = "metrics with_labels start end labels_needed to_label lasting_since adaptation"
+    assert not any(window.pop(key) for window in windows for key in gained.split())
     return windows
 
 
@@ -60,12 +61,50 @@ def test_the_monitor_carries_on(stored):
     assert ([w.first_row for w in later], monitor.waiting) == ([300, 450], 0)
     monitor.add_labels("outcomes.csv")
     assert [window.observed["rows"] for window in monitor.windows] == [150] * 4
-    assert as_released(monitor.to_dict()["windows"][:2]) == earlier
+    assert [w.estimate for w in monitor.windows[:2]] == [w["estimate"] for w in earlier]
 
     fresh = tabscope.Monitor("labelled.csv", "default", **options | {"state": None})
     for week in ("week1.csv", "week2.csv", "week3.csv"):
         fresh.update(week)
     assert later[0].estimate["value"] == pytest.approx(fresh.windows[2].estimate["value"])
+
+
+def test_the_released_file_stays_as_it_is_and_showing_it_writes_nothing(stored):
+    before = (path := stored / "monitor-state" / "state.json").read_bytes()
+    monitor = tabscope.Monitor("labelled.csv", "default", 150, id="loan_id", state=path.parent)
+    monitor.to_html()
+    assert list(path.parent.iterdir()) == [path]
+    monitor.update("week3.csv")
+    assert (path.read_bytes(), len(monitor.windows)) == (before, 4)
+
+
+def test_late_labels_decide_a_window_that_the_release_judged(run, stored):
+    outcomes = pd.read_csv("outcomes.csv")
+    outcomes["default"] = outcomes["default"].map({"yes": "no", "no": "yes"})
+    outcomes[:40].to_csv("wrong.csv", index=False)
+    command = (*MONITOR.split(), "--fail-on", "performance", "--json", "now.json")
+    assert run(*command, "--labels", "wrong.csv")[0] == 3
+    first, then = (
+        read(stored / "now.json")["windows"][0],
+        read(stored / "timeline.json")["windows"][0],
+    )
+    assert (first["verdict"], first["estimate"]) == ("degraded", then["estimate"])
+    assert first["with_labels"]["value"] > then["estimate"]["high"]
+    assert run(*command, "--labels", "outcomes.csv")[0] == 0
+    assert read(stored / "now.json")["windows"][0]["verdict"] == "reliable"
+
+
+def test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed(stored):
+    state = read(path := stored / "monitor-state" / "state.json")
+    state["setup"]["model"] = "709425783816083e8f8cb54ddb5a76e781fcfa1ddda5a868735c0680e8b0db07"
+    state["setup"]["setting"]["k"] = 7
+    path.write_text(json.dumps(state))
+    options = {"window": 150, "id": "loan_id", "state": "monitor-state"}
+    with pytest.raises(tabscope.InputError, match="another model"):
+        tabscope.Monitor("labelled.csv", "default", **options)
+    monitor = tabscope.Monitor("labelled.csv", "default", model="builtin-cell", **options)
+    assert [w.index for w in monitor.update(pd.read_csv("week3.csv")[:50])] == [2]
+    assert any("shipped weights have changed" in note for note in monitor.notes)
 
 
 def test_the_monitors_command_draws_the_timeline(run, stored):
@@ -128,7 +167,8 @@ def test_a_monitor_whose_reference_is_now_prepared_otherwise_carries_on(stored):
     assert (begun.first_row, begun.observed["rows"] > 20, monitor.waiting) == (40, True, 10)
 
     fresh = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY | {"state": None})
-    assert later == fresh.update(stream)[2]
+    own = fresh.update(stream)[2]
+    assert (later.estimate, later.drift, later.observed) == (own.estimate, own.drift, own.observed)
     assert {"ticked", "weight"} <= {column["name"] for column in later.drift}
 
 

@@ -1,45 +1,13 @@
+"""Windows and their alarms, without labels."""
+
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import tabscope
 from tabscope import InputError
-from tabscope.estimation.basis import Basis
-from tabscope.models import load_model
-from tabscope.models.conditioning import InContext
-from tabscope.models.inputs import Prepared
-from tabscope.monitor import alarm
-from tabscope.tables import load
-
-
-@pytest.fixture
-def monitor(loans):
-    return lambda **options: tabscope.Monitor(loans(250), "default", **{"window": 60} | options)
-
-
-@pytest.fixture
-def stream(loans):
-    return loans(200, 1).assign(loan=[f"L{i}" for i in range(200)])
-
-
-def test_false_alarms_agree_with_the_stated_rate(loans):
-    model, p_values = load_model("builtin"), []
-    for seed in range(40):
-        branch = np.random.default_rng(seed).zipf(1.5, 550).astype(str)  # many are never seen again
-        table = load(loans(550, seed).assign(branch=np.char.add("b", branch)), "the stream")
-        prepared = Prepared.of(table.take(np.arange(150)), "default", None, {})
-        basis, rng = Basis.of(InContext(model), prepared.context, seed), np.random.default_rng(seed)
-        windows = np.split(prepared.preparation.encode(table).x[150:], 10)
-        p_values += [
-            alarm.examine(basis, basis.context.query(x), 0.05, rng).p_value for x in windows
-        ]
-    for rate in (0.05, 0.2):
-        assert stats.binomtest(int(np.sum(np.array(p_values) <= rate)), 400, rate).pvalue > 0.01
 
 
 def test_columns_that_follow_the_calendar_raise_no_alarm_in_an_unchanged_stream():
@@ -86,85 +54,84 @@ def test_a_window_of_equal_rows_gives_no_nan(monitor, stream):
     json.dumps(watcher.to_dict(), allow_nan=False)
 
 
-def test_late_labels_are_joined_on_the_id(monitor, stream, loans):
-    watcher = monitor(id="loan")
-    watcher.add_labels(stream[["loan", "default"]][:10])
-    watcher.update(stream.drop(columns="default"))
-    watcher.add_labels(stream[["default", "loan"]][10:90][::-1])
-    first, second, third = (window.observed for window in watcher.windows)
-    expected = tabscope.audit(loans(250), "default", stream[:60]).to_dict()["observed"]["value"]
-    assert (first["value"], first["rows"], second["rows"], third) == (expected, 60, 30, None)
-    assert ">observed<" in watcher.to_html()
-    with pytest.raises(InputError, match="id column"):
-        monitor().add_labels(stream)
+def dated(rows, first, last):
+    return rows.assign(day=pd.date_range(first, last, periods=len(rows)).floor("h"))
 
 
-@pytest.mark.parametrize("id", [None, "loan"])
-def test_state_carries_on_and_takes_no_batch_twice(monitor, stream, tmp_path, id):
-    stream.loc[75, "income"] = np.nan
-    monitor(state=tmp_path, id=id).update(stream[:80])
-    later = monitor(state=tmp_path, id=id)
-    assert later.update(stream[:80]) == []
-    later.update(stream[50:] if id else stream[80:])
-    unbroken = monitor(id=id)
-    unbroken.update(stream)
-    assert later.to_dict() == unbroken.to_dict()
+@pytest.mark.parametrize("time", [None, "day"])
+def test_the_calendar_moving_on_is_no_drift(loans, time):
+    rows = dated(loans(1000), "2023-01-01", "2025-06-30")
+    rows = rows.assign(year=rows["day"].dt.year, month=rows["day"].dt.month_name())
+    windows = tabscope.Monitor(rows[:600], "default", 80, time=time).update(rows[600:])
+    assert sum(window.alarm for window in windows) <= 1
+    assert not any(c["changed"] for window in windows for c in window.drift)
 
 
-def test_a_failed_batch_leaves_the_state_as_it_was(monitor, stream, tmp_path, monkeypatch):
-    watcher = monitor(state=tmp_path, id="loan")
-    watcher.update(stream[:30])
-    with pytest.raises(InputError, match="'L3' has already been given"):
-        watcher.update(stream[30:].assign(loan=["new", "L3", *stream["loan"][32:]]))
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(alarm, "examine", lambda *_: 1 / 0)
-        watcher.update(stream[30:])
-    assert (watcher.waiting, watcher.windows) == (30, [])
-    assert len(watcher.update(stream[30:])) == 3
-
-
-def test_state_of_another_setup_or_a_newer_format_is_refused(monitor, stream, tmp_path):
-    monitor(state=tmp_path).update(stream[:5])
-    with pytest.raises(InputError, match="another window"):
-        monitor(state=tmp_path, window=70)
-    (tmp_path / "state.json").write_text('{"format": 7}')
-    with pytest.raises(InputError, match="format 7"):
-        monitor(state=tmp_path)
+def test_a_column_that_changed_at_new_year_is_not_taken_for_the_year(loans):
+    rows = dated(loans(400), "2023-07-01", "2024-06-30")
+    rows["plan"] = np.where(rows["day"].dt.year == 2023, 10.0, 12.0)
+    later = dated(loans(80, 1), "2024-07-01", "2024-08-30").assign(plan=25.0)
+    assert "'plan'" in tabscope.Monitor(rows, "default", 80).update(later)[0].reason
 
 
 @pytest.fixture
-def command(loans, stream, tmp_path):
-    loans(250).to_csv(tmp_path / "reference.csv", index=False)
-    stream[:100].to_csv(tmp_path / "a.csv", index=False)
-    stream[100:].assign(income=1).to_csv(tmp_path / "b.csv", index=False)
-    return [
-        "monitor",
-        tmp_path / "reference.csv",
-        "--target",
-        "default",
-        "--window",
-        "50",
-        "--state",
-        tmp_path / "state",
-    ]
+def by_month(loans):
+    reference = dated(loans(250), "2024-01-01", "2024-12-31")
+    return lambda **more: tabscope.Monitor(
+        reference, "default", **{"window": "month", "time": "day"} | more
+    )
 
 
-def test_a_scheduler_that_retries_gets_the_same_exit_status(run, command, tmp_path):
-    statuses = [
-        run(*command, tmp_path / name, "--fail-on", "performance")[0]
-        for name in ("a.csv", "b.csv", "b.csv")
-    ]
-    assert statuses == [0, 3, 3]
-    run(*command, "--json", tmp_path / "m.json")
-    assert pd.DataFrame(json.loads((tmp_path / "m.json").read_text())["windows"])[
-        "first_row"
-    ].tolist() == [0, 50, 100, 150]
+def test_calendar_windows_end_when_a_later_period_begins(by_month, stream):
+    watcher, rows = by_month(id="loan"), dated(stream, "2025-01-10", "2025-03-20")
+    counts = rows.groupby(rows["day"].dt.month).size().tolist()
+    assert watcher.update(rows[:30]) == []
+    windows = watcher.update(rows[30:][::-1])
+    assert [(w.start, w.end, w.rows) for w in windows] == [
+        ("2025-01-01", "2025-01-31", counts[0]), ("2025-02-01", "2025-02-28", counts[1]),
+    ]  # fmt: skip
+    assert (watcher.waiting, watcher.close()[0].rows, watcher.waiting) == (counts[2], counts[2], 0)
+    assert "Feb 2025" in watcher.to_html()
 
 
-def test_two_runs_at_once_lose_nothing(command, tmp_path):
-    runs = [
-        subprocess.Popen([sys.executable, "-m", "tabscope", *command, tmp_path / name])
-        for name in ("a.csv", "b.csv")
-    ]
-    assert [process.wait(300) for process in runs] == [0, 0]
-    assert len(json.loads((tmp_path / "state" / "state.json").read_text())["windows"]) == 4
+def test_a_late_row_joins_its_own_period_and_a_stray_date_loses_nothing(by_month, stream):
+    watcher, rows = by_month(), dated(stream, "2025-01-10", "2025-03-20")
+    rows.loc[100, "day"] = pd.Timestamp("2052-02-14")
+    for part in (rows[5:120], rows[:5], rows[120:]):
+        watcher.update(part)
+    counts = rows.groupby(rows["day"].dt.to_period("M")).size().tolist()
+    assert [window.rows for window in watcher.windows] == counts[:2]
+    assert watcher.waiting == sum(counts[2:])
+    assert any("5 rows came late for the month from 2025-01-01" in n for n in watcher.notes)
+
+
+@pytest.mark.parametrize(
+    ("period", "start", "end"),
+    [("day", "02-12", "02-12"), ("week", "02-10", "02-16"), ("quarter", "01-01", "03-31")],
+)
+def test_each_period_has_its_dates_and_one_row_is_no_alarm(by_month, stream, period, start, end):
+    (watcher := by_month(window=period)).update(stream[:1].assign(day="2025-02-12 23:59"))
+    (window,) = watcher.close()
+    assert (window.start, window.end) == (f"2025-{start}", f"2025-{end}")
+    assert (window.verdict, window.kind) in [("cannot_assess", None), ("cannot_assess", "input")]
+
+
+def test_calendar_windows_need_a_date_in_every_row(by_month, monitor, stream):
+    with pytest.raises(InputError, match="need a column of dates"):
+        monitor(window="month", time="age")
+    with pytest.raises(InputError, match="one of 'day'"):
+        by_month(window="fortnight")
+    watcher, rows = by_month(), dated(stream, "2025-01-10", "2025-03-20")
+    with pytest.raises(InputError, match="no column 'day'"):
+        watcher.update(stream)
+    with pytest.raises(InputError, match="needs a date in every row, and row 7"):
+        watcher.update(rows.assign(day=rows["day"].mask(rows.index == 7)))
+    assert watcher.waiting == 0
+
+
+def test_a_reference_of_few_groups_is_said_to_be_too_few(loans, stream):
+    reference = loans(240).assign(branch=np.arange(240) // 40)
+    watcher = tabscope.Monitor(reference, "default", 60, group="branch")
+    (window,) = watcher.update(stream[:60].assign(branch=9))
+    assert "has only 6 held out" in window.reasons[-1]
+    assert window.reasons[-1] in watcher.notes

@@ -19,6 +19,7 @@ from tabscope.core.errors import check_seed
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
 from tabscope.core.version import __version__
+from tabscope.drift.calendar import with_calendar_parts
 from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
 from tabscope.models import Capture
@@ -94,10 +95,13 @@ class Auditor:
         roles = {table.require(name, why) for name, why in options.left_out(table).items()}
         positive = None if options.positive is None else decision.positive
         self._source = source_of(Offer(options.model, stored, positive, labelled, prepared, roles))
+        structure = options.roles.structure(prepared.table)
+        time = structure.time if options.roles.is_dated(table) else None
         self.context = replace(
             prepared.context,
-            structure=options.roles.structure(prepared.table),
+            structure=structure,
             frame=self._source.frame,
+            dated=with_calendar_parts(prepared.context, time),
         )
         self.context_hashes = row_hashes(self.context.x)
 

@@ -7,7 +7,11 @@ import numpy as np
 
 from tabscope.api.auditor import Auditor, Options, digest
 from tabscope.models.inputs import Prepared
-from tabscope.monitor.state import State
+from tabscope.monitor.assessor import Assessor, Subject
+from tabscope.monitor.batch import Released
+from tabscope.monitor.history import About
+from tabscope.monitor.released import ReleasedState
+from tabscope.monitor.window import Entry
 from tabscope.tables import Table, first_rules
 
 
@@ -18,7 +22,7 @@ class FirstRules:
     reference: Table
     today: Prepared
     options: Options
-    window: int
+    rate: float
 
     @cached_property
     def prepared(self) -> Prepared:
@@ -29,12 +33,20 @@ class FirstRules:
             table, target.name, target.task, self.options.left_out(table), as_first_released=True
         )
 
-    @cached_property
-    def auditor(self) -> Auditor:
-        """For the one window that the waiting rows began."""
+    def released(self, rows: Table, x: np.ndarray, ids: list[str] | None, about: About) -> Released:
+        """A batch whose encoding today is ``x``, as it was known then."""
+        x = self.prepared.preparation.encode(rows).x if about.first_rules else x
+        named = np.frombuffer("\n".join(ids or []).encode(), np.uint8)
+        return Released(x, f"0.1.0 {digest(x, named)}")
+
+    def finish(self, subject: Subject) -> tuple[Entry, np.ndarray]:
+        """Judge the one window that the waiting rows began, without its labels."""
         auditor = Auditor(self.reference, self.prepared, self.options)
-        auditor.validate(self.window)
-        return auditor
+        auditor.validate(len(subject.rows.numbers))
+        assessor = Assessor(auditor.basis, auditor.standard, self.rate, auditor.topology, str)
+        rows = replace(subject.rows, labels=subject.rows.labels.assign(y=np.nan, text=None))
+        entry = assessor.judge(replace(subject, rows=rows, look=assessor.look(subject.index, rows)))
+        return entry, self.renumbered(assessor.outlook(rows).forecast.case.prediction.point)
 
     def renumbered(self, values: list[float] | np.ndarray) -> np.ndarray:
         """Labels or predictions, in today's numbering of the classes."""
@@ -42,24 +54,20 @@ class FirstRules:
             return np.asarray(values)
         return np.append(self.today.target.numbers_of(classes), -1.0)[np.asarray(values, int)]
 
-    def upgraded(self, state: State) -> State:
-        """The state as one of today's reference, if it was made with that."""
-        then, today = self.prepared, self.today
+    def renumber(self, state: ReleasedState) -> bool:
+        """Make the state one of today's reference, if it was made with that in another encoding."""
+        today, found = self.today, (state.setup.get("reference"), state.setup.get("classes"))
+        now = digest(today.context.x, today.context.y), today.target.classes
+        if found == now:
+            return False
+        then = self.prepared
         classes = then.target.classes
         if then.target.kind == "number":  # their leading zeros were lost
             classes = then.target.keys.tolist()
-        found = state.setup.get("reference"), state.setup.get("classes")
         if found != (digest(then.context.x, then.context.y), classes):
-            return state
-        setup = {
-            "reference": digest(today.context.x, today.context.y),
-            "classes": today.target.classes,
-        }
+            return False
         labels = self.renumbered(list(state.labels.values())).tolist()
-        return replace(
-            state,
-            setup=state.setup | setup,
-            points=self.renumbered(state.points).tolist(),
-            labels=dict(zip(state.labels, labels, strict=True)),
-            first_rules_rows=sum(window["rows"] for window in state.windows) + len(state.waiting),
-        )
+        state.setup |= {"reference": now[0], "classes": now[1]}
+        state.points = self.renumbered(state.points).tolist()
+        state.labels = dict(zip(state.labels, labels, strict=True))
+        return True

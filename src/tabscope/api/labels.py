@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from tabscope.api.roles import id_keys, ids
-from tabscope.core.errors import InputError, counted, quoted
+from tabscope.assessment.labels import settled as settled
+from tabscope.core.errors import InputError, counted
 from tabscope.tables import ReadOptions, Table, TableLike, Target, load
 from tabscope.tables.conventions import numbers_of
 from tabscope.tables.table import loose
 
 LabelTables = TableLike | Sequence[TableLike]
 ROW = "row"
-NEW_LABELS = ("class", "placeholder")
 _ROUNDING = 0.06  # a spreadsheet saves what it shows, which may be two digits
 
 
-def _written(table: Table, target: Target) -> pd.DataFrame:
+def as_written(table: Table, target: Target) -> pd.DataFrame:
     """Per row, the label as a number and as it was written."""
     y = target.encode(table)
     name = table.require(target.name, "the target")
@@ -28,7 +28,7 @@ def _written(table: Table, target: Target) -> pd.DataFrame:
     return pd.DataFrame({"y": y, "text": text.to_numpy(object, na_value=None)})
 
 
-def _plain(keys: pd.Index) -> pd.Index:
+def plain_ids(keys: pd.Index) -> pd.Index:
     """Ids as they come back from a spreadsheet, which drops leading zeros and keeps our apostrophe."""
     return keys.str.lstrip("'").str.lstrip("0")
 
@@ -55,8 +55,8 @@ def _by_id(sheet: Table, query: Table, id: str) -> np.ndarray:
             "joined on the id, so each row needs its own."
         )
     places = ours.get_indexer(theirs)
-    if (places < 0).any() and not _plain(ours).has_duplicates:
-        places = np.where(places < 0, _plain(ours).get_indexer(_plain(theirs)), places)
+    if (places < 0).any() and not plain_ids(ours).has_duplicates:
+        places = np.where(places < 0, plain_ids(ours).get_indexer(plain_ids(theirs)), places)
     return places
 
 
@@ -97,7 +97,7 @@ def gather(
 ) -> tuple[pd.DataFrame, list[str]]:
     """``y`` and ``text`` per query row, and notes. ``own`` reads the query's column; a later label wins."""
     found = (
-        _written(query, target)
+        as_written(query, target)
         if own
         else pd.DataFrame({"y": np.nan, "text": None}, range(len(query.frame)))
     )
@@ -108,7 +108,7 @@ def gather(
         wanted = (*options.wanted, ROW)
         sheet = load(source, "the labels", replace(options, header=True, wanted=wanted))
         notes += [f"The table of labels {note}." for note in sheet.notes]
-        written = _written(sheet, target)
+        written = as_written(sheet, target)
         filled = np.flatnonzero(written["text"].notna())
         if not filled.size:
             notes.append(f"{sheet.name} has no label filled in.")
@@ -123,26 +123,6 @@ def gather(
         for place, name in enumerate(found.columns):
             found.iloc[places[places >= 0], place] = written[name].to_numpy()[filled[places >= 0]]
     return found, notes
-
-
-def settled(
-    found: pd.DataFrame, classify: bool, new_labels: str | None
-) -> tuple[np.ndarray, dict[str, int], list[str]]:
-    """The labels to score, those that are no class and have not been explained, and notes."""
-    if new_labels not in (None, *NEW_LABELS):
-        raise InputError(f"new_labels must be one of {quoted(NEW_LABELS)}.")
-    y = found["y"].to_numpy(float, copy=True)
-    strange = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
-    counts = found["text"][strange].value_counts().to_dict()
-    which = f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query,"
-    if not counts:
-        return y, {}, []
-    if classify and new_labels == "class":
-        return y, {}, [f"{which} is a new class."]
-    y[strange] = np.nan
-    if classify and new_labels is None:
-        return y, counts, []
-    return y, {}, [f"{which} was taken as no label."]
 
 
 def sheet_for(rows: list[int], query: Table, target: str, id: str | None) -> pd.DataFrame:

@@ -1,48 +1,57 @@
 """``tabscope.Monitor``."""
 
-import copy
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
+import pandas as pd
 
-from tabscope.api import windows
-from tabscope.api.auditor import Auditor, Options, digest
+from tabscope.api import arrivals
+from tabscope.api.auditor import Auditor, Options
 from tabscope.api.decision import Costs
 from tabscope.api.first_rules import FirstRules
-from tabscope.api.predicting import table_notes
-from tabscope.api.roles import Roles, id_keys
+from tabscope.api.labels import ROW, LabelTables, check_unfilled
+from tabscope.api.predicting import prediction_record, table_notes
+from tabscope.api.roles import Roles
 from tabscope.assessment import Limits, flags
-from tabscope.assessment.verdict import MIN_DISTINCT
-from tabscope.core.errors import InputError, counted, whole_number
+from tabscope.assessment.labels import check_new_labels
+from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.stored import PredictionColumns
-from tabscope.monitor import alarm, stream
-from tabscope.monitor.state import State, Store
-from tabscope.monitor.stream import Window
+from tabscope.monitor import alarm, released, setup
+from tabscope.monitor.assessor import Assessor
+from tabscope.monitor.cutting import Cutting
+from tabscope.monitor.history import About, History, Label
+from tabscope.monitor.labels import merged
+from tabscope.monitor.store import Store
+from tabscope.monitor.stream import Stream
+from tabscope.monitor.window import Window
 from tabscope.report import pages, timeline
+from tabscope.report.spreadsheet import check_table_name, table_bytes
 from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
 
 TIMELINE_FORMAT = 2
 
 
 class Monitor:
-    """Watches a stream of unlabelled rows against a labelled reference, which is the context.
+    """Watches a stream of rows against a labelled reference, which is the context.
 
     Args:
         reference: Labelled rows: a path, a frame or an array.
         target: The column to predict.
-        window: Rows per window; at least 20.
+        window: Rows per window, at least 20; or, given the dates as ``time``, one of ``"day"``,
+            ``"week"``, ``"month"`` and ``"quarter"``.
         false_alarm_rate: The chance that a window like the reference alarms, over all tests together.
         id: A column that names the rows, on which late labels are joined.
         model: As for ``audit``.
         seed: Fixes every random choice.
         state: A folder in which the monitor carries on where an earlier one stopped.
-        predictions, task, ignore, time, group, tolerance, max_error, require, threshold, positive,
-            cost, calibration, **reading: As for ``audit``.
+        adapt: Whether the labelled rows of earlier windows join the context.
+        predictions, new_labels, task, ignore, time, group, tolerance, max_error, require, threshold,
+            positive, cost, calibration, **reading: As for ``audit``.
 
     Example:
         >>> import tabscope
@@ -57,14 +66,16 @@ class Monitor:
         self,
         reference: TableLike,
         target: str = "y",
-        window: int = 200,
+        window: int | str = 200,
         false_alarm_rate: float = 0.05,
         id: str | None = None,
         model: Any = "builtin",
         seed: int = 0,
         *,
         state: PathLike | None = None,
+        adapt: bool = False,
         predictions: PredictionColumns | None = None,
+        new_labels: str | None = None,
         task: str | None = None,
         ignore: Sequence[str] = (),
         time: str | None = None,
@@ -78,18 +89,15 @@ class Monitor:
         calibration: PathLike | None = None,
         **reading: Unpack[ReadKeywords],
     ) -> None:
-        self._size = whole_number("The window", window, MIN_DISTINCT["query"])
-        if not alarm.SMALLEST_RATE <= false_alarm_rate <= 0.5:
-            raise InputError(
-                f"The false-alarm rate must be from {alarm.SMALLEST_RATE} to 0.5, not {false_alarm_rate}."
-            )
-        self._rate, self._id = float(false_alarm_rate), id
+        rate, self._id, self._adapts = alarm.checked_rate(false_alarm_rate), id, adapt
+        check_new_labels(new_labels)
         roles = Roles(id, time, group, ignore)
         wanted = (target, *roles.left_out())
         self._reference = table = load(
             reference, "the reference", ReadOptions(**reading, wanted=wanted)
         )
         roles = roles.of_context(table)
+        self._cutting = Cutting.of(window, roles.is_dated(table))
         limits, fitted = (
             Limits(tolerance, max_error, require),
             Path(calibration) if calibration else None,
@@ -99,87 +107,139 @@ class Monitor:
         )
         self._prepared = options.prepare(table, target)
         self._auditor = auditor = Auditor(table, self._prepared, options)
-        auditor.validate(self._size)
+        auditor.validate(size if isinstance(size := self._cutting.size, int) else 0)
+        self._assessor = Assessor(
+            auditor.basis, auditor.standard, rate, auditor.topology, int if id is None else str
+        )
         self.notes = [
             *table_notes(reference=table),
             *flags.sentences(auditor.context_flags).values(),
             *auditor.notes,
         ]
-        self._about_reference = len(self.notes)
-        provenance = auditor.provenance()
-        setup = {
-            "reference": provenance.context_sha256,
-            "classes": self._prepared.target.classes,
-            "model": provenance.weights_sha256,
-            "window": self._size,
-            "false-alarm rate": self._rate,
-            "seed": provenance.seed,
-            "id": id,
-            "setting": provenance.settings,
-        }
-        self._first_rules = FirstRules(table, self._prepared, options, self._size)
-        self._store = Store(setup, Path(state) if state else None, self._first_rules.upgraded)
+        self._about_reference, self._borne_on = len(self.notes), set[int]()
+        provenance, classes = auditor.provenance(), self._prepared.target.classes
+        self._about = About(
+            setup=setup.of(model, provenance, classes, size, rate, id),
+            weights=provenance.weights_sha256,
+        )
+        self._first_rules = FirstRules(table, self._prepared, options, rate)
+        self._folder = Path(state) if state else None
+        self._store = Store(self._folder, self._begin)
+        with self._reading() as history:
+            said = history.about.new_labels
+        if classes and new_labels and new_labels != said:
+            with self._changing() as stream:
+                self._borne_on |= set(stream.read_new_labels_as(new_labels))
 
     def update(self, frame: TableLike) -> list[Window]:
         """Take the batch ``frame``, and give one result per window that it completes. The rest waits."""
-        completed, again = self.feed(frame)
-        return [] if again else completed
+        table = self.read(frame)
+        batch, notes = arrivals.batch_of(table, self._auditor, self._id)
+        if isinstance(self._cutting.size, str):
+            self._auditor.options.roles.require_dates(table, self._prepared.table)
+        if not (batch.ids or self._folder):  # in memory, an equal batch may well be new rows
+            batch = replace(batch, digest="")
+        with self._changing() as stream:
+            if (about := stream.history.about).released_rows:
+                rows = self._prepared.without_labels(table)
+                then = self._first_rules.released(rows, batch.x, batch.ids, about)
+                batch = replace(batch, released=then)
+            stream.notes += notes
+            delivery, again = stream.take_batch(batch)
+        self._borne_on |= {*delivery.completed, *delivery.changed}
+        return [] if again else self._windows(delivery.completed)
 
-    def feed(self, frame: TableLike) -> tuple[list[Window], bool]:
-        """Like ``update``, but a ``frame`` fed before gives the windows it completed then, and True."""
-        table = load_query(frame, "the batch", self._reference, self._prepared.target.name)
-        rows = self._prepared.without_labels(table)
-        encoded = self._prepared.preparation.encode(rows)
-        extras = windows.extras(self._auditor, self._auditor.query(rows, encoded.x))
-        keys = [] if self._id is None else id_keys(rows, self._id)
-        self.notes += [*table_notes(batch=table), *flags.sentences(encoded.flags).values()]
-        with self._store.changing() as state:
-            x = earlier_x = encoded.x
-            if state.first_rules_rows:
-                earlier_x = self._first_rules.prepared.preparation.encode(rows).x
-            named = np.frombuffer("\n".join(keys).encode(), np.uint8)
-            batch = (
-                earlier
-                if (earlier := digest(earlier_x, named)) in state.batches
-                else digest(x, named)
-            )
-            # In memory and without ids, an equal batch may well be new rows.
-            again = batch in state.batches and bool(keys or self._store.folder)
-            fresh = np.arange(0 if again else len(x))
-            if not again:
-                fresh = stream.unseen_rows(state, x, earlier_x, keys) if keys else fresh
-                state.batches[batch] = self._advance(
-                    state, x[fresh], earlier_x[fresh], extras[fresh]
-                )
-            if keys and len(rows.frame.columns) < len(table.frame.columns):
-                self._join(state, table)
-        if skipped := len(encoded.x) - len(fresh):
-            self.notes.append(
-                f"Skipped {counted(skipped, 'row')} of {table.name}, already taken in."
-            )
-        return [copy.deepcopy(stream.with_labels(state, i)) for i in state.batches[batch]], again
+    def read(self, frame: TableLike) -> Table:
+        """The batch ``frame`` as a table, for one that goes to both ``predict`` and ``update``."""
+        return load_query(frame, "the batch", self._reference, self._prepared.target.name)
 
-    def add_labels(self, frame: TableLike) -> None:
-        """Join the labels in ``frame`` on the id. They may come before their rows; a later one wins."""
-        if self._id is None:
-            raise InputError("Labels are joined on an id column. Name one with --id, or id=.")
-        table = load(frame, "the labels", self._reference.options)
-        self.notes += table_notes(**{"table of labels": table})
-        with self._store.changing() as state:
-            self._join(state, table)
-        if unmatched := len(state.labels.keys() - set(state.ids)):
-            self.notes.append(f"No row has yet arrived for {counted(unmatched, 'label')}.")
+    def add_labels(self, frame: LabelTables) -> list[Window]:
+        """Join the labels in ``frame``, or in a list of tables, and give the windows that change.
+
+        They may come before their rows. A later label wins, unless its table has come before.
+        """
+        sheets, labels = arrivals.label_sheets(frame, self._reference.options), dict[str, Label]()
+        with self._changing() as stream:
+            for sheet in sheets:
+                own = arrivals.keyed_labels(sheet, self._prepared.target, self._id, stream.history)
+                stream.notes += table_notes(**{"table of labels": sheet})
+                stream.notes += [f"{sheet.name} has no label filled in."] * (not own)
+                labels = merged(labels, own)
+            changed = stream.take_labels(labels, arrivals.labels_digest(labels))
+        self._borne_on |= set(changed)
+        return self._windows(changed)
+
+    def close(self) -> list[Window]:
+        """Make a window of the rows that wait, such as those of the last month, and give it."""
+        with self._changing() as stream:
+            completed = stream.close()
+        self._borne_on |= set(completed)
+        return self._windows(completed)
+
+    def predict(self, frame: TableLike) -> pd.DataFrame:
+        """What the model predicts of the rows in ``frame``: with ``adapt``, given the labels so far."""
+        rows, classes = (
+            self._prepared.without_labels(self.read(frame)),
+            self._prepared.target.classes,
+        )
+        query = self._auditor.query(rows, self._prepared.preparation.encode(rows).x)
+        with self._reading() as history:
+            adapted = self._stream(history).adapted(query, history.count)
+        if adapted:
+            prediction, classes = adapted[1], classes + adapted[0].new_classes
+        else:
+            prediction = self._auditor.basis.audited.predictor.predict(query)
+        return pd.DataFrame(prediction_record(prediction, classes, rows, self._id))
+
+    def rows_to_label(self, count: int = 30, window: int = -1) -> list[str | int]:
+        """The ids, or else the numbers in the stream, of the ``count`` rows most worth labelling.
+
+        They are of one ``window``, by default the latest.
+        """
+        count = whole_number("The count of rows to label", count, 1)
+        with self._reading() as history:
+            if not -history.count <= window < history.count:
+                raise InputError(f"There is no window {window}: the monitor has {history.count}.")
+            subject = self._stream(history).subject(window % history.count)
+        return self._assessor.order(subject)[:count]
+
+    def write_to_label(self, path: PathLike) -> int:
+        """Write to ``path`` a sheet of the rows that the ``recent`` windows ask for, and count them.
+
+        With none, nothing is written. A sheet there that already holds labels is never replaced.
+        """
+        path, target = Path(path), self._prepared.target.name
+        check_table_name(path)
+        check_unfilled(path, target)
+        asked = [(w.index, str(name)) for w in self.recent for name in w.to_label]
+        with self._reading() as history:
+            columns: Record = {ROW: [history.number_of(key) for _, key in asked]}
+        columns |= {self._id: [key for _, key in asked]} if self._id else {}
+        sheet = pd.DataFrame({"window": [index for index, _ in asked], **columns, target: None})
+        write_files({path: table_bytes(sheet, path)} if asked else {})
+        return len(sheet)
+
+    @property
+    def window(self) -> int | str:
+        """The rows per window, or its period."""
+        return self._cutting.size
 
     @property
     def windows(self) -> list[Window]:
-        """Every window so far, with the labels that have arrived since."""
-        state = self._store.read()
-        return [copy.deepcopy(stream.with_labels(state, i)) for i in range(len(state.windows))]
+        """Every window so far, on all the labels that have arrived."""
+        with self._reading() as history:
+            return [history.entry(index).window for index in range(history.count)]
+
+    @property
+    def recent(self) -> list[Window]:
+        """The windows that this object's batches and labels bore on, now or when they first came."""
+        return self._windows(sorted(self._borne_on))
 
     @property
     def waiting(self) -> int:
-        """How many rows wait for their window to fill."""
-        return len(self._store.read().waiting)
+        """How many rows wait for their window to end."""
+        with self._reading() as history:
+            return sum(history.waiting().values())
 
     def to_dict(self) -> Record:
         """The timeline as plain data."""
@@ -187,14 +247,19 @@ class Monitor:
             "format": TIMELINE_FORMAT,
             "task": self._prepared.target.task,
             "target": self._prepared.target.name,
-            "window": self._size,
-            "false_alarm_rate": self._rate,
+            "window": self._cutting.size,
+            "false_alarm_rate": self._assessor.rate,
+            "id": self._id,
             "reference": {
                 "rows": len(self._prepared.context.y),
                 "metric": "error_rate" if self._prepared.target.classes else "mae",
                 "error": self._auditor.basis.whole_reference.error,
+                "limit": self._assessor.sequential.limit,
                 "notes": self.notes[: self._about_reference],
             },
+            "requirements": list(
+                map(str, self._auditor.standard.requirements(self._auditor.basis))
+            ),
             "columns": self._prepared.preparation.records(),
             "windows": [vars(window) for window in self.windows],
             "waiting": self.waiting,
@@ -216,31 +281,36 @@ class Monitor:
     def _repr_html_(self) -> str:
         return pages.framed(self.to_html())
 
-    def _join(self, state: State, table: Table) -> None:
-        pairs = zip(id_keys(table, str(self._id)), self._prepared.target.encode(table), strict=True)
-        state.labels |= {key: float(label) for key, label in pairs if not np.isnan(label)}
+    def _begin(self, history: History) -> None:
+        history.about = self._about
+        if self._folder and (path := self._folder / released.STATE).exists():
+            classify = bool(self._prepared.target.classes)
+            released.migrate(path, history, classify, self._first_rules.renumber)
 
-    def _advance(
-        self, state: State, x: np.ndarray, earlier_x: np.ndarray, extras: np.ndarray
-    ) -> list[int]:
-        """A window that release 0.1.0 began is finished in its encoding."""
-        completed: list[int] = []
-        if state.first_rules_rows > len(state.windows) * self._size:
-            lacking, first_rules = self._size - len(state.waiting), self._first_rules
+    def _stream(self, history: History) -> Stream:
+        return Stream(
+            history, self._assessor, self._cutting, self._adapts, self._first_rules.finish
+        )
 
-            def as_begun(
-                index: int, rows: np.ndarray, extra: np.ndarray
-            ) -> tuple[Window, np.ndarray]:
-                window, points = windows.assess_window(
-                    first_rules.auditor, self._rate, index, rows, extra
+    @contextmanager
+    def _reading(self) -> Iterator[History]:
+        with self._store.reading() as history:
+            setup.check(history.about.setup, self._about.setup, self._folder)
+            yield history
+
+    @contextmanager
+    def _changing(self) -> Iterator[Stream]:
+        with self._store.changing() as history:
+            setup.check(history.about.setup, self._about.setup, self._folder)
+            yield (stream := self._stream(history))
+            if (about := history.about).weights != self._about.weights:
+                history.about = about.model_copy(update={"weights": self._about.weights})
+                stream.notes.append(
+                    "The model's shipped weights have changed. The windows so far keep the "
+                    "estimates that the earlier ones gave."
                 )
-                return window, first_rules.renumbered(points)
+        self.notes += stream.notes
 
-            completed = stream.advance(
-                state, earlier_x[:lacking], extras[:lacking], self._size, as_begun
-            )
-            if not completed:
-                return []
-            x, extras = x[lacking:], extras[lacking:]
-        assess = partial(windows.assess_window, self._auditor, self._rate)
-        return completed + stream.advance(state, x, extras, self._size, assess)
+    def _windows(self, indices: Iterable[int]) -> list[Window]:
+        with self._reading() as history:
+            return [history.entry(index).window for index in indices]

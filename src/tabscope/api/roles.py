@@ -37,6 +37,12 @@ class Roles:
         """Only a query's rows are joined to labels, so its context needs no id."""
         return self if self.id is None else replace(self, id=context.find(self.id))
 
+    def is_dated(self, context: Table) -> bool:
+        """Whether there is a time, and it is a date."""
+        return (
+            self.time is not None and context.kind(context.require(self.time, "the time")) == "date"
+        )
+
     def structure(self, table: Table) -> Structure:
         """The time and the group of each row."""
         time = group = None
@@ -54,14 +60,22 @@ class Roles:
         """Those that a query has in every row. A group's number is the same in any batch."""
         time = group = None
         if self.time is not None and (name := query.find(self.time)):
-            ours = context.require(self.time, "the time")
-            read = dates_of if context.kind(ours) == "date" else numbers_of
-            time = read(query, name, columns.parsed(context, ours).convention).values
+            time = self._times(query, name, context)
         if self.group is not None and (name := query.find(self.group)):
             keys = Spelling(values=("na",)).keys(query, name)
             numbers = pd.util.hash_array(keys.fillna("").to_numpy(object)) % 2**52
             group = None if keys.isna().any() else numbers.astype(int)
         return Structure(None if time is None or np.isnan(time).any() else time, group)
+
+    def require_dates(self, query: Table, context: Table) -> None:
+        """Refuse a query in which a row has none."""
+        name = query.require(self.time, "the time")
+        _require_filled(query, name, np.isnan(self._times(query, name, context)), "a date")
+
+    def _times(self, query: Table, name: str, context: Table) -> np.ndarray:
+        ours = context.require(self.time, "the time")
+        read = dates_of if context.kind(ours) == "date" else numbers_of
+        return read(query, name, columns.parsed(context, ours).convention).values
 
 
 def _require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None:

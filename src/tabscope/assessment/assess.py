@@ -1,6 +1,6 @@
 """One query against its context: the steps of an audit and of a monitor's window, in order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Widths
 from tabscope.estimation.case import Case
 from tabscope.estimation.estimates import Estimate, Estimator
-from tabscope.estimation.forecast import LEVEL, Forecast
+from tabscope.estimation.forecast import LEVEL, Forecast, Z
 from tabscope.metrics import Decision, Metric, Outcomes, metrics_of
 
 _COVERAGE_FALL = 0.08  # of a prediction interval, from which the report speaks of it
@@ -33,6 +33,16 @@ class Standard:
     limits: Limits = field(default_factory=Limits)
     decision: Decision = field(default_factory=Decision)
     threshold_given: bool = False
+
+    def reference(self, basis: Basis) -> dict[str, float | None]:
+        """Each metric on the held-out rows, the error first."""
+        whole = basis.whole_reference
+        metrics = metrics_of(whole.prediction, self.decision)
+        return scores(metrics, whole.prediction, whole.outcomes, self.decision)
+
+    def requirements(self, basis: Basis) -> list[Requirement]:
+        """All that the verdict watches, the error's tolerance first."""
+        return self.limits.requirements(basis.context, self.reference(basis), self.threshold_given)
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,19 @@ class Outlook:
     @property
     def risks(self) -> np.ndarray:
         """The expected error of each row."""
-        return self.forecast.blend.belief.query.expected_errors(of=self.forecast.case.prediction)
+        return self.forecast.risks
+
+    def adapted(self, prediction: Prediction, learned: set[int]) -> "Outlook":
+        """That of the model once labelled rows have joined its context, and it predicts this.
+
+        The ``learned`` columns were as broken in those rows, and so mislead it no longer.
+        """
+        blames = [
+            replace(b, relied_on=b.relied_on and b.column not in learned) for b in self.blames
+        ]
+        misled = any(blame.fault and blame.relied_on for blame in blames)
+        case = self.forecast.case.answered(prediction, knows_best=not misled)
+        return Outlook(Forecast.of(case, self.forecast.widths), blames)
 
 
 @dataclass(frozen=True)
@@ -130,8 +152,7 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
     announce("Estimating each metric")
     estimator = Estimator(forecast, labels.y, decision)
     estimates = estimator.estimates(metrics)
-    whole = basis.whole_reference
-    reference = scores(metrics, whole.prediction, whole.outcomes, decision)
+    reference = standard.reference(basis)
     observed = scores(
         metrics,
         case.prediction[known],
@@ -141,7 +162,6 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
     columns = [_column(estimator, blame, standard.names) for blame in outlook.blames]
     error = estimates[metrics[0].name]
     assert error is not None
-    errors = basis.reference.errors
     evidence = Evidence(
         distinct=distinct_rows(basis.context, case.query),
         skill=skill(basis),
@@ -158,15 +178,12 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
         differs=case.differs,
         rows=len(known),
         labels=int(known.sum()),
-        label_spread=float(
-            np.sqrt(error.value * (1 - error.value))
-            if case.query.classes
-            else error.value * errors.std() / (errors.mean() or 1)
-        ),
+        label_spread=basis.reference.spread_at(error.value),
         strangers=labels.strangers,
+        earlier_labels=forecast.earlier_labels,
     )
     decided = decide(evidence)
-    estimate, with_labels = _estimate(forecast, metrics[0].name), None
+    estimate, with_labels = label_free_estimate(forecast), None
     if known.any():
         with_labels = schema.WithLabels(
             metric=estimate.metric,
@@ -185,14 +202,46 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
         evidence.requirements,
         decided._replace(reasons=decided.reasons + remarks),
         estimate,
-        schema.Baselines(confidence=confidence, cross_validation=whole.error),
+        schema.Baselines(confidence=confidence, cross_validation=basis.whole_reference.error),
         with_labels,
         metric_entries(reference, estimates, observed),
         columns,
     )
 
 
-def _estimate(forecast: Forecast, metric: str) -> schema.Estimate:
+def on_labels_alone(
+    basis: Basis, standard: Standard, labels: Labels, errors: np.ndarray, differs: bool
+) -> tuple[Decided, schema.WithLabels]:
+    """The verdict on a query of which nothing is known but the ``errors`` of its labelled rows."""
+    reference, count, rows = basis.whole_reference, len(errors), len(labels.y)
+    value, top = float(errors.mean()), 1 if basis.context.classes else np.inf
+    # Two imagined rows keep a few labels from looking certain.
+    spread = reference.spread_at((errors.sum() + basis.unit) / (count + 2))
+    reach = Z * spread * np.sqrt(1 / count - 1 / rows)
+    chance = np.hypot(spread / np.sqrt(rows), reference.errors.std() / np.sqrt(len(reference.rows)))
+    error = Estimate(value, max(0.0, value - reach), min(top, value + reach), float(chance))
+    requirements = standard.requirements(basis)
+    name = requirements[0].metric.name
+    evidence = Evidence(
+        distinct={"context": len(basis.context.y), "query": rows},
+        skill=skill(basis),
+        broken={},
+        requirements=[r for r in requirements if r.metric.name == name],
+        reference={name: reference.error},
+        estimates={name: error},
+        differs=differs,
+        rows=rows,
+        labels=count,
+        label_spread=spread,
+        strangers=labels.strangers,
+    )
+    fields = error._asdict() | {"metric": name, "labels": count}
+    return decide(evidence), schema.WithLabels.model_validate(fields)
+
+
+def label_free_estimate(forecast: Forecast) -> schema.Estimate:
+    """The forecast as a report has it."""
+    metric = "error_rate" if forecast.case.query.classes else "mae"
     before, (low, high) = forecast.case.basis.whole_reference.error, forecast.interval
     signals = [
         schema.Signal(

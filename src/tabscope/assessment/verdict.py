@@ -42,6 +42,7 @@ class Evidence:
     labels: int
     label_spread: float  # the standard deviation of one row's error
     strangers: dict[str, int]  # labels that are no class of the context, and their counts
+    earlier_labels: int = 0  # of the queries before this one in a stream
 
 
 class Decided(NamedTuple):
@@ -83,7 +84,9 @@ def _summary(evidence: Evidence, name: str, estimate: Estimate) -> str:
             f"The {title(name)} on the query's labels is {value}, against {before} on held-out "
             "context rows"
         )
-    given = f"With {counted(evidence.labels, 'label')}, the" if evidence.labels else "The"
+    sources = [counted(evidence.labels, "label")] * bool(evidence.labels)
+    sources += ["the labels of earlier windows"] * bool(evidence.earlier_labels)
+    given = f"With {' and '.join(sources)}, the" if sources else "The"
     return (
         f"{given} estimated {title(name)} is {value} (90% interval {low} to {high}), against "
         f"{before} on held-out context rows"
@@ -163,7 +166,8 @@ def decide(evidence: Evidence) -> Decided:
         # A limit that the user set is broken as soon as the estimate is past it, as far as is known.
         bar = broken_from if requirement.relative else 0.5 + heard * (_BROKEN_WITH_LABELS - 0.5)
         suspect = evidence.differs or (
-            chance > 0.5 and bool(evidence.labels or not requirement.relative)
+            chance > 0.5
+            and bool(evidence.labels or evidence.earlier_labels or not requirement.relative)
         )
         if chance >= bar and suspect:
             found["degraded"].append(f"{summary}: {_limit(evidence, requirement)}.")

@@ -8,8 +8,9 @@ from typer import Argument, Exit, Option
 from tabscope.cli import options as o
 from tabscope.cli.auditing import write_result
 from tabscope.cli.console import FAILED, progress, show, tell
+from tabscope.core.errors import InputError, counted
 from tabscope.core.results import VERDICTS, at_least
-from tabscope.core.storage import check_outputs
+from tabscope.core.storage import check_outputs, write_files
 
 
 @o.reads_tables
@@ -19,11 +20,26 @@ def monitor(
     stream: Annotated[
         list[Path] | None, Argument(metavar="STREAM", help="Batches, in order.")
     ] = None,
-    window: Annotated[int, Option(metavar="N", help="Rows per window.")] = 200,
+    window: Annotated[
+        str, Option(metavar="SIZE", help="Rows; or with --time, day, week, month or quarter.")
+    ] = "200",
     false_alarm_rate: Annotated[float, Option(help="Per window, over all tests.")] = 0.05,
     labels: Annotated[
         list[Path] | None, Option(metavar="TABLE", help="Late labels, joined on --id; repeatable.")
     ] = None,
+    new_labels: o.NewLabels = None,
+    to_label: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the rows that uncertain windows ask for.")
+    ] = None,
+    adapt: Annotated[
+        bool, Option("--adapt", help="Add the labelled rows of earlier windows to the context.")
+    ] = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the predictions of these batches.")
+    ] = None,
+    close: Annotated[
+        bool, Option("--close", help="At the end, make a window of the rows that wait.")
+    ] = False,
     state: Annotated[Path | None, Option(metavar="DIR", help="Carry on across runs.")] = None,
     html: o.Html = None,
     json: o.Json = None,
@@ -33,7 +49,7 @@ def monitor(
         ]
         | None,
         Option(
-            help="Exit with 3 if a window of these batches has this alarm or verdict, or worse."
+            help="Exit with 3 if a window that this run bears on has this alarm or verdict, or worse."
         ),
     ] = None,
     model: o.Model = "builtin",
@@ -53,31 +69,67 @@ def monitor(
     calibration: o.Calibration = None,
     **reading: Any,
 ) -> None:
-    """Cut a stream into windows, estimate the error of each, and alarm when one drifts."""
+    """Cut a stream into windows, judge each, and alarm when one drifts or the model is harmed."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("stream", "labels", "html", "json", "fail_on", "reading"):
+    for name in (
+        "stream",
+        "labels",
+        "to_label",
+        "out",
+        "close",
+        "html",
+        "json",
+        "fail_on",
+        "reading",
+    ):
         del settings[name]
-    check_outputs(
-        [html, json], [reference, *(stream or []), *(labels or []), state and state / "state.json"]
-    )
+    kept = [state / name for name in ("state.db", "state.json")] if state else []
+    check_outputs([html, json, to_label, out], [reference, *(stream or []), *(labels or []), *kept])
     with progress():
+        import pandas as pd
+
         from tabscope import api
+        from tabscope.api.labels import check_unfilled
+        from tabscope.report.spreadsheet import check_table_name, table_bytes
         from tabscope.report.timeline import windows_summary
 
-        watcher = api.Monitor(**settings, **reading)
-        completed = {w.index for batch in stream or [] for w in watcher.feed(batch)[0]}
-        for table in labels or []:
-            watcher.add_labels(table)
+        for path in filter(None, [to_label, out]):
+            check_table_name(path)
+        if to_label:
+            check_unfilled(to_label, target)
+        if out and not stream:
+            raise InputError("--out writes the predictions of a batch, and none was given.")
+        watcher, predictions = api.Monitor(**settings, **reading), []
+        if labels:  # first, so that they inform the windows that the batches complete
+            watcher.add_labels(labels)
+        for batch in map(watcher.read, stream or []):
+            predictions += [watcher.predict(batch)] if out else []
+            watcher.update(batch)
+        if close:
+            watcher.close()
+        write_files({out: table_bytes(pd.concat(predictions), out)} if out else {})
         write_result(watcher, html, json)
-    windows = [w for w in watcher.windows if w.index in completed]
-    if shown := windows if stream else watcher.windows:
-        show(windows_summary([vars(w) for w in shown]))
+        asked = watcher.write_to_label(to_label) if to_label else 0
+    windows, notes = watcher.recent, watcher.notes
+    if shown := windows if stream or labels else watcher.windows:
+        show(windows_summary([vars(w) for w in shown], watcher.window))
     if waiting := watcher.waiting:
-        kept = (
-            "It is kept in the state." if state else "Pass --state to carry it into the next run."
+        fate = (
+            "They are kept in the state."
+            if state
+            else "Pass --state to keep them for the next run."
         )
-        watcher.notes.append(f"The last window has {waiting} of its {window} rows. {kept}")
-    tell(dict.fromkeys(watcher.notes))
+        notes.append(f"The next window has {counted(waiting, 'row')} so far. {fate}")
+    if asked:
+        notes.append(
+            f"Wrote {counted(asked, 'row')} to {to_label}. Fill in {target!r}, and pass the file "
+            "as --labels."
+        )
+    elif to_label:
+        notes.append(f"No window asks for labels, so {to_label} was not written.")
+    elif any(w.to_label for w in windows):
+        notes.append("For the rows that the uncertain windows ask for, pass --to-label FILE.")
+    tell(dict.fromkeys(notes))
     if fail_on in VERDICTS:
         failed = any(at_least(w.verdict, str(fail_on)) for w in windows)
     else:

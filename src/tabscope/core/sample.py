@@ -119,6 +119,11 @@ class Sample:
         structure = self.structure.take(rows)
         return replace(self, x=self.x[rows], y=self.y[rows], structure=structure, frame=frame)
 
+    def extended(self, x: np.ndarray, y: np.ndarray) -> "Sample":
+        """With more labelled rows, of which no time, group or frame is known."""
+        x, y = np.vstack([self.x, x]), np.concatenate([self.y, y.astype(self.y.dtype)])
+        return replace(self, x=x, y=y, structure=Structure(), frame=None)
+
     def keep(self, features: np.ndarray) -> "Sample":
         """The sample of these features."""
         return replace(

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -21,15 +21,20 @@ class Schema(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True, protected_namespaces=())
 
     @classmethod
-    def check(cls, data: Record, path: Path, remedy: str = "") -> Record:
-        """Give the data back as it is, or name its first wrong field."""
+    def parse(cls, text: str, path: Path, remedy: str = "") -> Self:
+        """From JSON that was stored at ``path``. An error names its first wrong field."""
         try:
-            cls.model_validate_json(json.dumps(data), strict=True)
+            return cls.model_validate_json(text, strict=True)
         except ValidationError as error:
             first = error.errors()[0]
             where = f" at {'.'.join(map(str, first['loc']))!r}" * bool(first["loc"])
             problem = first["msg"].removeprefix("Value error, ")
             raise InputError(f"{path} is damaged{where}: {problem}. {remedy}".strip()) from error
+
+    @classmethod
+    def check(cls, data: Record, path: Path, remedy: str = "") -> Record:
+        """Give the data back as it is, or name its first wrong field."""
+        cls.parse(json.dumps(data), path, remedy)
         return data
 
     @classmethod

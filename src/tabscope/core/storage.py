@@ -97,16 +97,20 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 def parse_versioned(content: bytes | str, path: Path, newest: int) -> dict[str, Any]:
     """The same, for JSON that has been taken out of the file at ``path``."""
-    damaged = InputError(f"{path} is damaged, or was not written by tabscope.")
     try:
         data = json.loads(content)
         version = data["format"]
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged from error
+    except (ValueError, KeyError, TypeError, RecursionError):
+        version = None
+    check_format(version, path, newest)
+    return dict(data)
+
+
+def check_format(version: object, path: Path, newest: int) -> None:
+    """Refuse a file whose format is not one that this release knows."""
     if type(version) is not int or version < 1:
-        raise damaged
+        raise InputError(f"{path} is damaged, or was not written by tabscope.")
     if version > newest:
         raise InputError(
             f"{path} has format {version}, and this release reads up to {newest}. Upgrade tabscope."
         )
-    return dict(data)

@@ -44,7 +44,7 @@ def labelling_order(forecast: Forecast, labelled: np.ndarray) -> np.ndarray:
     rows = np.sort(np.concatenate([free[:_CANDIDATES], done[:_CANDIDATES]]))
     states = states_of(case.basis.judge.predictor, case.mended.x[rows], Capture())
     prediction = case.prediction[rows]
-    risks = forecast.blend.belief.query[rows].expected_errors(of=prediction)
+    risks = forecast.risks[rows]
     parts = [_unit_spread(part) for part in (states[1], states[-1], risks[:, None])]
     classes = case.query.classes
     answers = (

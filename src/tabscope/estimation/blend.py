@@ -7,6 +7,7 @@ import numpy as np
 from tabscope.core.prediction import QUANTILES, Prediction
 from tabscope.estimation.case import Belief, Case, Way
 from tabscope.estimation.ways import WAYS
+from tabscope.estimation.ways.confidence import CONFIDENCE
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def anchored(case: Case, belief: Belief) -> float:
 def blend(case: Case) -> Blend:
     """Ask each way that has a weight."""
     weights = {way: weight for way in WAYS if (weight := way.weight(case))}
+    if case.knows_best:  # the others know only the old context, and would call its news wrong
+        weights = {CONFIDENCE: 1.0}
     shares = np.array(list(weights.values())) / sum(weights.values())
     beliefs = [way.believe(case) for way in weights]
     opinions = [

@@ -36,7 +36,14 @@ class Case:
     query: Sample
     prediction: Prediction
     drift: Drift
+    knows_best: bool = False  # whether the model has had labelled rows that no other has seen
     _opinions: dict[int, Prediction] = field(default_factory=dict)
+
+    def answered(self, prediction: Prediction, knows_best: bool) -> "Case":
+        """The same rows, as the model predicts them once it has been adapted."""
+        case = Case(self.basis, self.query, prediction, self.drift, knows_best)
+        vars(case)["separation"] = self.separation  # it is of the rows alone, and slow to find
+        return case
 
     @cached_property
     def mended(self) -> Sample:

@@ -42,6 +42,8 @@ class Forecast:
     signs: np.ndarray
     context_noise: float  # standard errors, from having only so many rows on each side
     query_noise: float
+    moved: float = 0.0  # by the labels of earlier queries: see ``earlier.carried``
+    earlier_labels: int = 0
 
     @classmethod
     def of(cls, case: Case, widths: Widths) -> "Forecast":
@@ -58,11 +60,9 @@ class Forecast:
         ]
         query_effect = 1 + (effect - 1) * (sizes[1] - 1) / max(sizes[0] - 1, 1)
         inverse_rows = np.array([effect / len(errors), query_effect / len(case.query.x)])
-        if held.classes:  # a few imagined errors keep an error of zero from looking certain
-            rate = (value + inverse_rows.sum()) / (1 + 2 * inverse_rows.sum())
-            spread = np.sqrt(rate * (1 - rate))
-        else:
-            spread = value * (errors.std() / errors.mean() if errors.any() else 1.0)
+        # A few imagined errors keep an error rate of zero from looking certain.
+        imagined = inverse_rows.sum() * bool(held.classes)
+        spread = reference.spread_at((value + imagined) / (1 + 2 * imagined))
         rise = abs(value - reference.error) / basis.unit
         # Most of the doubt comes with the first clear sign of either, hence the roots.
         signs = case.differs * np.sqrt([1.0, case.separation.beyond_chance, rise])
@@ -73,7 +73,15 @@ class Forecast:
     @property
     def value(self) -> float:
         """The error rate, or the mean absolute error."""
-        return self.blend.error
+        if not self.moved:
+            return self.blend.error
+        top = 1 if self.case.query.classes else np.inf
+        return float(np.clip(self.blend.error + self.moved, 0.1 * self.blend.error, top))
+
+    @property
+    def risks(self) -> np.ndarray:
+        """The expected error of each row."""
+        return self.blend.belief.query.expected_errors(of=self.case.prediction)
 
     @property
     def noise(self) -> float:

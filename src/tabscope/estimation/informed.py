@@ -19,8 +19,8 @@ def informed(forecast: Forecast, belief: Prediction, labels: np.ndarray) -> Pred
     """``belief`` is the blend, tilted to fit the labels."""
     case, known = forecast.case, ~np.isnan(labels)
     count, judge = int(known.sum()), case.basis.judge
-    # The judge has no place for a new class.
-    if count in (0, len(labels)) or (case.query.classes and (labels < 0).any()):
+    # The judge has no place for a new class, and knows less than a model that has been adapted.
+    if count in (0, len(labels)) or case.knows_best or (case.query.classes and (labels < 0).any()):
         return belief
     assert isinstance(judge.model, InContext)
     adapted = adapt(

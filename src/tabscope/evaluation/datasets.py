@@ -16,7 +16,7 @@ from tabscope.core.results import TASKS
 from tabscope.core.sample import Sample
 from tabscope.core.storage import make_folder, write_files
 from tabscope.models.inputs import Prepared
-from tabscope.tables import Table, Target, load
+from tabscope.tables import Table, Target, load, read_table
 
 BUNDLED = {
     "sklearn:breast_cancer": datasets.load_breast_cancer,
@@ -39,6 +39,19 @@ def labelled_table(
     task = task or (Path(source).parent.name if target is None else None)
     decided = Target.fit(table, target or table.frame.columns[-1], task if task in TASKS else None)
     return table.take(np.flatnonzero(~np.isnan(decided.encode(table)))), decided
+
+
+def tasks_by_manifest(folder: Path) -> dict[str, str]:
+    """By path, the task that a ``manifest.csv`` in the folder or above it gives each file."""
+    for place in (folder, folder.parent):
+        if (path := place / "manifest.csv").is_file() and {"file", "task"} <= set(
+            rows := read_table(path)
+        ):
+            return {
+                str((place / file).absolute()): task
+                for file, task in zip(rows["file"], rows["task"], strict=True)
+            }
+    return {}
 
 
 def split(table: Table, target: Target, given: np.ndarray, held: np.ndarray) -> Split:

@@ -41,8 +41,30 @@ def nannyml_estimates(
     python: str, basis: Basis, positive: int | None, queries: list[tuple[np.ndarray, Prediction]]
 ) -> list[Record]:
     """CBPE's or DLE's estimates for each query, or none if NannyML refuses the table."""
+    return _ask(python, basis, positive, queries, {})
+
+
+def nannyml_alerts(
+    python: str,
+    basis: Basis,
+    positive: int | None,
+    queries: list[tuple[np.ndarray, Prediction, np.ndarray]],
+) -> list[Record]:
+    """Its alerts on each query: on the estimate, on drift, and on the error given these labels."""
+    labels = {f"query{index}_y": y for index, (*_, y) in enumerate(queries)}
+    return _ask(python, basis, positive, [query[:2] for query in queries], labels | {"alerts": 1})
+
+
+def _ask(
+    python: str,
+    basis: Basis,
+    positive: int | None,
+    queries: list[tuple[np.ndarray, Prediction]],
+    more: Record,
+) -> list[Record]:
     reference = basis.reference
-    arrays: dict[str, Any] = {
+    arrays: dict[str, Any] = more | {
+        "order": np.argsort(reference.rows),
         "classes": reference.sample.classes,
         "positive": positive or 0,
         "categorical": reference.sample.categorical,

@@ -69,6 +69,13 @@ class Reference:
         """The error rate, or the mean absolute error."""
         return float(np.average(self.errors, weights=self.weights))
 
+    def spread_at(self, error: float) -> float:
+        """The standard deviation of one row's error, where the mean error is this."""
+        if self.sample.classes:
+            return float(np.sqrt(error * (1 - error)))
+        errors = self.errors
+        return float(error * (errors.std() / errors.mean() if errors.any() else 1.0))
+
 
 @dataclass(frozen=True)
 class Validated:

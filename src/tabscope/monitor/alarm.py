@@ -2,15 +2,43 @@
 
 import numpy as np
 
+from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.drift.permutation import Pool, Test
 from tabscope.estimation.basis import Basis
 from tabscope.models.conditioning import InContext
 
-SMALLEST_RATE = 0.001  # a smaller one would take too many deals
+_SMALLEST_RATE = 0.001  # a smaller one would take too many deals
 
 _POOLED_ROWS = 2000  # beside a window of some hundreds, more would add no power
+_FEWEST_CLUSTERS = 10
+
+
+def checked_rate(rate: float) -> float:
+    """The user's false-alarm rate."""
+    if not _SMALLEST_RATE <= rate <= 0.5:
+        raise InputError(f"The false-alarm rate must be from {_SMALLEST_RATE} to 0.5, not {rate}.")
+    return float(rate)
+
+
+def _held(basis: Basis, window: Sample) -> np.ndarray:
+    return basis.spread_rows(max(_POOLED_ROWS, len(window.x)))
+
+
+def too_few(basis: Basis, window: Sample, rate: float) -> str | None:
+    """A sentence, if the rows come in so few groups or stretches that the test can show little."""
+    ours = basis.reference.sample.take(_held(basis, window))
+    if ours.structure.name == "random":
+        return None
+    count = int(ours.structure.clusters(len(ours.y)).max()) + 1
+    if count >= _FEWEST_CLUSTERS and Pool(window, ours).can_reach(rate):
+        return None
+    what = "groups" if ours.structure.group is not None else "stretches of time"
+    return (
+        f"The test of a window resamples whole {what}, and the reference has only {count} held "
+        "out. That is too few, so a real difference may raise no input alarm."
+    )
 
 
 def examine(
@@ -21,7 +49,7 @@ def examine(
     own: Prediction | None = None,
 ) -> Test:
     """``own`` is the audited model's prediction of the window, which counts if that is frozen."""
-    held = basis.spread_rows(max(_POOLED_ROWS, len(window.x)))
+    held = _held(basis, window)
     window, ours = map(basis.profile.undated, (window, basis.reference.sample.take(held)))
     # Held-out rows were predicted by the folds, so the window's must be as well.
     network = basis.audited if isinstance(basis.audited.model, InContext) else basis.judge

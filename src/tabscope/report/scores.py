@@ -78,12 +78,12 @@ def of_audit(audit: Record) -> list[Score]:
     ]
 
 
-def of_window(window: Record) -> list[Score]:
-    """Every metric. Labels that came after the window was assessed give only its observed error."""
-    entries = dict(window.get("metrics", {}))
-    if (observed := window["observed"]) and (metric := observed["metric"]) in entries:
-        entries[metric] = entries[metric] | {"observed": observed["value"]}
-    return [Score(metric, entry, []) for metric, entry in entries.items()]
+def of_window(window: Record, requirements: list[str]) -> list[Score]:
+    """Every metric, with its limits. A window of format 1 has none."""
+    return [
+        Score(metric, entry, _limits(requirements, metric, entry))
+        for metric, entry in window["metrics"].items()
+    ]
 
 
 def by_segment(audit: Record) -> dict[str, list[SegmentScore]]:

@@ -1,50 +1,139 @@
 """A monitor's timeline, as a page and for the terminal."""
 
+from datetime import date
+from typing import NamedTuple
+
 from rich.console import Group, RenderableType
 
+from tabscope.core.errors import counted
 from tabscope.core.results import Record, amount
 from tabscope.report import scores, words
 from tabscope.report.pages import render
+from tabscope.report.steps import Step
 from tabscope.report.terminal import COLOURS, grid, metrics_table, text
+
+_SHOWN = 120  # more windows cannot be told apart in a picture
+_SIZES = (("wide", 7.5), ("narrow", 4.2))
+
+
+class Headline(NamedTuple):
+    """What a page leads with, and the window that it is about."""
+
+    words: str
+    tone: str
+    window: Record
+
+
+def name_of(window: Record, size: int | str) -> str:
+    """A window by its dates if the calendar cut it, or else by its number."""
+    if isinstance(size, int):
+        return str(window["index"])
+    start = date.fromisoformat(window["start"])
+    if size == "quarter":
+        return f"{start.year} Q{(start.month + 2) // 3}"
+    return f"{start:%b %Y}" if size == "month" else f"{start.day} {start:%b %Y}"
+
+
+def _in_order(windows: list[Record], size: int | str) -> list[Record]:
+    """With their names. A period that came late goes back to its place."""
+    ordered = windows if isinstance(size, int) else sorted(windows, key=lambda w: w["start"])
+    return [window | {"name": name_of(window, size)} for window in ordered]
+
+
+def _headline(windows: list[Record]) -> Headline:
+    """Labels come late, so the last window that has any may know more than the latest."""
+    latest = windows[-1]
+    labelled = next((window for window in windows[::-1] if window["observed"]), latest)
+    if latest["kind"] == "performance":
+        return Headline("Performance alarm in the latest window", "performance", latest)
+    repaired = (latest["adaptation"] or {}).get("judged") and not labelled["adaptation"]
+    if labelled["kind"] == "performance" and not repaired:
+        return Headline("Performance alarm in the latest labelled window", "performance", labelled)
+    said = {
+        "reliable": "No sign of harm in the latest window",
+        "uncertain": "Uncertain in the latest window",
+        "unreliable": "The model has not been shown to learn its target",
+    }
+    verdict = latest["verdict"]
+    return Headline(said.get(verdict, "Too few rows in the latest window"), verdict, latest)
+
+
+def _steps(window: Record, target: str) -> list[Step]:
+    found = [
+        Step(f"Mend {column['name']!r} in the stream: {column['fix']}.", "")
+        for column in window["drift"]
+        if column.get("gain") is not None
+    ]
+    if found or (window["kind"] != "performance" and not window["to_label"]):
+        return found
+    if window["to_label"]:
+        detail = f"That should settle it. Write the sheet, fill in {target!r}, and hand it back:"
+        commands = (
+            "tabscope monitor ... --to-label sheet.csv",
+            "tabscope monitor ... --labels sheet.csv",
+        )
+        return [Step(f"Label {counted(len(window['to_label']), 'row')}.", detail, commands)]
+    if (window["adaptation"] or {}).get("judged"):
+        return [
+            Step("Find the cause, or retrain.", "The labels so far have not repaired the model.")
+        ]
+    action = "Adapt the model" if window["observed"] else "Label some rows, and adapt the model"
+    detail = "The labelled rows then join the context, and the history carries on:"
+    return [Step(f"{action}.", detail, ("tabscope monitor ... --adapt",))]
 
 
 def monitor_page(monitor: Record) -> str:
     """The timeline of a monitor."""
     from tabscope.report import figures, timeline_plots
 
-    windows = monitor["windows"]
-    plots = {"error": timeline_plots.error, "drift": timeline_plots.drift} if windows else {}
-    if any(window["topology"] for window in windows):
-        plots["topology"] = timeline_plots.topology
-    pictures = {
-        name: {
-            size: figures.svg(plot, monitor, width=width, height=2.7)
-            for size, width in (("wide", 7.5), ("narrow", 4.2))
+    every = _in_order(monitor["windows"], monitor["window"])
+    windows, pictures = every[-_SHOWN:], {}
+    shown = monitor | {"windows": windows}
+    for name, (plot, height) in timeline_plots.plots_for(shown).items():
+        pictures[name] = {
+            size: figures.svg(plot, shown, width=width, height=height) for size, width in _SIZES
         }
-        for name, plot in plots.items()
+    headline = _headline(windows) if windows else None
+    return render(
+        "monitor.html",
+        **shown,
+        every=every,
+        headline=headline,
+        steps=_steps(headline.window, monitor["target"]) if headline else [],
+        scores=scores.of_window(headline.window, monitor["requirements"]) if headline else [],
+        pictures=pictures,
+    )
+
+
+def windows_summary(windows: list[Record], size: int | str) -> RenderableType:
+    """One line per window, the reason for each alarm, then the metrics of the last."""
+    windows, metric = _in_order(windows, size), windows[0]["estimate"]["metric"]
+    adapted = [window["adaptation"] or {} for window in windows]
+    kinds = {"performance": text("performance", "bold red"), "input": text("input", "dim")}
+    columns = {
+        "window": [window["name"] for window in windows],
+        "estimated error": [words.with_interval(w["estimate"], metric) for w in windows],
+        "with labels": [
+            w["with_labels"] and amount(w["with_labels"]["value"], metric) for w in windows
+        ],
+        "labels": [w["observed"] and f"{w['observed']['rows']:,}" for w in windows],
+        "not adapted": [
+            a.get("before") is not None and amount(a["before"], metric) for a in adapted
+        ],
+        "adapted": [a.get("after") is not None and amount(a["after"], metric) for a in adapted],
+        "verdict": [text(w["verdict"], COLOURS[w["verdict"]]) for w in windows],
+        "alarm": [kinds.get(window["kind"], "none") for window in windows],
     }
-    latest = scores.of_window(windows[-1]) if windows else []
-    return render("monitor.html", **monitor, pictures=pictures, scores=latest)
-
-
-def windows_summary(windows: list[Record]) -> RenderableType:
-    """One line per window of a monitor, then the metrics of the last."""
-    rows = []
-    for window in windows:
-        observed, metric = window["observed"], window["estimate"]["metric"]
-        rows.append(
-            (
-                window["index"],
-                words.with_interval(window["estimate"], metric),
-                amount(observed["value"], metric) if observed else "",
-                text(window["verdict"], COLOURS[window["verdict"]]),
-                text(window["kind"], "bold red") if window["alarm"] else "none",
-                window["reason"] or "",
-            )
-        )
-    table = grid(rows, ("window", "estimated error", "observed", "verdict", "alarm", "reason"))
-    for column in table.columns[:-1]:
-        column.no_wrap = True
-    if not (windows and (latest := scores.of_window(windows[-1]))):
-        return table
-    return Group(table, "", text(f"Window {windows[-1]['index']}", "bold"), metrics_table(latest))
+    columns = {
+        name: [cell or "" for cell in cells] for name, cells in columns.items() if any(cells)
+    }
+    parts: list[RenderableType] = [grid(zip(*columns.values(), strict=True), list(columns))]
+    if reasons := [
+        (w["name"], text(w["reason"], "dim" * (w["kind"] == "input")))
+        for w in windows
+        if w["alarm"]
+    ]:
+        parts += ["", grid(reasons)]
+    if latest := scores.of_window(windows[-1], []):
+        parts += ["", text(f"Window {windows[-1]['name']}", "bold"), metrics_table(latest)]
+    return Group(*parts)

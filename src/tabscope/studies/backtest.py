@@ -30,7 +30,6 @@ from tabscope.studies.runner import Job, RunStore, cached_model, file_hash, run_
 from tabscope.studies.scoring import named_tables
 from tabscope.studies.streams import stream_job
 from tabscope.studies.study import Setup, Study
-from tabscope.tables import read_table
 
 _FEWEST_ROWS = 150
 
@@ -100,19 +99,6 @@ def simulated_job(
     return simulated_table(source, cached_model(model), Trial(**trial), seed, calibration)
 
 
-def _tasks(folder: Path) -> dict[str, str]:
-    """By path, the task that a ``manifest.csv`` in the folder or above it gives each file."""
-    for place in (folder, folder.parent):
-        if (path := place / "manifest.csv").is_file() and {"file", "task"} <= set(
-            rows := read_table(path)
-        ):
-            return {
-                str((place / file).absolute()): task
-                for file, task in zip(rows["file"], rows["task"], strict=True)
-            }
-    return {}
-
-
 def _usable(source: str, target: str | None, task: str | None, spec: str) -> bool:
     table, decided = datasets.labelled_table(source, target, task)
     takes_task = bool(decided.classes) or cached_model(spec).regresses
@@ -132,7 +118,7 @@ def _forecasts(
     processes: int,
 ) -> pd.DataFrame:
     """A table without domains also gives ``others`` of its columns as targets."""
-    (spec, _, weights), tasks, jobs = model, _tasks(folder), []
+    (spec, _, weights), tasks, jobs = model, datasets.tasks_by_manifest(folder), []
     for table, source in track(named_tables(folder).items(), "Choosing targets"):
         for target in [
             None,
@@ -184,7 +170,7 @@ def _real_jobs(
 ) -> list[Job]:
     """The shipped interval is fitted on ``dev``, so each of those tables gets one fitted without it."""
     (spec, name, weights), jobs, dev = model, [], pd.DataFrame()
-    tasks = _tasks(
+    tasks = datasets.tasks_by_manifest(
         setup.data / "shifts"
         if setup.data and (setup.data / "shifts").is_dir()
         else setup.data or Path()

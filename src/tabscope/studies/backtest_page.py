@@ -38,7 +38,8 @@ def per_table(rows: pd.DataFrame, values: pd.Series) -> pd.Series:
     return values.groupby([rows["table"], rows["shift"]]).mean().groupby("table").mean().dropna()
 
 
-def _mean(rows: pd.DataFrame, values: pd.Series, digits: int = 3) -> str:
+def mean_over_tables(rows: pd.DataFrame, values: pd.Series, digits: int = 3) -> str:
+    """With its interval."""
     means = per_table(rows, values)
     return bracketed(*with_interval(means), digits) if len(means) else "–"
 
@@ -46,14 +47,14 @@ def _mean(rows: pd.DataFrame, values: pd.Series, digits: int = 3) -> str:
 def _table(parts: dict[str, pd.DataFrame], values: dict[str, pd.Series]) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            part: {n: _mean(rows, v) for n, v in values.items()}
+            part: {n: mean_over_tables(rows, v) for n, v in values.items()}
             for part, rows in parts.items()
             if len(rows)
         }
     )
 
 
-def _ratio(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> str:
+def ratio_over_tables(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> str:
     """One mean over another, with a paired bootstrap interval."""
     both = pd.concat([per_table(rows, part), per_table(rows, whole)], axis=1).dropna().to_numpy()
     if len(both) < 2:
@@ -114,11 +115,11 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
                 name for name in misses if name in RIVALS and misses[name][own.index].notna().any()
             ]
             best = min(rivals, key=lambda name: per_table(own, misses[name]).mean())
-            table.loc["tabscope over the best rival", part] = _ratio(
+            table.loc["tabscope over the best rival", part] = ratio_over_tables(
                 own, misses["estimate"], misses[best]
             )
             if "nannyml" in rivals:
-                table.loc["tabscope over NannyML", part] = _ratio(
+                table.loc["tabscope over NannyML", part] = ratio_over_tables(
                     own, misses["estimate"].where(own["nannyml"].notna()), misses["nannyml"]
                 )
     pictures = [
@@ -167,12 +168,14 @@ def _labelled(rows: pd.DataFrame, parts: dict[str, pd.DataFrame], title: str) ->
                     _interval(own, f"{key}_"),
                 )
                 table["the 30 riskiest rows" if key == "riskiest" else f"{key} asked for"] = {
-                    "error": _mean(own, miss),
-                    "of random labels": _mean(own, random),
-                    "ratio": _ratio(own, miss, random),
-                    "coverage": _mean(own, interval["coverage"], 2),
-                    "width": _mean(own, interval["width"]),
-                    "every metric's coverage": _mean(own, own[f"{key}_metrics_covered"], 2),
+                    "error": mean_over_tables(own, miss),
+                    "of random labels": mean_over_tables(own, random),
+                    "ratio": ratio_over_tables(own, miss, random),
+                    "coverage": mean_over_tables(own, interval["coverage"], 2),
+                    "width": mean_over_tables(own, interval["width"]),
+                    "every metric's coverage": mean_over_tables(
+                        own, own[f"{key}_metrics_covered"], 2
+                    ),
                 }
         if table:
             yield Section(f"{title}: with labels, {part}", table=pd.DataFrame(table).T)
@@ -180,10 +183,10 @@ def _labelled(rows: pd.DataFrame, parts: dict[str, pd.DataFrame], title: str) ->
         (harmed, harmless), gain = harm(rows), rows["unrepaired"] - rows["repaired"]
         table = {
             part: {
-                "share of the harm removed": _ratio(
+                "share of the harm removed": ratio_over_tables(
                     own[harmed[own.index]], gain, own["unrepaired"] - own["cross_validation"]
                 ),
-                "cost where there was none": _mean(own[harmless[own.index]], -gain),
+                "cost where there was none": mean_over_tables(own[harmless[own.index]], -gain),
             }
             for part, own in parts.items()
             if len(own)
@@ -233,8 +236,8 @@ def _ablation(rows: pd.DataFrame, title: str) -> Section:
             "ρ with the estimate's miss": f"{miss.corr(rows[name], 'spearman'):.2f}"
             if name
             else "–",
-            "interval score": _mean(rows, score),
-            "less the shipped one's": _mean(rows, score - scores["by_states"]),
+            "interval score": mean_over_tables(rows, score),
+            "less the shipped one's": mean_over_tables(rows, score - scores["by_states"]),
         }
         for name, score in scores.items()
     }
@@ -278,7 +281,9 @@ def _simulated(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     }
     yield _verdicts(parts, title)
     named = rows.dropna(subset="named_first").groupby("shift")["named_first"].agg(["size", "mean"])
-    gain = _mean(kinds["the first nine kinds"], rows["truth"] - rows["truth_without_flagged"])
+    gain = mean_over_tables(
+        kinds["the first nine kinds"], rows["truth"] - rows["truth_without_flagged"]
+    )
     yield Section(
         f"{title}: attribution",
         "How often a column that was tampered with is named first. Dropping the tenth of the rows "

@@ -1,11 +1,12 @@
 """Every study, by name."""
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.studies import backtest, generalisation, topology
+from tabscope.studies import backtest, generalisation, monitoring, topology
 from tabscope.studies.study import Study
 
 STUDIES = {
-    study.name: study for study in (backtest.STUDY, *topology.STUDIES, *generalisation.STUDIES)
+    study.name: study
+    for study in (backtest.STUDY, monitoring.STUDY, *topology.STUDIES, *generalisation.STUDIES)
 }
 
 

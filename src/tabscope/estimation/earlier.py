@@ -1,0 +1,66 @@
+"""What the labels of earlier queries in a stream say of this one.
+
+The estimate's miss tends to last, since its cause does. It is followed by a Kalman filter whose
+doubt opens up whenever a miss is more than chance explains, so that a break is taken up at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tabscope.core.schemas import Positive, Schema
+from tabscope.drift.permutation import query_clusters
+from tabscope.estimation.forecast import Forecast, design_effect
+
+# The share of a miss that is left one query later, and long after. Chosen on shifts/dev.
+_NEXT, _LASTING, _FADE = 0.9, 0.5, 0.7
+_WANDER = 0.4  # the standard deviation of a miss's change from one query to the next, over its size
+
+
+class Miss(Schema):
+    """The mean error on a query's labelled rows, less what was expected of those rows."""
+
+    value: float
+    variance: float
+    labels: Positive
+
+    @classmethod
+    def of(cls, forecast: Forecast, labels: np.ndarray) -> "Miss":
+        """``labels`` has an entry for each row, NaN where unknown."""
+        case, known = forecast.case, ~np.isnan(labels)
+        risks, count = forecast.risks, int(known.sum())
+        expected = forecast.value * risks[known] / (risks.mean() or 1.0)
+        errors = case.prediction[known].errors(labels[known])
+        clusters = query_clusters(case.query, case.basis.context)[known]
+        effect = design_effect(errors - expected, np.unique(clusters, return_inverse=True)[1])
+        level = (errors.sum() + 2 * max(forecast.value, 0.01 * case.basis.unit)) / (count + 2)
+        spread = case.basis.reference.spread_at(min(level, 0.5) if case.query.classes else level)
+        return cls(
+            value=(errors - expected).mean(), variance=effect * spread**2 / count, labels=count
+        )
+
+
+def carried(forecast: Forecast, misses: Sequence[Miss], gap: int) -> Forecast:
+    """The forecast, moved by ``misses``: the oldest first, and the last from ``gap`` queries ago."""
+    if not misses:
+        return forecast
+    prior = forecast.prior(with_context_noise=True)
+    doubt = ((prior.below + prior.above) / 2) ** 2 + 1e-18
+    value, variance = 0.0, doubt
+    for miss in misses:
+        step = miss.value - value
+        wander = _WANDER**2 * (doubt + value**2)
+        variance = max(min(variance + wander, doubt + value**2), step**2 - 3 * miss.variance)
+        gain = variance / (variance + miss.variance)
+        value, variance = value + gain * step, (1 - gain) * variance
+    left = _LASTING + (_NEXT - _LASTING) * _FADE ** (gap - 1)
+    kept = np.sqrt(1 - left**2 * max(0.0, 1 - variance / doubt))
+    added = left**2 * max(0.0, variance - doubt) + (_WANDER * value) ** 2
+    return replace(
+        forecast,
+        signs=kept * forecast.signs,
+        context_noise=float(np.sqrt((kept * forecast.context_noise) ** 2 + added)),
+        moved=left * value,
+        earlier_labels=sum(miss.labels for miss in misses),
+    )

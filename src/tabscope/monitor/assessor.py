@@ -1,0 +1,223 @@
+"""One window: what its rows show, and its verdict and alarm on the labels that have come."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tabscope.assessment import Labels, Outlook, Standard, assess
+from tabscope.assessment.assess import label_free_estimate, on_labels_alone
+from tabscope.assessment.labels import settled
+from tabscope.assessment.topology import TopologyReference
+from tabscope.assessment.verdict import Decided
+from tabscope.core import audit_schema as schema
+from tabscope.core.errors import counted, quoted
+from tabscope.core.prediction import Prediction
+from tabscope.core.progress import listening
+from tabscope.core.randomness import stream
+from tabscope.core.results import Record, amount, title
+from tabscope.core.sample import Sample
+from tabscope.drift.permutation import MODEL, query_clusters
+from tabscope.estimation.asking import labelling_order
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.earlier import Miss, carried
+from tabscope.monitor import alarm
+from tabscope.monitor.adapting import numbered
+from tabscope.monitor.history import Rows
+from tabscope.monitor.rows import restored, unpacked
+from tabscope.monitor.sequential import SequentialTest
+from tabscope.monitor.window import Adaptation, Entry, Judged, Look
+
+_LISTED_COLUMNS, _LISTED_ROWS = 20, 100
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A window to be judged. ``earlier`` are the last labelled ones before it, the oldest first."""
+
+    index: int
+    rows: Rows
+    look: Look
+    adaptation: Adaptation | None
+    earlier: Sequence[Entry]
+    new_labels: str | None
+
+
+@dataclass
+class Assessor:
+    """``name`` gives what the user calls a row, from its key."""
+
+    basis: Basis
+    standard: Standard
+    rate: float
+    topology: TopologyReference | None = None
+    name: Callable[[str], str | int] = int
+    remembered: int = 4  # outlooks, since labels mostly come for the last few windows
+    _outlooks: dict[int, Outlook] = field(default_factory=dict)
+
+    @cached_property
+    def sequential(self) -> SequentialTest:
+        """Of the error, against the lowest of its limits."""
+        limits = self.standard.requirements(self.basis)
+        limit = min(r.limit for r in limits if r.metric is limits[0].metric)
+        return SequentialTest.of(self.basis.whole_reference, limit, self.rate)
+
+    def sample(self, rows: Rows) -> tuple[Sample, Prediction | None]:
+        """The rows as a query, and their prediction if it was made as they came."""
+        assert rows.x is not None and rows.extras is not None
+        return restored(self.basis, rows.x, rows.extras)
+
+    def outlook(self, rows: Rows, adaptation: Adaptation | None = None) -> Outlook:
+        """Of the model as it was given, or as it was adapted if it is that one which is judged."""
+        sample, prediction = self.sample(rows)
+        key = hash(
+            tuple(values.tobytes() for values in (rows.x, rows.extras) if values is not None)
+        )
+        if (outlook := self._outlooks.pop(key, None)) is None:
+            with listening(lambda *_: None):  # the windows' own progress says enough
+                outlook = Outlook.of(self.basis, sample, self.standard.widths, prediction)
+        self._outlooks = dict([*self._outlooks.items(), (key, outlook)][-self.remembered :])
+        if not (adaptation and adaptation.judged):
+            return outlook
+        assert rows.adapted is not None
+        learned = {at for at, name in enumerate(self.standard.names) if name in adaptation.faults}
+        return outlook.adapted(unpacked(rows.adapted, outlook.forecast.case.prediction), learned)
+
+    def look(self, index: int, rows: Rows) -> Look:
+        """Test the rows against the reference, and compare their topology."""
+        case, rng = self.outlook(rows).forecast.case, stream(self.basis.seed, "window test", index)
+        test = alarm.examine(self.basis, case.query, self.rate, rng, case.prediction)
+        owners, difference, topology = case.query.owners, None, None
+        if test.p_value <= self.rate:
+            names = dict.fromkeys(
+                self.standard.names[owners[f]] for f in test.features if f != MODEL
+            )
+            what = quoted(names, most=4) or "the model's predictions"
+            difference = f"The window differs from the reference in {what}."
+        if self.topology:
+            with listening(lambda *_: None):
+                compared = self.topology.compare(case.query.x)
+            topology = schema.Descriptors(**compared.model_dump())
+        remark = alarm.too_few(self.basis, case.query, self.rate)
+        return Look(
+            p_value=test.p_value,
+            difference=difference,
+            remarks=[remark] if remark else [],
+            topology=topology,
+        )
+
+    def _labels(self, subject: Subject) -> Labels:
+        classify = bool(self.basis.context.classes)
+        return Labels(*settled(subject.rows.labels, classify, subject.new_labels)[:2])
+
+    def order(self, subject: Subject) -> list[str | int]:
+        """The rows without a label, the most worth labelling first."""
+        known = self._labels(subject).known
+        if subject.rows.x is None:
+            order = stream(self.basis.seed, "rows to label").permutation(len(known))
+        else:
+            order = labelling_order(self.outlook(subject.rows, subject.adaptation).forecast, known)
+        return [self.name(subject.rows.keys[at]) for at in order if not known[at]]
+
+    def judge(self, subject: Subject) -> Entry:
+        """The window on its rows, its own labels and those of the windows before it."""
+        rows, labels = subject.rows, self._labels(subject)
+        adapted = bool(subject.adaptation and subject.adaptation.judged)
+        free = self.outlook(rows, subject.adaptation)
+        earlier = [entry for entry in subject.earlier if entry.miss and entry.adapted == adapted]
+        gap = subject.index - earlier[-1].judged.index if earlier else 0
+        forecast = carried(free.forecast, [entry.miss for entry in earlier if entry.miss], gap)
+        with listening(lambda *_: None):
+            assessed = assess(Outlook(forecast, free.blames), self.standard, labels)
+        case, known, decided = forecast.case, labels.known, assessed.decided
+        errors, needed = case.prediction[known].errors(labels.y[known]), decided.labels_needed
+        judged = Judged(
+            index=subject.index,
+            first_row=rows.numbers[0],
+            rows=len(rows.numbers),
+            p_value=subject.look.p_value,
+            **self._decision(decided, subject.look, errors),
+            estimate=label_free_estimate(free.forecast),
+            baselines=assessed.baselines,
+            drift=sorted(assessed.columns, key=lambda column: -column.drift)[:_LISTED_COLUMNS],
+            topology=subject.look.topology,
+            metrics=assessed.metrics,
+            with_labels=assessed.with_labels,
+            to_label=self.order(subject)[: min(needed, _LISTED_ROWS)] if needed else [],
+            adaptation=self._scored(subject, labels),
+        )
+        if not known.any():
+            return Entry(judged=judged, look=subject.look)
+        risks, clusters = free.forecast.risks, query_clusters(case.query, self.basis.context)
+        harder = risks[known].mean() / (risks.mean() or 1.0)
+        return Entry(
+            judged=judged,
+            look=subject.look,
+            miss=Miss.of(free.forecast, labels.y),
+            bets=self.sequential.bets(errors, clusters[known], harder),
+        )
+
+    def judge_without_features(self, subject: Subject, before: Judged) -> Entry:
+        """A window of release 0.1.0, of whose rows only the model's answers were kept."""
+        labels = self._labels(subject)
+        misses = np.abs(labels.y - subject.rows.answers)[labels.known]
+        if not misses.size:
+            return Entry(judged=before.model_copy(update={"observed": None}), look=subject.look)
+        errors = 1.0 * (misses > 0) if self.basis.context.classes else misses
+        differs = subject.look.difference is not None
+        decided, with_labels = on_labels_alone(self.basis, self.standard, labels, errors, differs)
+        update = self._decision(decided, subject.look, errors) | {"with_labels": with_labels}
+        clusters = query_clusters(self.basis.context.query(errors[:, None]), self.basis.context)
+        return Entry(
+            judged=before.model_copy(update=update),
+            look=subject.look,
+            bets=self.sequential.bets(errors, clusters),
+        )
+
+    def _decision(self, decided: Decided, look: Look, errors: np.ndarray) -> Record:
+        """The fields of a window that follow from its verdict and its labelled rows' errors."""
+        kind, reason = ("input", look.difference) if look.difference else (None, None)
+        # A handful of rows is no ground for a page, unless they are plainly not like the reference.
+        if decided.harms and (decided.verdict != "cannot_assess" or look.difference):
+            kind, reason = "performance", decided.harms[0]
+        metric: schema.ErrorMetric = "error_rate" if self.basis.context.classes else "mae"
+        return {
+            "alarm": kind is not None,
+            "kind": kind,
+            "reason": reason,
+            "verdict": decided.verdict,
+            "reasons": [*decided.reasons, *look.remarks],
+            "labels_needed": decided.labels_needed,
+            "observed": schema.Observed(metric=metric, value=errors.mean(), rows=len(errors))
+            if errors.size
+            else None,
+        }
+
+    def _scored(self, subject: Subject, labels: Labels) -> Adaptation | None:
+        rows, adaptation, classes = subject.rows, subject.adaptation, self.basis.context.classes
+        if adaptation is None or rows.adapted is None:
+            return None
+        y, scores = numbered(rows.labels, labels.y, classes, adaptation.new_classes), {}
+        for name, answers in (("before", rows.answers), ("after", rows.adapted[:, 0])):
+            misses = np.abs(answers - y)[labels.known]
+            errors = misses > 0 if classes else misses
+            scores[name] = float(errors.mean()) if errors.size else None
+        return adaptation.model_copy(update=scores)
+
+
+def lasting_reason(entry: Entry, test: SequentialTest) -> str | None:
+    """The sequential test's alarm, in a window whose own labels put it past the limit too."""
+    own, since = entry.judged.with_labels, entry.standing.since
+    if not own or since is None or own.value <= test.limit or not test.alarms(entry.standing):
+        return None
+    if since == entry.judged.index:
+        return None if entry.judged.kind == "performance" else _lasting(own, test, "This window's")
+    return _lasting(own, test, f"Over {counted(entry.judged.index - since + 1, 'window')}, the")
+
+
+def _lasting(own: schema.WithLabels, test: SequentialTest, whose: str) -> str:
+    return (
+        f"{whose} labels put the {title(own.metric)} above its limit of "
+        f"{amount(test.limit, own.metric)}, by more than chance explains."
+    )

@@ -1,0 +1,47 @@
+"""What a history depends on: the user's own choices, and none of a release's defaults or methods."""
+
+from pathlib import Path
+
+from tabscope.core.audit_schema import Provenance
+from tabscope.core.errors import InputError
+from tabscope.core.results import Record
+from tabscope.models.builtin import SHIPPED
+
+_CHOSEN = ("tolerance", "max_error", "require", "threshold", "positive", "costs", "folds")
+
+
+def chosen(settings: Record) -> Record:
+    """Those of a provenance's settings that the user gave."""
+    return {name: settings[name] for name in _CHOSEN if settings.get(name) is not None}
+
+
+def of(
+    model: object,
+    provenance: Provenance,
+    classes: list[str],
+    window: int | str,
+    rate: float,
+    id: str | None,
+) -> Record:
+    """By the names that a refusal uses. A shipped model goes by its name, as its weights may change."""
+    return {
+        "reference": provenance.context_sha256,
+        "classes": classes,
+        "model": model
+        if isinstance(model, str) and model in SHIPPED
+        else provenance.weights_sha256,
+        "window": window,
+        "false-alarm rate": rate,
+        "seed": provenance.seed,
+        "id": id,
+        "setting": chosen(provenance.settings),
+    }
+
+
+def check(stored: Record, own: Record, folder: Path | None) -> None:
+    """Refuse to carry on a history of another setup."""
+    if changed := [name for name in own if stored.get(name) != own[name]]:
+        raise InputError(
+            f"The state in {folder} was made with another {', '.join(changed)}. "
+            "Use the same as before, or a new --state folder."
+        )
