@@ -41,6 +41,7 @@ def pages(loans, tmp_path_factory):
         for rows, seed in ((150, 0), (180, 1))
     )
     query.loc[60:, NASTY] /= 1000
+    query.loc[:90, "region"] = "new " + NASTY
     tabscope.audit(context, "default", query, segment="region").write_html(folder / "audit.html")
     # Stored predictions of large values, with 20 segments and some labels: the widest tables.
     wide, new = (

@@ -73,12 +73,15 @@ def test_what_decides_comes_first(fitted):
             f'id="{name}"'
             for name in (
                 "next",
+                "columns",
                 "error",
                 "metrics",
-                "segments-auc",
                 "calibration",
+                "segments-auc",
                 "to-label",
                 "separation",
+                "by-table",
+                "by-outcome",
             )
         ),
     ]
@@ -92,6 +95,7 @@ def test_the_error_stands_without_and_with_labels_beside_the_challengers(fitted)
         assert f"{label} {low} to {high} {value}" in table
         assert re.search(rf"{label} +{value} \({low} to {high}\)", repr(fitted))
     assert f"40 labelled rows {data['observed']['value']:.1%}" in table
+    table = said(fitted.to_html(), "challengers")
     names = ("logistic regression", "random forest", "the built-in model")
     for name, challenger in zip(names, data["challengers"], strict=True):
         better = " (clearly better)" * challenger["better"]
@@ -129,6 +133,26 @@ def test_a_limit_stands_by_its_metric(stored_values, requirement, shown):
     assert shown in table
     assert table.count(" at ") == 1
     assert table.endswith("Precision – –")
+
+
+def test_a_limit_that_cannot_be_broken_is_left_out(fitted):
+    table = said(changed(fitted, requirements=["recall>=-0.07"]).to_html(), "metrics")
+    assert "at least" not in table
+
+
+def test_faults_lead_and_columns_of_no_effect_are_folded(stored_values):
+    data = stored_values.to_dict()["attribution"]
+    columns = [
+        {"name": name, "score": score, "drift": 0.5, "changed": True, "fault": fault}
+        for name, score, fault in (
+            ("big", 0.5, None),
+            ("broken", 0.1, "is empty"),
+            ("idle", 0, None),
+        )
+    ]
+    page = changed(stored_values, attribution=data | {"columns": columns}).to_html()
+    marks = ["<h3>broken", "<h3>big", "<summary>1 more column: idle", "<h3>idle"]
+    assert sorted(marks, key=page.index) == marks
 
 
 def test_an_uncertain_audit_says_how_many_labels_and_how_to_get_them(fitted, rescaled):
@@ -214,7 +238,7 @@ def test_a_users_model_is_not_described_as_one_of_ours(fitted, stored_values, re
     assert all(phrase in said(rescaled.to_html()) for phrase in ours)
     for result in (fitted, stored_values):
         assert [phrase for phrase in (*ours, "None") if phrase in said(result.to_html())] == []
-    assert "confidence" not in said(stored_values.to_html(), "error") + repr(stored_values)
+    assert "confidence" not in said(stored_values.to_html(), "challengers") + repr(stored_values)
 
 
 def test_users_text_stays_text_in_every_section(fitted, rescaled):
@@ -235,4 +259,5 @@ def test_what_release_0_1_0_stored_still_renders(stored):
     page, data = old.to_html(), old.to_dict()
     assert f"Recall – {data['performance']['recall']:.1%}" in said(page, "metrics")
     assert "Barcode" in page
+    assert "The query rows, layer by layer" in page
     assert 'id="to-label"' not in page

@@ -11,7 +11,9 @@ from tabscope.api import labels as labelling
 from tabscope.api import sections
 from tabscope.api.auditor import Auditor, Options
 from tabscope.api.decision import Costs
+from tabscope.api.distribution_section import distribution_section
 from tabscope.api.labels import LabelTables
+from tabscope.api.layer_maps import layer_maps
 from tabscope.api.predicting import prediction_record, table_notes
 from tabscope.api.result import Audit
 from tabscope.api.roles import Roles, ids, segments
@@ -187,6 +189,8 @@ def audit(
             basis.reference, case.prediction, y, decision.positive
         ),
         separation=schema.Separation(**case.separation._asdict()),
+        layer_maps=layer_maps(case),
+        distributions=distribution_section(prepared, rows, case, assessed.columns),
         labelling=sections.labelling(assessed, known),
         topology=topology,
         attribution=sections.attribution(auditor, rows, row_ids, assessed),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tabscope.api.auditor import Auditor
+from tabscope.api.layer_maps import fifths
 from tabscope.api.topology_section import topology_section
 from tabscope.assessment import Assessment, Labels, flags
 from tabscope.assessment.assess import metric_entries, scores
@@ -136,7 +137,7 @@ def topology(auditor: Auditor, query: Table, assessed: Assessment) -> schema.Top
         read = Cut.of(context, states.shape[1], options.seed).rows
         rows, outcome = auditor.prepared.table.frame.index.to_numpy()[read], context.y[read]
     if not context.classes:
-        outcome = np.searchsorted(np.quantile(outcome, [0.2, 0.4, 0.6, 0.8]), outcome)
+        outcome = fifths(outcome, outcome)
     reference = auditor.topology.compare(case.query.x)
     return topology_section(
         states, options.complexes, rows, outcome, options.capture.scope, reference

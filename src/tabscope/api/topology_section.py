@@ -3,6 +3,7 @@
 import numpy as np
 
 from tabscope import topology
+from tabscope.api.layer_maps import flattened, spread_layers
 from tabscope.assessment.topology import Complexes
 from tabscope.core import audit_schema as schema
 
@@ -23,7 +24,7 @@ def topology_section(
     bars, counts = np.unique(barcode.rows(), axis=0, return_counts=True)
     loops = topology.longest_loops(graphs.points, graphs.edges)
     drawn = np.unique(np.linspace(0, graphs.points - 1, _DRAWN_POINTS).astype(int))
-    layers = np.unique(np.linspace(0, len(states) - 1, _DRAWN_LAYERS).round().astype(int))
+    layers = spread_layers(len(states), _DRAWN_LAYERS)
     return schema.Topology.model_validate(
         {
             "scope": scope,
@@ -49,21 +50,7 @@ def topology_section(
             "maps": {
                 "layers": layers.tolist(),
                 "tint": tint[drawn].tolist(),
-                "points": _flattened(states[np.ix_(layers, drawn)]),
+                "points": flattened(states[np.ix_(layers, drawn)]),
             },
         }
     )
-
-
-def _flattened(states: np.ndarray) -> list[list[list[int]]]:
-    """Each layer on its two principal axes, turned to match the layer before, from 0 to 100."""
-    maps: list[np.ndarray] = []
-    for layer in states.astype(float):
-        centred = np.pad(layer - layer.mean(0), ((0, 0), (0, 1)))
-        flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
-        if maps:
-            left, _, right = np.linalg.svd(flat.T @ maps[-1])
-            flat = flat @ left @ right
-        maps.append(flat)
-    boxed = (flat - (flat.max(0) + flat.min(0)) / 2 for flat in maps)
-    return [(50 + 50 * b / (np.abs(b).max() or 1)).round().astype(int).tolist() for b in boxed]

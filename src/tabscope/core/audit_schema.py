@@ -195,6 +195,20 @@ class Maps(Schema):
         return self
 
 
+class LayerMaps(Schema):
+    """Both tables in the judge's layers. Rows after ``random_rows`` were added for their class."""
+
+    random_rows: Positive
+    context: Maps
+    query: Maps
+
+    @model_validator(mode="after")
+    def _same_layers(self) -> Self:
+        if self.context.layers != self.query.layers:
+            raise ValueError("the context and the query differ in their layers")
+        return self
+
+
 class Topology(Schema):
     model_config = ConfigDict(extra="allow")  # the descriptors
 
@@ -233,6 +247,21 @@ class BlamedColumn(Schema):
     fault: str | None
     fix: str | None = None
     gain: float | None = None  # the fall in error that the fix should bring
+
+
+class Bin(Schema):
+    """Rows of each table. A ``new`` value is one that the context lacks."""
+
+    label: str
+    kind: Literal["range", "value", "new", "pooled", "missing"]
+    context: Count
+    query: Count
+
+
+class Distribution(Schema):
+    column: str
+    measure: str  # the unit, or the clue of a text that is counted; often empty
+    bins: Annotated[list[Bin], Field(min_length=1)]
 
 
 class BlamedRow(Schema):
@@ -300,6 +329,8 @@ class StoredAudit(Schema):
     repair: Repair | None = None
     calibration_curves: CalibrationCurves | None = None
     separation: Separation | None = None
+    layer_maps: LayerMaps | None = None
+    distributions: list[Distribution] = Field(default_factory=list)
     labelling: Labelling | None = None
     topology: Topology | None
     attribution: Attribution
@@ -315,6 +346,10 @@ class StoredAudit(Schema):
             or max(self.labelling.labelled, default=0) >= self.rows.query
         ):
             raise ValueError("labelling does not match the query's rows")
+        for found in self.distributions:
+            rows = (sum(b.context for b in found.bins), sum(b.query for b in found.bins))
+            if rows != (self.rows.context, self.rows.query) or not all(rows):
+                raise ValueError("a distribution does not add up to the tables' rows")
         measures = {"auc", "precision", "recall"}
         if self.performance and self.observed and not measures <= self.observed.model_fields_set:
             raise ValueError("observed lacks a measure of performance")

@@ -12,6 +12,7 @@ from tabscope.core.results import Record, amount, title
 from tabscope.report import scores, steps, words
 
 _MOST_LISTED = 100
+_MOST_OPEN, _LEAST_EFFECT = 4, 0.01
 
 
 @cache
@@ -30,6 +31,7 @@ def _environment() -> Environment:
         "counted": counted,
         "metric_title": title,
         "number": words.number,
+        "share": words.share,
         "sentence_case": words.sentence_case,
         "span": words.span,
     }
@@ -54,17 +56,31 @@ def listed_rows(labels_needed: int | None) -> int:
     return min(labels_needed or steps.USUAL_LABELS, _MOST_LISTED)
 
 
+def _suspects(audit: Record) -> tuple[list[Record], list[Record]]:
+    """The columns that differ: the few that matter, and the rest, which are folded away."""
+    changed = [column for column in audit["attribution"]["columns"] if column["changed"]]
+    changed.sort(key=lambda column: not column["fault"])
+    matter = sum(bool(c["fault"]) or c["score"] >= _LEAST_EFFECT for c in changed)
+    count = min(max(1, matter), _MOST_OPEN)
+    return changed[:count], changed[count:]
+
+
 def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
     """The report of one audit. ``to_label`` are the query's rows that are most worth labelling."""
-    from tabscope.report import audit_plots, figures, topology_plots
+    from tabscope.report import audit_plots, figures, maps, topology_plots
 
     pictures: dict[str, Any] = {}
     if curves := audit["calibration_curves"]:
         pictures["calibration"] = figures.svg(audit_plots.calibration, curves, height=3.2)
     if separation := audit["separation"]:
         pictures["separation"] = figures.svg(audit_plots.separation, separation, height=1.8)
+    classes = audit["target"]["classes"]
+    if both := audit["layer_maps"]:
+        pictures["tables"] = maps.by_table(both)
+        pictures["outcomes"] = maps.by_outcome(classes, both["query"], both["context"])
     if topology := audit["topology"]:
         pictures |= {
+            "scope": maps.by_outcome(classes, topology["maps"]),
             "barcode": [figures.svg(topology_plots.barcode, topology, dim) for dim in (0, 1)],
             "betti": [figures.svg(topology_plots.betti, topology, dim) for dim in (0, 1)],
             "heat_map": [
@@ -77,6 +93,7 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         "audit.html",
         **audit,
         kind=words.model_kind(audit["provenance"]),
+        suspects=_suspects(audit),
         steps=steps.next_steps(audit),
         other_reasons=steps.other_reasons(audit),
         repair_remark="" if steps.worth_adapting(audit) else steps.repair_sentence(audit),
@@ -85,5 +102,6 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         to_label=[ids.get(row, row) for row in to_label],
         parted=bool(separation) and audit_plots.parted(separation),
         pictures=pictures,
-        colours=figures.PALETTE if audit["target"]["classes"] else figures.RAMP,
+        tables_legend=[(maps.CONTEXT, "context"), (maps.QUERY, "query")],
+        outcomes_legend=maps.legend(classes),
     )

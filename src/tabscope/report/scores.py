@@ -44,6 +44,8 @@ def _limits(requirements: list[str], metric: str, entry: Record) -> list[Limit]:
             rf"{re.escape(metric)}([<>])=(-?[\d.]+(?:e[+-]\d+)?)", requirement
         ):
             floor, limit = found[1] == ">", float(found[2])
+            if floor and limit < 0 and metric != "r2":  # a tolerated fall to below zero
+                continue
             past = [
                 value is not None and (value < limit if floor else value > limit)
                 for value in (entry["value"], entry["low"], entry["high"])

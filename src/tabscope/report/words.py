@@ -78,6 +78,11 @@ def change(value: float, metric: str) -> str:
     return amount(value, metric).replace("%", " points")
 
 
+def share(part: float) -> str:
+    """A whole percentage, which is 0% or 100% only if that is exact."""
+    return "<1%" if 0 < part < 0.01 else ">99%" if 0.99 < part < 1 else f"{part:.0%}"
+
+
 def descriptor(name: str) -> str:
     """A descriptor's name in words."""
     subject, _, measure = name.partition("_")

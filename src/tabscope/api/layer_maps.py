@@ -1,0 +1,90 @@
+"""Query and held-out context rows together in the judge's layers, flattened for the report."""
+
+import numpy as np
+
+from tabscope.core import audit_schema as schema
+from tabscope.core.prediction import Prediction
+from tabscope.core.randomness import stream
+from tabscope.estimation.basis import states_of
+from tabscope.estimation.case import Case
+from tabscope.models import Capture
+
+_ROWS_A_SIDE, _LAYERS = 150, 4
+_ROWS_A_CLASS, _MOST_ADDED = 25, 75  # on each side
+_RARE = 0.2  # of an equal share
+
+
+def flattened(states: np.ndarray) -> list[list[list[int]]]:
+    """Each layer on its two principal axes, turned to match the layer before, from 0 to 100."""
+    maps: list[np.ndarray] = []
+    for layer in states.astype(float):
+        centred = np.pad(layer - layer.mean(0), ((0, 0), (0, 1)))
+        flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+        if maps:
+            left, _, right = np.linalg.svd(flat.T @ maps[-1])
+            flat = flat @ left @ right
+        maps.append(flat)
+    boxed = (flat - (flat.max(0) + flat.min(0)) / 2 for flat in maps)
+    return [(50 + 50 * b / (np.abs(b).max() or 1)).round().astype(int).tolist() for b in boxed]
+
+
+def spread_layers(layers: int, most: int) -> np.ndarray:
+    """Up to ``most`` layers, evenly from the first to the last."""
+    return np.unique(np.linspace(0, layers - 1, most).round().astype(int))
+
+
+def fifths(values: np.ndarray, of: np.ndarray) -> np.ndarray:
+    """In which fifth of the numbers ``of`` each value lies, from 0."""
+    return np.searchsorted(np.quantile(of, [0.2, 0.4, 0.6, 0.8]), values)
+
+
+def layer_maps(case: Case) -> schema.LayerMaps:
+    """Equally many random rows of each side, then further rows of the classes that these hardly show.
+
+    As for the separation, both sides go through one fold, with dates and faulty columns redrawn.
+    """
+    basis, context = case.basis, case.basis.context
+    rng = stream(basis.seed, "query points", len(basis.folds))
+    fold = int(np.argmax([len(fold.held) for fold in basis.folds]))
+    held, asked = basis.folds[fold].held, rng.permutation(len(case.query.x))
+    size, opinion = min(len(held), len(asked), _ROWS_A_SIDE), case.opinion(basis.judge)
+    if context.classes:
+        shares = np.bincount(context.y, minlength=context.classes) / len(context.y)
+        tints = [context.y[held], _expected_classes(opinion, shares)[asked]]
+        ours, theirs = (_with_scarce_classes(tint, size) for tint in tints)
+    else:
+        tints = [fifths(values, context.y) for values in (context.y[held], opinion.point[asked])]
+        ours = theirs = np.arange(size)
+    x = np.vstack([context.x[held[ours]], case.query.x[asked[theirs]]])
+    redrawn = sorted({*context.dated, *(fault.feature for fault in case.drift.faults)})
+    x[:, redrawn] = context.x[np.ix_(rng.integers(len(context.y), size=len(x)), redrawn)]
+    states = states_of(basis.judge.by_fold[fold], x, Capture())
+    layers = spread_layers(len(states), _LAYERS)
+    points = flattened(states[layers])
+    sides = {
+        "context": {"tint": tints[0][ours].tolist(), "points": [p[: len(ours)] for p in points]},
+        "query": {"tint": tints[1][theirs].tolist(), "points": [p[len(ours) :] for p in points]},
+    }
+    return schema.LayerMaps.model_validate(
+        {"random_rows": size}
+        | {name: side | {"layers": layers.tolist()} for name, side in sides.items()}
+    )
+
+
+def _expected_classes(prediction: Prediction, shares: np.ndarray) -> np.ndarray:
+    """The likeliest class. A rare one seldom is, so it gets as many rows as are expected to be of it."""
+    classes = prediction.point.copy()
+    commonest_first = np.argsort(-shares, kind="stable")
+    for rare in commonest_first[shares[commonest_first] * len(shares) < _RARE]:
+        chances = prediction.distribution[:, rare]
+        classes[np.argsort(-chances, kind="stable")[: round(chances.sum())]] = rare
+    return classes
+
+
+def _with_scarce_classes(classes: np.ndarray, size: int) -> np.ndarray:
+    """The first ``size`` positions, then the next few of each class that has too few among them."""
+    counts = np.bincount(classes)
+    place = classes.argsort(kind="stable").argsort() - (counts.cumsum() - counts)[classes]
+    scarce = size + np.flatnonzero(place[size:] < _ROWS_A_CLASS)
+    added = scarce[place[scarce].argsort(kind="stable")[:_MOST_ADDED]]
+    return np.concatenate([np.arange(size), added])
