@@ -8,7 +8,7 @@ from tabscope.core.version import __version__
 
 if TYPE_CHECKING:
     from tabscope import synthetic, topology
-    from tabscope.api import Audit, Monitor, audit
+    from tabscope.api import Audit, Monitor, Trace, audit, trace
     from tabscope.models.estimators import Classifier, Regressor
     from tabscope.tables import read_table
 
@@ -18,18 +18,22 @@ __all__ = [
     "InputError",
     "Monitor",
     "Regressor",
+    "Trace",
     "__version__",
     "audit",
     "read_table",
     "synthetic",
     "topology",
+    "trace",
 ]
 
-# Loaded on first use, so that importing tabscope loads neither torch nor numba.
+# Loaded on first use, so that importing tabscope loads none of torch, numba and matplotlib.
 _HOMES = {
     "Audit": "api",
     "Monitor": "api",
+    "Trace": "api",
     "audit": "api",
+    "trace": "api",
     "Classifier": "models.estimators",
     "Regressor": "models.estimators",
     "read_table": "tables",

@@ -14,7 +14,8 @@ from tabscope.api.decision import Costs
 from tabscope.api.distribution_section import distribution_section
 from tabscope.api.labels import LabelTables
 from tabscope.api.layer_maps import layer_maps
-from tabscope.api.predicting import prediction_record, table_notes
+from tabscope.api.predicting import prediction_record
+from tabscope.api.reading import read_tables
 from tabscope.api.result import Audit
 from tabscope.api.roles import Roles, ids, segments
 from tabscope.assessment import Labels, Limits, Outlook, assess, flags, skill
@@ -22,14 +23,12 @@ from tabscope.assessment.curves import calibration_curves
 from tabscope.assessment.repair import repair
 from tabscope.assessment.topology import Complexes
 from tabscope.core import audit_schema as schema
-from tabscope.core.errors import InputError, counted
 from tabscope.core.progress import announce
 from tabscope.core.results import AUDIT_FORMAT, Flag
 from tabscope.core.storage import PathLike
 from tabscope.models import Capture
-from tabscope.models.inputs import MIN_CONTEXT_ROWS
 from tabscope.models.stored import PredictionColumns
-from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
+from tabscope.tables import ReadKeywords, ReadOptions, TableLike
 
 _SEEN_TOO = (
     "The model has probably seen the held-out rows too, so their labels were set aside. Pass as the "
@@ -126,17 +125,11 @@ def audit(
         Capture(scope, sub_blocks),
         Complexes(k, metric, graph, max_dim),
     )
-    announce("Reading the tables")
     wanted = (target, segment, *options.roles.left_out())
-    table = load(context, "the context", ReadOptions(**reading, wanted=wanted))
-    target = table.require(target, "the target")
-    if query is None:
-        table, whole_query = _held_out(table, options)
-        notes = table_notes(table=table)
-    else:
-        whole_query = load_query(query, "the query", table, target)
-        notes = table_notes(context=table, query=whole_query)
-        options = replace(options, roles=options.roles.of_context(table))
+    table, whole_query, target, roles, notes = read_tables(
+        context, target, query, options.roles, seed, ReadOptions(**reading, wanted=wanted)
+    )
+    options = replace(options, roles=roles)
     prepared = options.prepare(table, target)
     auditor, rows = Auditor(table, prepared, options), prepared.without_labels(whole_query)
     encoded, classify = prepared.preparation.encode(rows), bool(prepared.target.classes)
@@ -199,13 +192,3 @@ def audit(
     )
     hidden = filter(None, map(rows.find, (options.stored(table) or {}).values()))
     return Audit(record, (rows.without(hidden), id))
-
-
-def _held_out(table: Table, options: Options) -> tuple[Table, Table]:
-    if (count := len(table.frame)) <= MIN_CONTEXT_ROWS * 4 // 3:
-        raise InputError(
-            f"{table.name} has {counted(count, 'row')}, which is too few to hold some out: at "
-            f"least {MIN_CONTEXT_ROWS * 4 // 3 + 1} are needed."
-        )
-    given, held = options.roles.structure(table).hold_out(count, options.seed)
-    return table.take(given), table.take(held)

@@ -57,7 +57,7 @@ def layer_maps(case: Case) -> schema.LayerMaps:
         ours = theirs = np.arange(size)
     x = np.vstack([context.x[held[ours]], case.query.x[asked[theirs]]])
     redrawn = sorted({*context.dated, *(fault.feature for fault in case.drift.faults)})
-    x[:, redrawn] = context.x[np.ix_(rng.integers(len(context.y), size=len(x)), redrawn)]
+    x[:, redrawn] = context.x[rng.integers(len(context.y), size=len(x))][:, redrawn]
     states = states_of(basis.judge.by_fold[fold], x, Capture())
     layers = spread_layers(len(states), _LAYERS)
     points = flattened(states[layers])

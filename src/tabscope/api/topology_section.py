@@ -21,8 +21,8 @@ def topology_section(
     """Describe states (layers, points, width). ``rows`` numbers the points; ``tint`` colours them."""
     graphs = complexes.graphs(states)
     barcode = complexes.barcode(graphs)
-    bars, counts = np.unique(barcode.rows(), axis=0, return_counts=True)
     loops = topology.longest_loops(graphs.points, graphs.edges)
+    pieces = topology.longest_pieces(graphs.points, graphs.edges)
     drawn = np.unique(np.linspace(0, graphs.points - 1, _DRAWN_POINTS).astype(int))
     layers = spread_layers(len(states), _DRAWN_LAYERS)
     return schema.Topology.model_validate(
@@ -35,18 +35,11 @@ def topology_section(
             "layers": barcode.layers,
             "points": graphs.points,
             **topology.describe(barcode),
-            "bars": np.column_stack([bars, counts]).tolist(),
+            "bars": barcode.counted().tolist(),
             "betti": [topology.betti_curve(barcode, dim).tolist() for dim in (0, 1)],
             "heat_map": [topology.heat_map(barcode, dim).tolist() for dim in (0, 1)],
-            "long_bars": [
-                {
-                    "dim": 1,
-                    "birth": loop.birth,
-                    "death": loop.death,
-                    "rows": rows[loop.points].tolist(),
-                }
-                for loop in loops
-            ],
+            "long_bars": [_long_bar(1, loop, rows) for loop in loops],
+            "long_pieces": [_long_bar(0, piece, rows) for piece in pieces],
             "maps": {
                 "layers": layers.tolist(),
                 "tint": tint[drawn].tolist(),
@@ -54,3 +47,7 @@ def topology_section(
             },
         }
     )
+
+
+def _long_bar(dim: int, bar: topology.Loop | topology.Piece, rows: np.ndarray) -> schema.LongBar:
+    return schema.LongBar(dim=dim, birth=bar.birth, death=bar.death, rows=rows[bar.points].tolist())

@@ -222,6 +222,7 @@ class Topology(Schema):
     betti: tuple[Curve, Curve]
     heat_map: tuple[list[Curve], list[Curve]]
     long_bars: list[LongBar]
+    long_pieces: list[LongBar] = Field(default_factory=list)
     maps: Maps
     reference: TopologyReference
 

@@ -81,8 +81,14 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
     if topology := audit["topology"]:
         pictures |= {
             "scope": maps.by_outcome(classes, topology["maps"]),
-            "barcode": [figures.svg(topology_plots.barcode, topology, dim) for dim in (0, 1)],
-            "betti": [figures.svg(topology_plots.betti, topology, dim) for dim in (0, 1)],
+            "barcode": [
+                figures.svg(topology_plots.barcode, topology["bars"], topology["layers"], [d])
+                for d in (0, 1)
+            ],
+            "betti": [
+                figures.svg(topology_plots.betti_of_both, topology["reference"]["betti"], d)
+                for d in (0, 1)
+            ],
             "heat_map": [
                 figures.svg(topology_plots.heat_map, topology["heat_map"][d], d) for d in (0, 1)
             ],

@@ -1,8 +1,12 @@
 """The barcode."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +40,32 @@ class Barcode:
     def rows(self) -> np.ndarray:
         """One row (dim, birth, death) per bar."""
         return np.column_stack([self.dim, self.birth, self.death])
+
+    def counted(self) -> np.ndarray:
+        """One row (dim, birth, death, count) for all the bars that share their ends."""
+        return np.column_stack(np.unique(self.rows(), axis=0, return_counts=True))
+
+    def plot(self, dim: int | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the bars of dimension ``dim``, or of all, on ``ax`` or in a new figure."""
+        from tabscope.topology import plots
+
+        return plots.bars(self, dim, ax)
+
+    def plot_betti(
+        self, dim: int = 1, ax: "Axes | None" = None, label: str | None = None
+    ) -> "Axes":
+        """Draw the Betti curve of dimension ``dim``. Curves can share an ``ax``, each with a ``label``."""
+        from tabscope.topology import plots
+
+        return plots.betti(self, dim, ax, label)
+
+    def plot_heat_map(self, dim: int = 1, ax: "Axes | None" = None) -> "Axes":
+        """Draw the counts of dimension ``dim`` by birth layer and persistence, on ``ax`` if given."""
+        from tabscope.topology import plots
+
+        return plots.heat_map(self, dim, ax)
+
+    def _repr_svg_(self) -> str:
+        from tabscope.topology import plots
+
+        return plots.notebook_picture(self)

@@ -1,6 +1,6 @@
 """From layer states to one neighbour graph per layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
@@ -158,6 +158,15 @@ def knn_graphs(states: States, k: int = 4, threads: int | None = None) -> list[n
         [[0, 1], [1, 2]]
     """
     return layer_graphs(states, k, threads=threads).edges
+
+
+def checked_graphs(n: int, edges_per_layer: Iterable[object]) -> list[np.ndarray]:
+    """A caller's graphs on ``n`` vertices, in canonical form."""
+    n = whole_number("n", n, 1)
+    edges = [checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
+    if not edges:
+        raise InputError("edges_per_layer is empty. At least one layer is needed.")
+    return edges
 
 
 def checked_edges(count: int, edges: object, layer: int) -> np.ndarray:

@@ -1,11 +1,12 @@
-"""The points on a long bar."""
+"""The points on a long bar of dimension 1."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabscope.topology.graphs import checked_edges
+from tabscope.core.errors import whole_number
+from tabscope.topology.graphs import checked_graphs
 from tabscope.topology.sweep import Sweep
 
 
@@ -40,9 +41,7 @@ def longest_loops(n: int, edges_per_layer: Iterable[object], count: int = 3) -> 
         >>> topology.longest_loops(5, [square, square])[0].points.tolist()
         [0, 1, 2, 3]
     """
-    sweep = Sweep(
-        n, [checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
-    )
+    sweep, count = Sweep(n, checked_graphs(n, edges_per_layer)), whole_number("count", count, 0)
     loops = []
     for births, death, cycles in list(sweep.dimensions(1))[1]:
         lasting = np.flatnonzero(death // 2 > (births + 1) // 2)

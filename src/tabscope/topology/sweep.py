@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabscope.core.errors import InputError, whole_number
+from tabscope.core.errors import whole_number
 from tabscope.topology import chains, cliques, forests, graphs
 from tabscope.topology.barcode import Barcode
 from tabscope.topology.chains import Chains
@@ -81,11 +81,9 @@ def zigzag_from_graphs(n: int, edges_per_layer: Iterable[object], max_dim: int =
         >>> topology.zigzag_from_graphs(4, [square, square, [*square, (0, 2)]]).rows().tolist()
         [[0, 0, 4], [1, 0, 3]]
     """
-    n, max_dim = whole_number("n", n, 1), whole_number("max_dim", max_dim, 0)
-    edges = [graphs.checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
-    if not edges:
-        raise InputError("edges_per_layer is empty. At least one layer is needed.")
-    return barcode_of(n, edges, max_dim)
+    max_dim = whole_number("max_dim", max_dim, 0)
+    edges = graphs.checked_graphs(n, edges_per_layer)
+    return barcode_of(int(n), edges, max_dim)
 
 
 def barcode_of(n: int, edges: list[np.ndarray], max_dim: int) -> Barcode:
@@ -111,12 +109,21 @@ class Sweep:
             layer.take(by.order, 0) for layer, by in zip(edges, self._ranked, strict=True)
         ]
 
+    def _forests(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Per layer, which edges span it, and its union-find with one extra vertex."""
+        parents = [np.arange(self._n + 1) for _ in self.edges]
+        return [forests.unite(*layer) for layer in zip(parents, self.edges, strict=True)], parents
+
+    def live_pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Per layer, the pair of vertices and the birth of each bar of dimension 0, youngest first."""
+        for pairs, births, _ in _components(self.edges, self._ranked, *self._forests()):
+            yield pairs, births
+
     def dimensions(self, max_dim: int) -> Iterator[Iterator[Ended]]:
         """The bars of each dimension from 0 up, until ``max_dim`` or until there are no simplices."""
         simplices, successors, ranked = self._simplices, self._successors, self._ranked
-        parents = [np.arange(self._n + 1) for _ in self.edges]
-        trees = [forests.unite(*layer) for layer in zip(parents, self.edges, strict=True)]
-        yield _components(self.edges, ranked, trees, parents)
+        trees, parents = self._forests()
+        yield (ended for _, _, ended in _components(self.edges, ranked, trees, parents))
 
         cycles = [
             _Cycles(~tree, partial(forests.tree_cycles, self._n, layer, np.flatnonzero(tree)))
@@ -147,23 +154,24 @@ def _components(
     ranked: list[Departures],
     trees: list[np.ndarray],
     parents: list[np.ndarray],
-) -> Iterator[Ended]:
+) -> Iterator[tuple[np.ndarray, np.ndarray, Ended]]:
     """Dimension 0. A live bar is a pair of vertices that are apart, and it dies when they meet.
 
-    The bars of the first layer pair a component with an extra vertex that no edge reaches.
+    The bars of the first layer pair a component with an extra vertex that no edge reaches. Gives
+    each layer's live pairs, their births, and the bars that end before the next layer.
     """
     ground = len(parents[0]) - 1
     roots = np.flatnonzero(parents[0][:ground] == np.arange(ground))
     pairs, births = np.column_stack([roots, np.full_like(roots, ground)]), np.zeros_like(roots)
     for layer in range(len(edges) - 1):
-        staying = len(ranked[layer].onward)
+        live, staying = (pairs, births), len(ranked[layer].onward)
         cut = edges[layer][staying:].compress(trees[layer][staying:], 0)
         pairs = np.concatenate([cut, pairs])
         births = np.concatenate([np.full(len(cut), 2 * layer + 1), births])
         apart = forests.unite(parents[layer + 1], pairs)
-        yield Ended(births[~apart], 2 * layer + 1)
+        yield *live, Ended(births[~apart], 2 * layer + 1)
         pairs, births = pairs.compress(apart, 0), births[apart]
-    yield Ended(births, 2 * len(edges) - 2)
+    yield pairs, births, Ended(births, 2 * len(edges) - 2)
 
 
 def _among(source: Chains, members: np.ndarray, which: np.ndarray) -> Chains:

@@ -1,0 +1,99 @@
+"""Barcodes on matplotlib axes, drawn by the code that draws the reports' pictures."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tabscope.core.errors import InputError, whole_number
+from tabscope.topology import descriptors
+from tabscope.topology.barcode import Barcode
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _checked(barcode: Barcode, dim: int) -> int:
+    if whole_number("dim", dim, 0) > barcode.max_dim:
+        raise InputError(
+            f"This barcode goes up to dimension {barcode.max_dim}. Pass a lower dim, or make it "
+            f"with max_dim={dim}."
+        )
+    return int(dim)
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=(5.6, 3.6), layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+    return ax
+
+
+def bars(barcode: Barcode, dim: int | None, ax: "Axes | None") -> "Axes":
+    """See ``Barcode.plot``."""
+    from tabscope.report import topology_plots
+
+    dims = range(barcode.max_dim + 1) if dim is None else [_checked(barcode, dim)]
+    topology_plots.barcode(axes := _axes(ax), barcode.counted(), barcode.layers, dims)
+    return axes
+
+
+def betti(barcode: Barcode, dim: int, ax: "Axes | None", label: str | None) -> "Axes":
+    """See ``Barcode.plot_betti``."""
+    from tabscope.report import topology_plots
+
+    curve = descriptors.betti_curve(barcode, _checked(barcode, dim))
+    topology_plots.betti(axes := _axes(ax), curve, dim, label)
+    return axes
+
+
+def heat_map(barcode: Barcode, dim: int, ax: "Axes | None", most: float = 0) -> "Axes":
+    """See ``Barcode.plot_heat_map``. The colours reach at least to the count ``most``."""
+    from tabscope.report import topology_plots
+
+    counts = descriptors.heat_map(barcode, _checked(barcode, dim))
+    topology_plots.heat_map(axes := _axes(ax), counts.tolist(), dim, most)
+    return axes
+
+
+def notebook_picture(barcode: Barcode) -> str:
+    """The bars as SVG, on white so that a dark notebook can show them."""
+    from tabscope.report import figures
+
+    def draw(axes: "Axes") -> None:
+        bars(barcode, None, axes).figure.set_facecolor("white")
+
+    return str(figures.svg(draw, width=5.6, height=3.4))
+
+
+def plot_side_by_side(barcodes: Mapping[str, Barcode], dim: int = 1) -> np.ndarray:
+    """A new figure with a column for each barcode: its bars, Betti curve and heat map.
+
+    Each row has one scale of counts. Returns the axes, in an array (3, barcodes).
+
+    Args:
+        barcodes: By the name to put above each. Their layers may differ in number.
+        dim: The dimension of the bars.
+    """
+    from matplotlib import pyplot
+
+    given = list(barcodes.values()) if isinstance(barcodes, Mapping) else []
+    if not given or not all(isinstance(barcode, Barcode) for barcode in given):
+        raise InputError("barcodes must map names to barcodes, as in {'mine': zigzag(states)}.")
+    most = max(descriptors.heat_map(b, _checked(b, dim)).max() for b in given)
+    size = (4.2 * len(given), 8)
+    grid = pyplot.subplots(3, len(given), figsize=size, squeeze=False, layout="constrained")[1]
+    for (name, barcode), (top, middle, bottom) in zip(barcodes.items(), grid.T, strict=True):
+        bars(barcode, dim, top).set_title(str(name), parse_math=False)
+        betti(barcode, dim, middle, None)
+        heat_map(barcode, dim, bottom, most)
+    for row in grid[:2]:
+        limits = max((axes.get_ylim() for axes in row), key=max)
+        for axes in row:
+            axes.set_ylim(limits)
+    return grid
