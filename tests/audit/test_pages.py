@@ -155,6 +155,11 @@ def test_faults_lead_and_columns_of_no_effect_are_folded(stored_values):
     assert sorted(marks, key=page.index) == marks
 
 
+def test_a_long_list_of_reasons_is_folded_and_none_is_lost(stored_values):
+    page = changed(stored_values, reasons=[f"Reason {n}." for n in range(6)]).to_html()
+    assert "Reason 3. 2 more reasons Reason 4. Reason 5." in said(page)
+
+
 def test_an_uncertain_audit_says_how_many_labels_and_how_to_get_them(fitted, rescaled):
     result = changed(rescaled, verdict="uncertain", labels_needed=20)
     step = said(page := result.to_html(), "next")

@@ -61,7 +61,8 @@ def barcode(axes: Axes, counted: ArrayLike, layers: int, dims: Sequence[int]) ->
 
 def betti(axes: Axes, curve: ArrayLike, dim: int, label: str | None = None) -> None:
     """The count at each layer. A further curve on the same axes takes the next colour."""
-    colour = PALETTE[(dim + len(axes.lines)) % len(PALETTE)]
+    earlier = sum(str(line.get_color()) in PALETTE for line in axes.lines)
+    colour = PALETTE[(dim + earlier) % len(PALETTE)]
     axes.plot(curve, "o-", color=colour, markersize=3, label=label, clip_on=False)
     highest = max(1, *(np.max(np.asarray(line.get_ydata())) for line in axes.lines))
     axes.set(xlabel="layer", ylabel=_noun(dim), ylim=(0, 1.35 * highest))
@@ -75,7 +76,6 @@ def betti_of_both(axes: Axes, curves: Record, dim: int) -> None:
     """The query's curve, over that of equally many context rows."""
     axes.plot(curves["context"][dim], "--", color=GREY, label="held-out context rows")
     betti(axes, curves["query"][dim], dim, "query rows")
-    axes.lines[-1].set_color(PALETTE[dim])
 
 
 def heat_map(axes: Axes, counts: list[list[float]], dim: int, most: float = 0) -> None:
