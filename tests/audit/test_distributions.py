@@ -196,5 +196,6 @@ def test_the_maps_show_a_rare_class_and_part_only_tables_that_differ():
     assert sum(same["context"]["tint"]) >= positives // 5  # all of one fold's
     assert sum(same["query"]["tint"]) >= 12
     assert set(same["query"]["tint"][same["random_rows"] :]) == {1}
+    assert (same["parted"], moved["parted"]) == (False, True)
     assert neighbours_from_the_other_table(same) == pytest.approx(0.5, abs=0.07)
     assert neighbours_from_the_other_table(moved) < 0.35

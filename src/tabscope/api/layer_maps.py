@@ -9,23 +9,50 @@ from tabscope.estimation.basis import states_of
 from tabscope.estimation.case import Case
 from tabscope.models import Capture
 
-_ROWS_A_SIDE, _LAYERS = 150, 4
+_ROWS_A_SIDE, _ROWS_AN_AXIS, _LAYERS = 150, 15, 4
 _ROWS_A_CLASS, _MOST_ADDED = 25, 75  # on each side
 _RARE = 0.2  # of an equal share
 
 
+def _principal(layer: np.ndarray, axes: int) -> np.ndarray:
+    """The points along that many principal axes, the widest first."""
+    centred = np.pad(layer - layer.mean(0, float), ((0, 0), (0, axes)))
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -axes - 1 : -1]
+
+
+def _boxed(flat: np.ndarray, each_axis: bool = False) -> list[list[int]]:
+    """Points from 0 to 100, on one scale or on one for each axis."""
+    centred = flat - (flat.max(0) + flat.min(0)) / 2
+    reach = np.abs(centred).max(0 if each_axis else None).clip(1e-300)
+    return (50 + 50 * centred / reach).round().astype(int).tolist()
+
+
 def flattened(states: np.ndarray) -> list[list[list[int]]]:
-    """Each layer on its two principal axes, turned to match the layer before, from 0 to 100."""
+    """Each layer on its two principal axes, turned to match the layer before."""
     maps: list[np.ndarray] = []
-    for layer in states.astype(float):
-        centred = np.pad(layer - layer.mean(0), ((0, 0), (0, 1)))
-        flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+    for flat in (_principal(layer, 2) for layer in states):
         if maps:
             left, _, right = np.linalg.svd(flat.T @ maps[-1])
             flat = flat @ left @ right
         maps.append(flat)
-    boxed = (flat - (flat.max(0) + flat.min(0)) / 2 for flat in maps)
-    return [(50 + 50 * b / (np.abs(b).max() or 1)).round().astype(int).tolist() for b in boxed]
+    return [_boxed(flat) for flat in maps]
+
+
+def _flattened_apart(states: np.ndarray, ours: slice, theirs: slice) -> list[list[list[int]]]:
+    """Each layer on its first principal axis, and on the mix of the next few that parts two sides.
+
+    The sides often part along an axis of little spread. So few are mixed that chance would move the
+    sides by about a third of a standard deviation.
+    """
+    axes = 1 + max(1, (ours.stop - ours.start) // _ROWS_AN_AXIS)
+    maps: list[np.ndarray] = []
+    for layer in states:
+        along = _principal(layer, axes)
+        spread = along.std(0)
+        rest = along[:, 1:] / np.maximum(spread[1:], 1e-4 * spread[0] + 1e-300)
+        across = along[:, 0] * (-1 if maps and along[:, 0] @ maps[-1][:, 0] < 0 else 1)
+        maps.append(np.column_stack([across, rest @ (rest[ours].mean(0) - rest[theirs].mean(0))]))
+    return [_boxed(flat, each_axis=True) for flat in maps]
 
 
 def spread_layers(layers: int, most: int) -> np.ndarray:
@@ -60,13 +87,18 @@ def layer_maps(case: Case) -> schema.LayerMaps:
     x[:, redrawn] = context.x[rng.integers(len(context.y), size=len(x))][:, redrawn]
     states = states_of(basis.judge.by_fold[fold], x, Capture())
     layers = spread_layers(len(states), _LAYERS)
-    points = flattened(states[layers])
+    if parted := case.separation.significant:
+        points = _flattened_apart(
+            states[layers], slice(0, size), slice(len(ours), len(ours) + size)
+        )
+    else:
+        points = flattened(states[layers])
     sides = {
         "context": {"tint": tints[0][ours].tolist(), "points": [p[: len(ours)] for p in points]},
         "query": {"tint": tints[1][theirs].tolist(), "points": [p[len(ours) :] for p in points]},
     }
     return schema.LayerMaps.model_validate(
-        {"random_rows": size}
+        {"random_rows": size, "parted": parted}
         | {name: side | {"layers": layers.tolist()} for name, side in sides.items()}
     )
 

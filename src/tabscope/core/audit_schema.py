@@ -199,6 +199,7 @@ class LayerMaps(Schema):
     """Both tables in the judge's layers. Rows after ``random_rows`` were added for their class."""
 
     random_rows: Positive
+    parted: bool  # whether the second axis is the one along which the tables part
     context: Maps
     query: Maps
 
