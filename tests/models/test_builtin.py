@@ -1,4 +1,3 @@
-import json
 import shutil
 from pathlib import Path
 
@@ -141,9 +140,10 @@ def test_the_shipped_weights_are_small_and_were_trained_as_their_recipes_say():
     from tabscope.pretrain import Settings, read_settings
 
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 20e6
-    for name in ("builtin", "builtin-cell"):
-        about = json.loads((SHIPPED / name / "model.json").read_text())
-        assert Settings(**about["settings"]) == read_settings(
-            Path(__file__).parents[2] / "recipes" / f"{name}.toml"
-        )
-        assert not [t["name"] for t in about["tables"] if t["name"].startswith(("kick", "ipums"))]
+    recipes = Path(__file__).parents[2] / "recipes"
+    for name, stages in {"builtin": [""], "builtin-cell": ["", "-2"]}.items():
+        weights = load_model(name).weights
+        assert [Settings(**s["settings"] | {"steps": s["steps"]}) for s in weights.stages] == [
+            read_settings(recipes / f"{name}{stage}.toml") for stage in stages
+        ]
+        assert not [table for table in weights.tables if table.startswith(("kick", "ipums"))]

@@ -86,3 +86,20 @@ def test_environments_change_synthetic_tasks_alone():
 
     assert np.array_equal(first(synthetic_share=0), first(synthetic_share=0, environments=3))
     assert not np.array_equal(first(synthetic_share=1), first(synthetic_share=1, environments=3))
+
+
+def shapes(done, **settings):
+    source = sampler(min_context=16, max_context=512, max_features=8, **settings)[0]
+    batches = [source.batch(step, 0, done, 600, True) for step in range(25)]
+    return np.array([(b.context, b.x.shape[2], b.y.size * (b.x.shape[2] + 1)) for b in batches])
+
+
+def test_tasks_grow_as_the_settings_say():
+    growth = {"context_growth": (0, 1), "width_growth": (0.25, 0.75)}
+    assert shapes(0, **growth).max(0)[0] == 16
+    assert shapes(1, **growth).max(0)[:2].tolist() == [512, 8]
+    assert np.median(shapes(0, **growth)[:, 1]) == 2
+
+
+def test_a_bounded_step_keeps_near_its_budget():
+    assert shapes(1, bounded=True)[:, 2].max() < 900 < shapes(1)[:, 2].max()

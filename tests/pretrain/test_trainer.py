@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import signal
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from tabscope import synthetic
 from tabscope.core.locks import locked
 from tabscope.core.sample import Sample
 from tabscope.models import condition, load_model
-from tabscope.pretrain import Settings, prepare_corpus, trainer
+from tabscope.pretrain import Settings, batches, prepare_corpus, trainer
+from tabscope.pretrain.devices import Process
 from tabscope.pretrain.finetuning import fine_tuned
 from tabscope.pretrain.objective import task_losses
 
@@ -47,8 +49,12 @@ def arguments(tmp_path, make_table):
     return make
 
 
+def described(folder):
+    return json.loads((folder / "model.json").read_text())
+
+
 def digest(folder):
-    return json.loads((folder / "model.json").read_text())["sha256"]
+    return described(folder)["sha256"]
 
 
 def test_training_on_one_table_teaches_another(run, arguments, tmp_path):
@@ -71,7 +77,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 ):
     more = f"architecture = '{architecture}'"
     run(*arguments("whole", 8, more))
-    losses, calls = trainer._losses, iter(range(99))
+    losses, calls, children = trainer._losses, iter(range(99)), multiprocessing.active_children()
 
     def failing(*given):
         if next(calls) == 5:
@@ -80,10 +86,51 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
 
     monkeypatch.setattr(trainer, "_losses", failing)
     assert run(*arguments("broken", 8, more, seconds=0))[0] == 130
-    assert run(*arguments("broken", 8, more), "--resume")[0] == 0
-    assert next(calls) == 9
+    workers = {"row": 0, "cell": 2}[architecture]  # they are slow to start, so only once
+    assert run(*arguments("broken", 8, more), "--resume", "--workers", workers)[0] == 0
+    assert (next(calls), multiprocessing.active_children()) == (9, children)
     assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
+    assert described(tmp_path / "broken")["tokens"] == described(tmp_path / "whole")["tokens"] > 0
     assert load_model(tmp_path / "broken").regresses == (architecture == "row")
+
+
+@pytest.mark.parametrize(
+    ("overflowing", "status", "message"),
+    [({1, 2, 4}, 0, "Passed over 3 steps"), ({1, 2, 3}, 2, "diverged at step 3")],
+)
+def test_a_batch_that_overflows_is_passed_over_but_not_three_in_a_row(
+    run, arguments, tmp_path, monkeypatch, overflowing, status, message
+):
+    losses, steps = trainer._losses, iter(range(99))
+    monkeypatch.setattr(
+        trainer, "_losses", lambda *a: losses(*a) * (np.inf if next(steps) in overflowing else 1)
+    )
+    found, _, said = run(*arguments("run", 6))
+    assert (found, message in said) == (status, True)
+    if status == 0:
+        assert all(
+            p.isfinite().all() for p in load_model(tmp_path / "run").weights.network.parameters()
+        )
+
+
+@pytest.mark.parametrize(
+    ("device", "processes", "asked", "expected"),
+    [("cpu", 1, None, 0), ("cpu", 1, 3, 3), ("cuda", 1, None, 8), ("cuda", 4, None, 3)],
+)
+def test_how_many_workers_draw_batches(monkeypatch, device, processes, asked, expected):
+    monkeypatch.setattr(batches.joblib, "cpu_count", lambda: 16)
+    process = Process(torch.device(device), True, 0, processes)
+    assert batches.worker_count(Settings(workers=asked), process) == expected
+
+
+@pytest.mark.slow
+def test_a_workers_complaint_is_the_plain_message(run, arguments, tmp_path):
+    command = arguments("run", 2, "corpus.max_correlation = 1\nworkers = 1")
+    with (tmp_path / "small.toml").open("a") as settings:
+        settings.write("synthetic_share = 0")
+    pd.DataFrame(np.eye(300)[:, :3]).add_prefix("rare").to_csv(tmp_path / "table.csv", index=False)
+    status, _, said = run(*command)
+    assert (status, "no task whose target varies" in said, "Traceback" in said) == (2, True, False)
 
 
 @pytest.mark.slow
@@ -92,7 +139,7 @@ def test_a_killed_process_resumes_to_the_same_weights(arguments, tmp_path):
         return [sys.executable, "-m", "tabscope", *arguments(out, 40, seconds=0), "--resume"]
 
     subprocess.run(command("whole"), check=True)
-    with subprocess.Popen(command("killed")) as process:
+    with subprocess.Popen([*command("killed"), "--workers", "1"]) as process:
         while not (tmp_path / "killed" / "curve.svg").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGKILL)

@@ -1,6 +1,7 @@
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,12 @@ from distributed import LocalCluster
 
 from tabscope import InputError
 from tabscope.core.progress import listening
+from tabscope.models import devices
 from tabscope.models.builtin import weights
 from tabscope.studies import runner
+from tabscope.studies.generalisation import grids
 from tabscope.studies.runner import Job, RunStore, run_jobs
+from tabscope.studies.study import Setup
 
 
 def grid(folder, count=6, depends=(), fatal=None):
@@ -91,3 +95,36 @@ def test_a_worker_with_other_code_stores_nothing(tmp_path):
 def test_a_wrong_scheduler_address(tmp_path):
     with pytest.raises(InputError, match="Cannot use the Dask scheduler"):
         run_jobs(grid(tmp_path), RunStore(None), -1, "nonsense://127.0.0.1:1")
+
+
+def test_a_gpu_gets_one_process_unless_more_are_asked_for(tmp_path, monkeypatch):
+    counts, parallel = [], runner.joblib.Parallel
+    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
+    monkeypatch.setattr(
+        runner.joblib, "Parallel", lambda n, **rest: counts.append(n) or parallel(1, **rest)
+    )
+    for processes, device in ((-1, "auto"), (-2, "cuda"), (3, "cuda"), (-1, "cpu")):
+        run_jobs(grid(tmp_path, 1), RunStore(None), processes, device=device)
+    assert counts == [1, 1, 3, -1]
+
+
+def test_workers_are_told_the_device():
+    def told():
+        return [{"device": devices.chosen(), "process": os.getpid()}]
+
+    with devices.on_device("cpu"):
+        (record,) = run_jobs([Job(told, {})], RunStore(None), 2)
+    assert (record["device"], record["process"] != os.getpid()) == ("cpu", True)
+
+
+def test_where_a_study_trains_is_no_part_of_its_keys(tmp_path):
+    (config := tmp_path / "gpu.toml").write_text("device = 'cuda'\nworkers = 3")
+    plain, gpu = Setup(quick=True, out=tmp_path), Setup(quick=True, out=tmp_path, config=config)
+    (first, *_), (second, *_) = grids.task_count(plain), grids.task_count(gpu)
+    assert (first.key, first.needs[0].key) == (second.key, second.needs[0].key)
+    assert second.needs[0].resources["workers"] == 3
+    assert [s.runs_on() for s in (plain, gpu, replace(gpu, device="cpu"))] == [
+        "auto",
+        "cuda",
+        "cpu",
+    ]

@@ -44,6 +44,7 @@ def audit(
     ] = None,
     model: o.Model = "builtin",
     predictions: o.Predictions = None,
+    device: o.Device = "auto",
     seed: o.Seed = 0,
     task: o.Task = None,
     id: o.Id = None,
@@ -74,10 +75,10 @@ def audit(
 ) -> None:
     """Estimate how a model does on a query, with few labels or none, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "reading"):
+    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "device", "reading"):
         del settings[name]
     check_outputs([html, json, to_label], [table, query, calibration, *(labels or [])])
-    with progress():
+    with progress(), o.on_device(device):
         from tabscope import api
         from tabscope.api.labels import check_unfilled
         from tabscope.report.spreadsheet import check_table_name
@@ -109,6 +110,7 @@ def predict(
     labels: o.Labels = None,
     new_labels: o.NewLabels = None,
     model: o.Model = "builtin",
+    device: o.Device = "auto",
     seed: o.Seed = 0,
     task: o.Task = None,
     id: o.Id = None,
@@ -117,7 +119,7 @@ def predict(
 ) -> None:
     """Write a prediction, with probabilities or quantiles, for each row of a query."""
     check_outputs([out], [table, query, *(labels or [])])
-    with progress():
+    with progress(), o.on_device(device):
         from tabscope.api import predicting, roles
         from tabscope.report.spreadsheet import check_table_name, table_bytes
         from tabscope.tables import ReadOptions, load, load_query

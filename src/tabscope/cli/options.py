@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Literal
@@ -69,8 +70,21 @@ NewLabels = Annotated[
 ]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page.")]
 Json = Annotated[Path | None, Option(metavar="FILE", help="Write the result as data.")]
-Jobs = Annotated[int, Option(metavar="N", help="Processes to run; -1 is one per core.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"],
+    Option(help="Where networks run; auto is a GPU if there is one."),
+]
+Jobs = Annotated[
+    int, Option(metavar="N", help="Processes to run; -1 is one per core, or one on a GPU.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+
+
+def on_device(device: str) -> AbstractContextManager[None]:
+    """Apply ``--device``. The models are imported late, so that ``--help`` is quick."""
+    from tabscope.models import on_device
+
+    return on_device(device)
 
 
 def _reading(

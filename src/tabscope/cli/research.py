@@ -37,6 +37,15 @@ def pretrain(
     config: Config = None,
     size: Annotated[int | None, Option(help="Sets the width and depth.  [default: 4]")] = None,
     seed: Annotated[int | None, Option(help="Fixes the first weights and every task.")] = None,
+    start: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Carry on these weights: builtin, builtin-cell or a folder."),
+    ] = None,
+    device: o.Device = "auto",
+    workers: Annotated[
+        int | None,
+        Option(metavar="N", help="Processes that draw batches ahead.  [default: none on a CPU]"),
+    ] = None,
     held_out: Annotated[
         list[Path] | None,
         Option("--eval", metavar="FOLDER", help="Refuse a corpus that overlaps these tables."),
@@ -49,16 +58,22 @@ def pretrain(
 ) -> None:
     """Train a model by self-supervision, on one table or on many."""
     with progress():
-        from tabscope.pretrain import prepare_corpus, read_settings, trainer
+        from tabscope.models import devices
+        from tabscope.pretrain import curves, prepare_corpus, read_settings, starting, trainer
         from tabscope.tables import ReadOptions
 
-        settings = read_settings(config, minutes=minutes, steps=steps, size=size, seed=seed)
+        given = {"minutes": minutes, "steps": steps, "size": size, "seed": seed, "workers": workers}
+        settings = read_settings(config, **given, device=None if device == "auto" else device)
+        earlier = None if start is None else starting.earlier_weights(start)
+        devices.resolved(settings.device)  # these refuse now what train would after the reading
+        starting.settled(settings, earlier)
         trainer.check_folder(out, resume, overwrite)
         unused, options = _unused(id, ignore), ReadOptions(**reading)
         corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, options)
-        state = trainer.train(corpus, settings, out, resume, overwrite)
+        state = trainer.train(corpus, settings, out, resume, overwrite, earlier)
     if os.environ.get("RANK", "0") == "0":
         dropped = sum(len(record.dropped) for record in corpus.records if not record.skipped)
+        passed = state.losses.count(curves.PASSED_OVER)
         tell(f"{record.name} {note}." for record in corpus.records for note in record.notes)
         tell(
             f"Skipped {record.name}: {record.skipped}."
@@ -68,6 +83,8 @@ def pretrain(
         tell(
             [
                 f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}.",
+                *[f"Passed over {counted(passed, 'step')} whose gradient overflowed."]
+                * bool(passed),
                 *[f"Dropped {counted(dropped, 'column')}: {out / 'model.json'} says why."]
                 * bool(dropped),
                 f"Use it with --model {out}",
@@ -118,10 +135,11 @@ def evaluate(
     seed: o.Seed = 0,
     runs: Runs = None,
     jobs: o.Jobs = -1,
+    device: o.Device = "auto",
 ) -> None:
     """Score models beside classical rivals, on the same splits."""
     check_outputs([json], _tables_in(folder))
-    with progress():
+    with progress(), o.on_device(device):
         from tabscope.evaluation import datasets, rivals
         from tabscope.studies import runner, scoring, study
 
@@ -145,10 +163,11 @@ def calibrate(
     seed: o.Seed = 0,
     runs: Runs = None,
     jobs: o.Jobs = -1,
+    device: o.Device = "auto",
 ) -> None:
     """Fit the estimate's interval to the shifts in labelled tables of your own."""
     check_outputs([out], _tables_in(folder))
-    with progress():
+    with progress(), o.on_device(device):
         from tabscope.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
@@ -177,6 +196,7 @@ def study(
     ] = False,
     jobs: o.Jobs = -1,
     scheduler: o.Scheduler = None,
+    device: o.Device = "auto",
 ) -> None:
     """Run a study, and write its results and a page about them."""
     with progress():
@@ -186,9 +206,9 @@ def study(
         if redraw:
             studies.redraw(find_study(name), out)
         else:
-            models = tuple(model or ["builtin"])
+            models, quick = tuple(model or ["builtin"]), preset == "quick"
             setup = studies.Setup(
-                models, preset == "quick", data, seed, seeds, calibration, nannyml, config, out
+                models, quick, data, seed, seeds, calibration, nannyml, config, out, device
             )
             studies.run_study(find_study(name), setup, jobs, scheduler)
     tell([f"Wrote {out / studies.PAGE}"])

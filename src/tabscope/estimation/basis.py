@@ -1,7 +1,7 @@
 """Everything that depends on the context alone. It serves any number of queries."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
 from tabscope.drift import Profile
-from tabscope.models import Capture, Network, load_model
+from tabscope.models import Capture, Network
 from tabscope.models.builtin.model import RowModel
 from tabscope.models.challengers import challengers
 from tabscope.models.conditioning import Conditioned, InContext
@@ -25,13 +25,13 @@ from tabscope.models.reference import (
     unit_of,
     validate,
 )
+from tabscope.models.registry import shared_model
 
 JUDGE = "builtin"
 
 
-@cache
 def _judge() -> Network:
-    return load_model(JUDGE)
+    return shared_model(JUDGE)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from tabscope.core.prediction import LEVELS, Prediction
 from tabscope.models.conditioning import condition
+from tabscope.models.devices import on_device
 from tabscope.models.protocol import SCOPES, Capture, Network, NetworkPredictor, Trace
 from tabscope.models.registry import load_model
 
@@ -15,4 +16,5 @@ __all__ = [
     "Trace",
     "condition",
     "load_model",
+    "on_device",
 ]

@@ -16,6 +16,7 @@ from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
 from tabscope.models.adapting import adapt
 from tabscope.models.conditioning import condition
+from tabscope.models.devices import on_device
 from tabscope.models.inputs import as_context
 from tabscope.models.protocol import Predictor
 from tabscope.models.registry import load_model
@@ -23,9 +24,10 @@ from tabscope.tables import Preparation, ReadOptions, Table, load
 
 
 class _InContext(BaseEstimator):  # type: ignore[misc]
-    def __init__(self, model: Any = "builtin", seed: int = 0) -> None:
+    def __init__(self, model: Any = "builtin", seed: int = 0, device: str = "auto") -> None:
         self.model = model
         self.seed = seed
+        self.device = device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,7 +71,8 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         for doubt in self.preparation_.doubts:
             warnings.warn(doubt, stacklevel=3)
         context = as_context(self.preparation_, self.preparation_.encode(table).x, y, classes)
-        self._network = load_model(self.model)
+        with on_device(self.device):
+            self._network = load_model(self.model)
         self.predictor_: Predictor = condition(self._network, context, self.seed)
         self._context, self._new_x, self._new_y = context, context.x[:0], context.y[:0]
         return self
@@ -98,6 +101,7 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
     Args:
         model: A name from docs/models.md, or an estimator of TabPFN, TabICL or TabDPT.
         seed: Fixes which rows are read, if not all fit.
+        device: ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU if there is one.
 
     Example:
         >>> import tabscope
@@ -149,7 +153,7 @@ class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
     """In-context regression, with a whole distribution per row.
 
     Args:
-        model: As for ``Classifier``.
+        model, device: As for ``Classifier``.
         seed: Fixes which rows are read, if not all fit.
 
     Example:

@@ -2,12 +2,14 @@
 
 import importlib
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.extras import require
 from tabscope.models.builtin import SHIPPED
+from tabscope.models.devices import chosen, resolved
 from tabscope.models.protocol import Network
 
 LIBRARIES = ("tabpfn", "tabicl", "tabdpt")
@@ -28,7 +30,10 @@ def is_network(model: Any) -> bool:
 
 
 def load_model(model: Any) -> Network:
-    """A shipped model, ``LIBRARY``, ``LIBRARY:PATH``, a pre-training folder or a library's estimator."""
+    """A shipped model, ``LIBRARY``, ``LIBRARY:PATH``, a pre-training folder or a library's estimator.
+
+    It runs where ``on_device`` says. An estimator, or a model already loaded, keeps its own device.
+    """
     if hasattr(model, "condition"):
         return model
     if not isinstance(model, str | os.PathLike):
@@ -44,14 +49,33 @@ def load_model(model: Any) -> Network:
         if weights and not weights.is_file():
             raise InputError(f"The weights {path!r} are not a file. Check the path.")
         return _adapter(library, path=weights)
-    shipped = Path(__file__).parent / "builtin" / "shipped"
-    folder = shipped / str(model) if model in SHIPPED else Path(model).expanduser()
-    if not folder.is_dir():
+    if not (folder := weights_folder(model)).is_dir():
         raise InputError(
             f"There is no model {str(model)!r}. Give one of {quoted(SHIPPED + LIBRARIES)}, "
             "LIBRARY:PATH, or a folder written by tabscope pretrain."
         )
     return _from_folder(folder, str(model) if model in SHIPPED else folder.resolve().name)
+
+
+def shared_model(name: str) -> Network:
+    """A model that is loaded once for each choice of device, until ``forget_shared``."""
+    return _loaded(name, chosen())
+
+
+@cache
+def _loaded(name: str, device: str) -> Network:
+    return load_model(name)
+
+
+def forget_shared() -> None:
+    """Have ``shared_model`` read its folders again."""
+    _loaded.cache_clear()
+
+
+def weights_folder(model: str | os.PathLike[str]) -> Path:
+    """The folder of a shipped model, or the one that is named."""
+    shipped = Path(__file__).parent / "builtin" / "shipped"
+    return shipped / str(model) if model in SHIPPED else Path(model).expanduser()
 
 
 def _from_folder(folder: Path, name: str) -> Network:
@@ -60,6 +84,7 @@ def _from_folder(folder: Path, name: str) -> Network:
     from tabscope.models.builtin.weights import load_weights
 
     weights = load_weights(folder)
+    weights.network.to(resolved())
     if isinstance(weights.network, RowNetwork):
         return RowModel(name, weights)
     from tabscope.models.adapters.tabpfn import CellModel

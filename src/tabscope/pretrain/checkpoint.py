@@ -32,6 +32,7 @@ class RunState:
     step: int = 0
     seconds: float = 0.0
     losses: list[tuple[float | None, float | None]] = field(default_factory=list)
+    tokens: int | None = 0  # seen by one process; a run that 0.1.0 began did not count them
 
 
 class _Header(Schema):
@@ -44,6 +45,7 @@ class _Header(Schema):
     step: Count
     seconds: Annotated[float, Field(ge=0)]
     losses: list[tuple[float | None, float | None]]
+    tokens: Count | None = None
 
 
 def save_checkpoint(
@@ -79,6 +81,7 @@ def load_checkpoint(
         raise InputError(f"{path} is damaged. {_REMEDY}") from error
     header = _Header.check(parse_versioned(text, path, FORMAT), path, _REMEDY)
     del header["format"]
+    header.setdefault("tokens", None)
     state = RunState(**header)
     names = dict.fromkeys([*fresh.settings, *state.settings])
     changed = [n for n in names if fresh.settings.get(n, ...) != state.settings.get(n, ...)]

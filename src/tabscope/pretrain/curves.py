@@ -12,6 +12,7 @@ from tabscope.core.storage import write_files
 FILES = ("curve.csv", "curve.svg")
 
 StepLoss = tuple[float | None, float | None]
+PASSED_OVER: StepLoss = (None, None)  # a step whose gradient was not finite
 
 
 def by_task(losses: np.ndarray, classes: np.ndarray) -> StepLoss:

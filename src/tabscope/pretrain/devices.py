@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
-from tabscope.core.errors import InputError
+from tabscope.models.devices import resolved
 from tabscope.pretrain.settings import Settings
 
 
@@ -46,9 +46,7 @@ def training_process(settings: Settings) -> Iterator[Process]:
     # bfloat16 on a CPU compiles a kernel per shape, and the default cache holds too few.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "65536")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "65536")
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("The settings ask for a GPU, and torch finds none. Set device to 'auto'.")
-    if settings.device != "cpu" and torch.cuda.is_available():
+    if resolved(settings.device) == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
         fast = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -11,7 +11,7 @@ from tabscope.models.builtin.network import MAX_CLASSES
 from tabscope.pretrain import generators, geometry
 from tabscope.pretrain.corpus import CorpusTable
 from tabscope.pretrain.generators import log_uniform
-from tabscope.pretrain.settings import SamplerSettings
+from tabscope.pretrain.settings import Growth, SamplerSettings
 
 MAX_MODE = 0.97  # a target is not used if one value fills more of the context than this
 
@@ -48,6 +48,10 @@ def _rung(size: float) -> int:
     return min((power, power * 3 // 2, power * 2), key=lambda rung: abs(rung - size))
 
 
+def _grown(growth: Growth, done: float) -> float:
+    return min(1.0, growth[0] + growth[1] * done)
+
+
 def _cut(shape: Generator, values: np.ndarray, classes: int) -> np.ndarray:
     shares = shape.dirichlet(np.full(classes, 2.0)).cumsum()[:-1]
     return np.searchsorted(np.quantile(values, 0.03 + 0.94 * shares), values)
@@ -63,14 +67,18 @@ class Sampler:
     def batch(self, step: int, process: int, done: float, tokens: int, per_cell: bool) -> Batch:
         """About ``tokens`` rows, or cells if ``per_cell``. Contexts grow as ``done`` goes to 1."""
         noise = np.random.default_rng([self._seed, 0, step, process])
-        low, high = self._settings.min_context, self._settings.max_context
-        longest = low * (high / low) ** min(1.0, 0.4 + 0.7 * done)
+        settings = self._settings
+        low, high = settings.min_context, settings.max_context
+        longest = low * (high / low) ** _grown(settings.context_growth, done)
         drawn = max(log_uniform(noise, low, longest) for _ in range(2))
+        # A cell network pays for every column, so it starts on narrow tasks as well as short ones.
+        width = self._width(noise, _grown(settings.width_growth, done) if per_cell else 1.0)
+        per_row = width + 1 if per_cell else 1
+        if settings.bounded:
+            drawn = min(drawn, max(1.0, tokens / 1.5 / per_row))
         context = min(max(_rung(drawn), low), high)
         rows = context + max(32, context // 2)
-        # A cell network pays for every column, so it starts on narrow tasks as well as short ones.
-        width = self._width(noise, min(1.0, 0.25 + done) if per_cell else 1.0)
-        count = max(1, round(tokens / (rows * (width + 1 if per_cell else 1))))
+        count = max(1, round(tokens / (rows * per_row)))
         tasks = [self.task(noise, context, rows, width) for _ in range(count)]
         x = np.full((count, rows, max(t.x.shape[1] for t in tasks)), np.nan, np.float32)
         categorical = np.zeros((count, x.shape[2]), bool)

@@ -4,14 +4,40 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from tabscope.core.errors import InputError
 from tabscope.pretrain.geometry import KINDS, Kind
 
+# Stored checkpoints, and the keys of the studies' models, were made without these.
+_ADDED = {"heads", "grow", "workers", "save_as", "context_growth", "width_growth", "bounded"}
+
+Growth = tuple[
+    NonNegativeFloat, NonNegativeFloat
+]  # a share at the start, and its rise over the run
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """An added setting is written only if it is not at its default."""
+        fields = type(self).model_fields
+        return {
+            name: value
+            for name, value in dump(self).items()
+            if name not in _ADDED or getattr(self, name) != fields[name].default
+        }
 
 
 class CorpusSettings(_Section):
@@ -42,6 +68,9 @@ class SamplerSettings(_Section):
     min_context: int = Field(default=48, ge=8)
     max_context: int = Field(default=1024, ge=8)
     max_features: int = Field(default=100, ge=1)
+    context_growth: Growth = (0.4, 0.7)
+    width_growth: Growth = (0.25, 1.0)
+    bounded: bool = False
     synthetic_share: float = Field(default=0.6, ge=0, le=1)
     nuisance_share: float = Field(default=0.2, ge=0, le=1)
     regression_share: float = Field(default=0.35, ge=0, le=1)
@@ -63,6 +92,8 @@ class Settings(_Section):
 
     architecture: Literal["row", "cell"] = "row"
     size: int = Field(default=4, ge=1, le=64)
+    heads: int | None = Field(default=None, ge=1)
+    grow: bool = True
     steps: int | None = Field(default=None, ge=0)
     minutes: float = Field(default=5.0, gt=0)
     seed: int = Field(default=0, ge=0)
@@ -71,6 +102,8 @@ class Settings(_Section):
     weight_decay: float = Field(default=0.02, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    workers: int | None = Field(default=None, ge=0)
+    save_as: Literal["float32", "float16"] = "float32"
     checkpoint_seconds: float = Field(default=60.0, ge=0)
     licence: str = "not stated"
     corpus: CorpusSettings = CorpusSettings()

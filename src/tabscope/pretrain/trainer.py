@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import asdict, replace
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,19 +15,20 @@ from tabscope.core.errors import InputError
 from tabscope.core.locks import locked
 from tabscope.core.progress import announce
 from tabscope.core.version import __version__
-from tabscope.models.builtin.cell_network import CellNetwork
-from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Shape, save_weights
+from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Weights, save_weights
 from tabscope.models.exclusive import seeded
-from tabscope.pretrain import curves
+from tabscope.pretrain import curves, starting
+from tabscope.pretrain.batches import Tensors, batches
 from tabscope.pretrain.checkpoint import CHECKPOINT, RunState, load_checkpoint, save_checkpoint
 from tabscope.pretrain.corpus import Corpus
 from tabscope.pretrain.devices import Process, rank, training_process
 from tabscope.pretrain.objective import make_optimisers, rate_factor, task_losses
-from tabscope.pretrain.sampler import Batch, Sampler
 from tabscope.pretrain.settings import Settings
 
 _RUN_FILES = (DESCRIPTION, TENSORS, CHECKPOINT, *curves.FILES)
 _FIRST_DEPTH, _GROWTH = 3, (0.3, 0.75)
+_FREE_ON_RESUMING = {"checkpoint_seconds", "device", "workers", "save_as"}
+_MOST_PASSED_OVER = 3  # steps in a row
 
 
 def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
@@ -54,23 +57,32 @@ def _claimed(out: Path, resume: bool, overwrite: bool) -> Iterator[None]:
 
 
 def train(
-    corpus: Corpus, settings: Settings, out: Path, resume: bool = False, overwrite: bool = False
+    corpus: Corpus,
+    settings: Settings,
+    out: Path,
+    resume: bool = False,
+    overwrite: bool = False,
+    earlier: Weights | None = None,
 ) -> RunState:
     """Train a network on the corpus and leave it in ``out``, with its checkpoint and curves.
 
-    Weights that are overwritten stay usable until the new ones are finished.
+    It carries on the ``earlier`` weights, if any. Weights that are overwritten stay usable until
+    the new ones are finished.
     """
     check_folder(out, resume, overwrite)
     if not corpus.tables:
         why = "; ".join(f"{record.name}: {record.skipped}" for record in corpus.records[:5])
         raise InputError(f"No table is left to train on. {why}")
-    shape = Shape.of_size(settings.architecture, settings.size, **settings.network.model_dump())
+    settings, shape = starting.settled(settings, earlier)
     with _claimed(out, resume, overwrite), training_process(settings) as process:
         with seeded(settings.seed):
             network = shape.build().to(process.device)
+        if earlier:
+            network.load_state_dict(earlier.network.state_dict())
         optimisers = make_optimisers(network, settings, process.bfloat16)
-        fixed = settings.model_dump(mode="json", exclude={"checkpoint_seconds", "device"})
-        state = RunState(fixed, corpus.digest(), process.count)
+        fixed = settings.model_dump(mode="json", exclude=_FREE_ON_RESUMING)
+        start = {"start": earlier.sha256} if earlier else {}
+        state = RunState(fixed | start, corpus.digest(), process.count)
         if resume and (out / CHECKPOINT).exists():
             state, corpus = load_checkpoint(out, state, corpus, network, optimisers)
 
@@ -84,13 +96,15 @@ def train(
             about = {
                 "licence": settings.licence,
                 "versions": {"tabscope": __version__, "torch": torch.__version__},
-                "settings": fixed,
+                "settings": fixed | settings.model_dump(include={"save_as"}),
                 "steps": state.step,
                 "seconds": round(state.seconds),
+                "tokens": state.tokens,
                 "processes": process.count,
                 "tables": [asdict(record) for record in corpus.records],
+                "earlier_stages": earlier.stages if earlier else (),
             }
-            save_weights(out, network, shape, about)
+            save_weights(out, network, shape, about, getattr(torch, settings.save_as))
     return state
 
 
@@ -103,32 +117,37 @@ def _run(
     state: RunState,
     save: Callable[[], None],
 ) -> None:
-    per_cell = isinstance(network, CellNetwork)
-    draws = settings.sampler.model_copy(update={"regression_share": 0.0} if per_cell else {})
-    sampler = Sampler(corpus.tables, draws, settings.seed)
-    model = network
+    per_cell = settings.architecture == "cell"
+    grows, model = per_cell and settings.grow, network
     if process.count > 1:
-        model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=per_cell)
+        model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=grows)
+    # In a run of steps a batch depends on its step alone, however early it is drawn.
+    schedule = (
+        (step, _share_done(settings, replace(state, step=step))) for step in count(state.step)
+    )
     started, saved = time.monotonic() - state.seconds, state.seconds
-    while (done := process.agree(_share_done(settings, state))) < 1:
-        announce(f"Training, step {state.step:,}{curves.recent(state.losses)}", done)
-        if isinstance(network, CellNetwork):
-            grown = min(1.0, max(0.0, (done - _GROWTH[0]) / (_GROWTH[1] - _GROWTH[0])))
-            network.depth = round(_FIRST_DEPTH + grown * (network.config.nlayers - _FIRST_DEPTH))
-        batch = sampler.batch(state.step, process.rank, done, settings.tokens_per_step, per_cell)
-        losses = _losses(model, batch, process)
-        losses.mean().backward()
-        if not nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
-            raise InputError(f"Training diverged at step {state.step}. Lower the learning_rate.")
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_factor(done)
-            optimiser.step()
-            optimiser.zero_grad()
-        state.step, state.seconds = state.step + 1, time.monotonic() - started
-        state.losses.append(curves.by_task(losses.detach().cpu().numpy(), batch.classes))
-        if state.seconds - saved >= settings.checkpoint_seconds:
-            save()
-            saved = state.seconds
+    with closing(batches(corpus, settings, process, schedule)) as drawn:
+        while (done := process.agree(_share_done(settings, state))) < 1:
+            announce(f"Training, step {state.step:,}{curves.recent(state.losses)}", done)
+            if grows:
+                _grow(network, done)
+            batch = next(drawn)
+            losses = _losses(model, batch, process)
+            state.losses.append(
+                _descend(
+                    network, optimisers, settings.learning_rate * rate_factor(done), losses, batch
+                )
+            )
+            if state.losses[-_MOST_PASSED_OVER:].count(curves.PASSED_OVER) == _MOST_PASSED_OVER:
+                raise InputError(
+                    f"Training diverged at step {state.step}. Lower the learning_rate."
+                )
+            state.step, state.seconds = state.step + 1, time.monotonic() - started
+            if state.tokens is not None:
+                state.tokens += batch.y.numel() * (batch.x.shape[2] + 1 if per_cell else 1)
+            if state.seconds - saved >= settings.checkpoint_seconds:
+                save()
+                saved = state.seconds
     save()
 
 
@@ -138,11 +157,37 @@ def _share_done(settings: Settings, state: RunState) -> float:
     return state.step / settings.steps if settings.steps else 1.0
 
 
-def _losses(model: nn.Module, batch: Batch, process: Process) -> Tensor:
+def _grow(network: Any, done: float) -> None:
+    """Give the cell network the blocks that it should have by now."""
+    grown = min(1.0, max(0.0, (done - _GROWTH[0]) / (_GROWTH[1] - _GROWTH[0])))
+    network.depth = round(_FIRST_DEPTH + grown * (network.config.nlayers - _FIRST_DEPTH))
+
+
+def _losses(model: nn.Module, batch: Tensors, process: Process) -> Tensor:
     x, y, categorical, classes = (
-        torch.from_numpy(array).to(process.device)
-        for array in (batch.x, batch.y, batch.categorical, batch.classes)
+        tensor.to(process.device, non_blocking=True)
+        for tensor in (batch.x, batch.y, batch.categorical, batch.classes)
     )
     with torch.autocast(process.device.type, torch.bfloat16, enabled=process.bfloat16):
         logits, quantiles = model(x, y[:, : batch.context], categorical, classes)
     return task_losses(logits, quantiles, y[:, batch.context :], classes)
+
+
+def _descend(
+    network: nn.Module,
+    optimisers: Sequence[torch.optim.Optimizer],
+    rate: float,
+    losses: Tensor,
+    batch: Tensors,
+) -> curves.StepLoss:
+    """Take a step down the batch's losses, unless their gradient overflows."""
+    losses.mean().backward()
+    recorded = curves.PASSED_OVER
+    if nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
+        # Read first, so that a GPU can take the step while the next batch is fetched.
+        recorded = curves.by_task(losses.detach().cpu().numpy(), batch.classes.numpy())
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+    network.zero_grad()
+    return recorded

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.core.schemas import Scalar, Schema
 from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
-from tabscope.models import Network, condition, load_model
+from tabscope.models import Network, condition, devices
+from tabscope.models.registry import forget_shared, shared_model
 from tabscope.studies import revisions
 
 FORMAT = 1
@@ -53,17 +54,17 @@ def _digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
-@cache
 def cached_model(spec: str) -> Network:
     """A model, loaded once per process."""
-    return load_model(spec)
+    return shared_model(spec)
 
 
 def weights_hash(spec: str) -> str:
     """The hash of a model's weights, found by giving it a tiny context."""
-    cached_model.cache_clear()  # the folder may have been trained again since
+    forget_shared()  # the folder may have been trained again since
     x, y = np.random.default_rng(0).standard_normal((12, 2)), np.arange(12) % 2
-    model = cached_model(spec)
+    with devices.on_device("cpu"):
+        model = cached_model(spec)
     try:
         return condition(model, Sample.of_numbers(x, y, 2), 0).identity().sha256
     except InputError:  # a checkpoint that only regresses
@@ -130,14 +131,14 @@ def plain(value: Any) -> Any:
 @lru_cache(1)
 def _enter(batch: str) -> None:
     """A worker outlives a batch of jobs, and a model's folder may be trained again in between."""
-    cached_model.cache_clear()
+    forget_shared()
 
 
-def _execute(job: Job, key: str, batch: str) -> tuple[str, list[Record]]:
+def _execute(job: Job, key: str, batch: str, device: str = "auto") -> tuple[str, list[Record]]:
     if job.key != key:
         raise InputError("A worker has another revision of tabscope. Update it, and restart it.")
     _enter(batch)
-    with listening(lambda *_: None):
+    with listening(lambda *_: None), devices.on_device(device):
         records = job.function(**job.settings, **job.resources)
     return key, [{name: plain(value) for name, value in record.items()} for record in records]
 
@@ -160,22 +161,31 @@ def run_jobs(
     processes: int = -1,
     scheduler: str | None = None,
     stage: str = "Run",
+    device: str = "auto",
 ) -> list[Record]:
-    """The records of every job, in the grid's order. Only those not yet in the store are run."""
+    """The records of every job, in the grid's order. Only those not yet in the store are run.
+
+    A cluster's workers each look for the ``device`` on their own machine.
+    """
     if processes == 0:
         raise InputError("--jobs cannot be 0. Give a count, or -1 for one process per core.")
+    device = devices.chosen(device)
+    if not scheduler and devices.resolved(device) == "cuda" and processes < 0:
+        processes = 1  # each would hold its own copy of the models on the one GPU
     done = {job.key: records for job in jobs if (records := store.get(job.key)) is not None}
     waiting = {job.key: job for job in jobs if job.key not in done}
     total = len(done) + len(waiting)
     if waiting:
         store.check_writable()
         needed = [need for job in waiting.values() for need in job.needs]
-        run_jobs(needed, RunStore(None), processes, scheduler, "Model")
+        run_jobs(needed, RunStore(None), processes, scheduler, "Model", device)
         announce(f"{stage} {len(done)} of {total}", len(done) / total)
         with _backend(scheduler):
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
             batch = secrets.token_hex(8)
-            calls = (joblib.delayed(_execute)(job, key, batch) for key, job in waiting.items())
+            calls = (
+                joblib.delayed(_execute)(job, key, batch, device) for key, job in waiting.items()
+            )
             for key, records in parallel(calls):
                 store.put(key, records)
                 done[key] = records

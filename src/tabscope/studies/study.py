@@ -14,6 +14,8 @@ from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
 from tabscope.core.version import __version__
+from tabscope.models import on_device
+from tabscope.pretrain import read_settings
 from tabscope.report.sections import Section, study_page
 from tabscope.report.spreadsheet import table_bytes
 from tabscope.studies.runner import FORMAT, Job, RunStore, plain, run_jobs, weights_hash
@@ -34,6 +36,7 @@ class Setup:
     nannyml: str | None = None
     config: Path | None = None
     out: Path = Path()
+    device: str = "auto"
 
     def seed_range(self, default: int) -> range:
         """The seeds of a study whose full preset has ``default`` of them."""
@@ -44,6 +47,10 @@ class Setup:
         if self.data is None and not self.quick:
             raise InputError("This study needs tables. Pass --data FOLDER, or --preset quick.")
         return self.data
+
+    def runs_on(self) -> str:
+        """The device of the runs: the one chosen, or else that of the config."""
+        return read_settings(self.config).device if self.device == "auto" else self.device
 
     def hashed_models(self) -> list[tuple[str, str, str]]:
         """Each model's spec, its name in results, and its weights' hash."""
@@ -131,7 +138,8 @@ def run_study(
             f"{study.name} trains its own models. Set them with --config, not --model."
         )
     _earlier(study, out)  # a grid can take long to make
-    jobs = study.grid(setup)
+    with on_device("cpu" if scheduler else setup.runs_on()):  # a cluster's GPUs are not here
+        jobs = study.grid(setup)
     with locked(out):
         _complete(study, setup, jobs, processes, scheduler)
         redraw(study, out)
@@ -159,7 +167,7 @@ def _complete(
                 store.put(
                     str(key), [{n: plain(v) for n, v in r.items()} for r in kept.to_dict("records")]
                 )
-    results = pd.DataFrame(run_jobs(jobs, store, processes, scheduler))
+    results = pd.DataFrame(run_jobs(jobs, store, processes, scheduler, device=setup.runs_on()))
     description = {
         "format": FORMAT,
         "study": study.name,

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from tabscope.core.errors import InputError, counted
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
+from tabscope.models.devices import chosen
 from tabscope.models.exclusive import LOCK, seeded
 from tabscope.models.protocol import (
     Capture,
@@ -121,6 +122,7 @@ class LibraryModel(ABC):
 
     def __init__(self, path: Path | None = None, estimator: Any = None) -> None:
         self.path, self.own = path, estimator is not None
+        self.device = None if chosen() == "auto" else chosen()  # None leaves it to the library
         self._templates: dict[bool, Any] = {}
         self._tuning_notes: list[str] = []
         tuned = [getattr(estimator, name) for name in _FINE_TUNED if hasattr(estimator, name)]

@@ -26,6 +26,7 @@ class Adapter(LibraryModel):
     def by_name(self, classify: bool) -> Any:
         return (TabDPTClassifier if classify else TabDPTRegressor)(
             model_weight_path=self.path and str(self.path),
+            device=self.device,
             use_flash=False,
             compile=False,
             verbose=False,

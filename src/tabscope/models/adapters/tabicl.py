@@ -37,6 +37,7 @@ class Adapter(LibraryModel):
         estimator = (TabICLClassifier if classify else TabICLRegressor)(
             model_path=self.path,
             allow_auto_download=self.path is None,
+            device=self.device,
             n_estimators=1,
             norm_methods="none",
             use_amp=False,

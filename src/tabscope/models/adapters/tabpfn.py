@@ -70,7 +70,8 @@ class Adapter(LibraryModel):
 
     def by_name(self, classify: bool) -> Any:
         weights = self.path or _PUBLISHED[classify]
-        estimator = _plain(TabPFNClassifier if classify else TabPFNRegressor, str(weights))
+        kind = TabPFNClassifier if classify else TabPFNRegressor
+        estimator = _plain(kind, str(weights), device=self.device or "auto")
         estimator.get_inference_config()  # loads the weights
         return estimator
 
@@ -218,8 +219,9 @@ class CellModel(Adapter):
         assert isinstance(network, CellNetwork)
         defaults = InferenceConfig.get_default("multiclass", ModelVersion.V2)
         specs = ModelSpecs(network.tabpfn, network.config, defaults)
-        # It was trained on the CPU's column embeddings, and with no temperature.
-        return _plain(TabPFNClassifier, specs, softmax_temperature=1.0, device="cpu")
+        device = str(next(network.parameters()).device)
+        # It was trained with no temperature.
+        return _plain(TabPFNClassifier, specs, softmax_temperature=1.0, device=device)
 
     def independent(self, context: Sample) -> tuple[Self, nn.Module]:
         twin, network = super().independent(context)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tabscope.models.builtin import kernels
+
 WAVES = 6
 SHAPES = WAVES + 2  # the rank, the waves and the gap mark, orthonormal within a column
 CHANNELS = SHAPES + 3  # and the value, the decorrelated value and the decorrelated rank
@@ -16,6 +18,7 @@ FACTS = CHANNELS + 6
 MAX_COLUMNS = 128
 
 _RIDGE = 0.05  # keeps a rare level from being blown up to unit variance
+_WHITE_RIDGE = 0.01
 _SOFT_CLIP, _CLIP = 5.0, 4.0
 
 
@@ -65,9 +68,13 @@ class _Marginals:
 def _decorrelate(x: Tensor) -> Tensor:
     """The symmetric whitening matrix (B, F, F) of x (B, F, N), shrunk more when rows are few."""
     rows = x.shape[2]
-    values, vectors = torch.linalg.eigh((x @ x.mT / rows).double())
     used = (x != 0).any(-1).sum(-1, keepdim=True)
-    return (vectors * (values + 0.01 + 0.5 * used / rows).rsqrt()[:, None] @ vectors.mT).float()
+    covariance, shrinkage = (x @ x.mT / rows).double(), 0.5 * used / rows
+    if kernels.on_gpu(x) and len(x) > 1:  # there, eigh is slow on a batch
+        ridge = (_WHITE_RIDGE + shrinkage).expand(x.shape[:2]).diag_embed()
+        return kernels.inverse_root(covariance + ridge).float()
+    values, vectors = torch.linalg.eigh(covariance)
+    return (vectors * (values + _WHITE_RIDGE + shrinkage).rsqrt()[:, None] @ vectors.mT).float()
 
 
 def _relevance(shapes: Tensor, target: Tensor) -> Tensor:
@@ -95,7 +102,8 @@ class CellEncoder:
         self._centre = shapes.mean(-1, keepdim=True)
         shapes = shapes - self._centre
         identity = torch.eye(SHAPES, device=x.device)
-        factor = torch.linalg.cholesky(shapes @ shapes.mT / rows + _RIDGE * identity)
+        # The ridge makes it definite, and a check of that would wait for a GPU.
+        factor = torch.linalg.cholesky_ex(shapes @ shapes.mT / rows + _RIDGE * identity).L
         self._orthonormal = torch.linalg.solve_triangular(factor, identity, upper=False)
         shapes = self._orthonormal @ shapes
 

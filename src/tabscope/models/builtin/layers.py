@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tabscope.models.builtin import kernels
 from tabscope.models.builtin.cells import CHANNELS, FACTS, SHAPES, CellEncoder
 
 Keys = Literal["alike", "apart", "tied"]
@@ -101,6 +102,27 @@ class RowMemory(NamedTuple):
     values: Tensor  # (B, H, N, E / H)
 
 
+def _written_out(
+    queries: Tensor, memory: RowMemory, own: bool, attention: list[Tensor] | None
+) -> Tensor:
+    """What queries (B, H, R, E / H) read: (B, R, H, E / H).
+
+    The fused kernel gives no weights, and in bfloat16 on a CPU takes three times as long.
+    """
+    parts, weights = [], []
+    for index, part in enumerate(queries.split(_ROWS_AT_ONCE, dim=2)):
+        scores = part @ memory.keys.mT
+        if own:
+            scores.detach().diagonal(index * _ROWS_AT_ONCE, -2, -1).fill_(-1e30)
+        scores = scores.softmax(-1)
+        parts.append((scores @ memory.values).transpose(1, 2))
+        if attention is not None:
+            weights.append(scores.mean(1))
+    if attention is not None:
+        attention.append(torch.cat(weights, 1))
+    return torch.cat(parts, 1)
+
+
 class Block(nn.Module):
     """Attention to the context rows, then a feed-forward layer.
 
@@ -151,19 +173,13 @@ class Block(nn.Module):
         sharpness = self._split(3 * (self.sharpness(normal) / 3).tanh()).exp()
         queries = functional.pad(self._split(self.query(normal - memory.centre)), (0, 1), value=1)
         queries = queries * (sharpness * (4 * math.log1p(rows) / depth)).to(queries.dtype)
-        # Written out, because in bfloat16 on a CPU this is three times as fast as the fused kernel.
-        parts, weights = [], []
-        for index, part in enumerate(queries.split(_ROWS_AT_ONCE, dim=2)):
-            scores = part @ memory.keys.mT
-            if own:
-                scores.detach().diagonal(index * _ROWS_AT_ONCE, -2, -1).fill_(-1e30)
-            scores = scores.softmax(-1)
-            parts.append((scores @ memory.values).transpose(1, 2))
-            if attention is not None:
-                weights.append(scores.mean(1))
-        if attention is not None:
-            attention.append(torch.cat(weights, 1))
-        mixed = tokens + self.out(torch.cat(parts, 1).flatten(2))
+        if self.training and kernels.on_gpu(tokens):
+            others = ~torch.eye(rows, dtype=torch.bool, device=tokens.device) if own else None
+            read = kernels.fused_attention(queries, memory.keys, memory.values, others)
+            read = read.transpose(1, 2)
+        else:
+            read = _written_out(queries, memory, own, attention)
+        mixed = tokens + self.out(read.flatten(2))
         updated = mixed + self.down(functional.gelu(self.up(normalise(mixed))))
         if self.gate is None:
             return updated

@@ -28,7 +28,7 @@ _TILE = 32  # rows are padded to a multiple, as a lone row would be rounded diff
 
 @dataclass
 class RowModel:
-    """Runs in float32 on the CPU, in one pass, with nothing random."""
+    """Runs in float32 on the device of its weights, in one pass, with nothing random."""
 
     name: str
     weights: Weights
@@ -49,7 +49,7 @@ class RowModel:
 
     def logits(self, network: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
-        numbers = torch.zeros(1, x.shape[1], dtype=torch.bool)
+        numbers = torch.zeros(1, x.shape[1], dtype=torch.bool, device=x.device)
         return network(x[None], y[None], numbers, y.max().long()[None] + 1)[0][0]
 
 
@@ -98,20 +98,20 @@ class RowPredictor:
             shape = (self._network.layers, len(x), self._network.task.embedding_dim)
             states = np.empty(shape, np.float32)
         elif capture:
-            states = torch.cat(self._read(keep_states=True).states).numpy()
+            states = torch.cat(self._read(keep_states=True).states).cpu().numpy()
         step = min(1024, max(64, _CELLS_AT_ONCE // x.shape[1]))
         for start in range(0, len(x), step):
             weights: list[torch.Tensor] | None = [] if capture and capture.attention else None
             count = len(rows := x[start : start + step])
             padded = self._tensor(np.pad(rows, ((0, -count % _TILE), (0, 0)), "edge"))
             tokens = self._network.states(self._memory, padded, weights)
-            attention += [torch.cat(weights)[:, :count].numpy()] if weights else []
+            attention += [torch.cat(weights)[:, :count].cpu().numpy()] if weights else []
             outputs.append(
                 self._network.decode(tokens[-1])[0 if self._context.classes else 1][0, :count]
             )
             if keep and states is not None:
-                states[:, start : start + step] = torch.cat(tokens)[:, :count].numpy()
-        prediction = self._prediction(torch.cat(outputs).double())
+                states[:, start : start + step] = torch.cat(tokens)[:, :count].cpu().numpy()
+        prediction = self._prediction(torch.cat(outputs).cpu().double())
         return Trace(prediction, states, np.concatenate(attention, 1) if attention else None)
 
     def _prediction(self, output: torch.Tensor) -> Prediction:
@@ -121,13 +121,13 @@ class RowPredictor:
         return Prediction(quantiles, quantiles.mean(1))
 
     def _tensor(self, x: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(self._scaling.apply(x)))[None]
+        scaled = np.ascontiguousarray(self._scaling.apply(x))
+        return torch.from_numpy(scaled)[None].to(self._network.directions.device)
 
     @torch.no_grad()
     def _read(self, keep_states: bool) -> ContextMemory:
-        y = torch.tensor(self._y, dtype=torch.float32)[None]
-        categorical = torch.tensor(self._context.categorical)[None]
-        classes = torch.tensor([self._context.classes])
-        return self._network.read(
-            self._tensor(self._context.x), y, categorical, classes, keep_states
-        )
+        x = self._tensor(self._context.x)
+        y = torch.tensor(self._y, dtype=torch.float32, device=x.device)[None]
+        categorical = torch.tensor(self._context.categorical, device=x.device)[None]
+        classes = torch.tensor([self._context.classes], device=x.device)
+        return self._network.read(x, y, categorical, classes, keep_states)

@@ -97,7 +97,7 @@ class RowNetwork(nn.Module):
         labels = _label_channels(y.contiguous(), classes)
         with torch.autocast(x.device.type, enabled=False):
             cells = PlainEncoder(x) if self.plain else CellEncoder(x, categorical, labels)
-        cells.context = cells.context.to(_working_type(x))
+        cells.context = cells.context.to(working_type(x))
         memory = ContextMemory(cells, classes, [], [], [])
         tokens = self.label(labels) + self.task(classes)[:, None].to(cells.context.dtype)
         if self.plain:
@@ -120,7 +120,7 @@ class RowNetwork(nn.Module):
         """The tokens (B, M, E) of query rows x (B, M, F) after each block."""
         with torch.autocast(x.device.type, enabled=False):
             cells = memory.cells.encode(x)
-        cells = cells.to(_working_type(x))
+        cells = cells.to(working_type(x))
         tokens = self.task(memory.classes)[:, None].to(cells.dtype)
         if self.plain:
             tokens = tokens + self._projected(cells)
@@ -149,6 +149,7 @@ class RowNetwork(nn.Module):
         return self.decode(self.states(memory, x[:, rows:])[-1])
 
 
-def _working_type(x: Tensor) -> torch.dtype:
+def working_type(x: Tensor) -> torch.dtype:
+    """The type of autocast, if that is on."""
     device = x.device.type
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype

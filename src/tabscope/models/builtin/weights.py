@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import safetensors.torch
+import torch
 from torch import nn
 
 from tabscope.core.errors import InputError, quoted
+from tabscope.core.extras import require
+from tabscope.core.results import Record
 from tabscope.core.schemas import Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
 from tabscope.models.builtin import SHIPPED
@@ -17,6 +20,9 @@ from tabscope.models.exclusive import seeded
 
 FORMAT = 1
 TENSORS, DESCRIPTION = "weights.safetensors", "model.json"
+
+_WIDTH_PER_SIZE = {"row": 32, "cell": 16}
+_KEPT_OF_A_STAGE = ("sha256", "licence", "versions", "settings", "steps", "seconds", "tokens")
 
 
 @dataclass(frozen=True)
@@ -33,16 +39,30 @@ class Shape:
     gated: bool = False
 
     @classmethod
-    def of_size(cls, architecture: str, size: int, **variant: Any) -> "Shape":
-        """The shape that the one size setting stands for."""
+    def of_size(
+        cls, architecture: str, size: int, heads: int | None = None, **variant: Any
+    ) -> "Shape":
+        """The shape that the one size setting stands for. It sets the heads too, unless given."""
+        width = _WIDTH_PER_SIZE[architecture] * size
+        if heads and (width % heads or width == heads):
+            raise InputError(
+                f"The setting 'heads' is wrong: a width of {width} does not divide into {heads} "
+                "heads of two or more channels."
+            )
         if architecture == "cell":
-            return cls(architecture, 16 * size, 12, size)
-        heads = 2 ** max(1, size.bit_length() - 2)
-        return cls(architecture, 32 * size, 2 * size, heads, **variant)
+            return cls(architecture, width, 12, heads or size)
+        heads = heads or 2 ** max(1, size.bit_length() - 2)
+        return cls(architecture, width, 2 * size, heads, **variant)
+
+    @property
+    def size(self) -> int:
+        """The setting that gives this width."""
+        return self.width // _WIDTH_PER_SIZE[self.architecture]
 
     def build(self) -> nn.Module:
         """A network with fresh weights."""
         if self.architecture == "cell":
+            require("tabpfn")
             from tabscope.models.builtin.cell_network import CellNetwork
 
             return CellNetwork(self.width, self.layers, self.heads)
@@ -73,6 +93,10 @@ class _StoredTable(Schema):
     skipped: str | None
 
 
+class _StoredStage(Schema):
+    trained_on: tuple[str, ...]
+
+
 class _Description(Schema):
     """The part of ``model.json`` that is read."""
 
@@ -80,6 +104,7 @@ class _Description(Schema):
     sha256: str
     licence: str = ""
     tables: tuple[_StoredTable, ...] = ()
+    earlier_stages: tuple[_StoredStage, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,7 +114,13 @@ class Weights:
     network: nn.Module
     sha256: str
     licence: str
-    tables: tuple[str, ...] = ()  # those that it was trained on
+    shape: Shape
+    stages: tuple[Record, ...]  # of its training, from the first
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        """Those that it was trained on, from the last stage back."""
+        return tuple(dict.fromkeys(t for stage in self.stages[::-1] for t in stage["trained_on"]))
 
     def notes(self, name: str) -> tuple[str, ...]:
         """A warning for weights that may have been trained on the very rows that they now score."""
@@ -101,16 +132,24 @@ class Weights:
         )
 
 
-def save_weights(folder: Path, network: nn.Module, shape: Shape, about: dict[str, Any]) -> None:
+def save_weights(
+    folder: Path,
+    network: nn.Module,
+    shape: Shape,
+    about: Record,
+    dtype: torch.dtype = torch.float32,
+) -> None:
     """Write a network, with whatever ``about`` says of where it came from."""
-    tensors = safetensors.torch.save({n: t.cpu() for n, t in network.state_dict().items()})
+    tensors = safetensors.torch.save(
+        {n: t.to("cpu", dtype) for n, t in network.state_dict().items()}
+    )
     digest = hashlib.sha256(tensors).hexdigest()
     description = {"format": FORMAT, "shape": asdict(shape), "sha256": digest, **about}
     write_files({folder / TENSORS: tensors, folder / DESCRIPTION: json_bytes(description)})
 
 
 def load_weights(folder: Path) -> Weights:
-    """Read a folder written by ``save_weights``, leaving torch's random state as it was."""
+    """Read what ``save_weights`` wrote, as float32, leaving torch's random state as it was."""
     if not (folder / DESCRIPTION).exists():
         raise InputError(
             f"{folder} holds no finished model: it has no {DESCRIPTION}. If its training was "
@@ -126,10 +165,13 @@ def load_weights(folder: Path) -> Weights:
             f"{folder / TENSORS} is damaged: its hash is not the one in {DESCRIPTION}."
         )
     try:
+        shape = Shape(**description["shape"])
         with seeded(0):
-            network = Shape(**description["shape"]).build()
+            network = shape.build()
         network.load_state_dict(safetensors.torch.load(tensors))
     except (TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.") from error
-    tables = tuple(t["name"] for t in description.get("tables", ()) if not t["skipped"])
-    return Weights(network.eval(), digest, description.get("licence", "not stated"), tables)
+    last = {name: description[name] for name in _KEPT_OF_A_STAGE if name in description}
+    last["trained_on"] = [t["name"] for t in description.get("tables", ()) if not t["skipped"]]
+    stages = (*description.get("earlier_stages", ()), last)
+    return Weights(network.eval(), digest, description.get("licence", "not stated"), shape, stages)

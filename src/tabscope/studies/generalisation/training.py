@@ -62,6 +62,9 @@ class Trainings:
             raise InputError(
                 f"A study compares models at equal steps. Set steps in {setup.config}."
             )
+        # Neither is part of a model's name. The runner chooses the device, by ``Setup.runs_on``.
+        given.pop("device", None)
+        self._workers = given.pop("workers", None)
         self._base = merged(base, _QUICK if setup.quick else {}, given)
         self._out, self._hash = setup.out.absolute(), lru_cache(None)(file_hash)
 
@@ -75,7 +78,8 @@ class Trainings:
         )
         trained = sorted(self._out.parent.glob(f"*/{MODELS}/{job.key}/{DESCRIPTION}"))
         folder = trained[0].parent if trained else self._out / MODELS / job.key
-        return replace(job, resources={"sources": sources, "folder": str(folder)})
+        resources = {"sources": sources, "folder": str(folder), "workers": self._workers}
+        return replace(job, resources=resources)
 
 
 @lru_cache(2)
@@ -99,8 +103,9 @@ def _train(
     folder: str,
     rows: int | None = None,
     columns: int | None = None,
+    workers: int | None = None,
 ) -> list[Record]:
-    out, chosen = Path(folder), Settings(**settings)
+    out, chosen = Path(folder), Settings(**settings, workers=workers)
     if (out / DESCRIPTION).exists():  # perhaps in another study's folder, which is only read
         return []
     # A cluster may start a job twice, or still be running that of a study that was stopped.

@@ -1,0 +1,46 @@
+"""The computations that are best done in one way on a CPU, and in another on a GPU."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+# Not cuDNN's, which plans afresh for every shape.
+_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_LARGEST_BATCH = 65_535  # CUDA's limit on a side of a kernel's grid
+_MOST_WRITTEN_OUT = 192  # keys; beyond that the scores cost more to hold than bfloat16 saves
+_ROOT_ITERATIONS = 16  # enough for eigenvalues down to a ten-thousandth of the norm
+
+
+def on_gpu(x: Tensor) -> bool:
+    """Whether to take a GPU's way with this tensor."""
+    return not x.is_cpu
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
+    """softmax(q kᵀ) v, of tensors (batch, heads, sequence, depth), where ``mask`` is true."""
+    if len(q) > _LARGEST_BATCH:
+        parts = zip(*(tensor.split(_LARGEST_BATCH) for tensor in (q, k, v)), strict=True)
+        return torch.cat([fused_attention(a, b, c, mask) for a, b, c in parts])
+    with sdpa_kernel(_BACKENDS):
+        return functional.scaled_dot_product_attention(q, k, v, mask, scale=1.0)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """The same with no mask, in the quickest way. A CPU's fused kernel is slow in bfloat16."""
+    if on_gpu(q) or q.dtype != torch.bfloat16:
+        return fused_attention(q, k, v)
+    if k.shape[2] > _MOST_WRITTEN_OUT:
+        return fused_attention(q.float(), k.float(), v.float()).to(q.dtype)
+    return (q @ k.mT).softmax(-1) @ v
+
+
+def inverse_root(matrices: Tensor) -> Tensor:
+    """Inverse square roots of definite matrices (B, F, F), by coupled Newton-Schulz iterations."""
+    identity = torch.eye(matrices.shape[1], dtype=matrices.dtype, device=matrices.device)
+    scale = matrices.norm(dim=(1, 2), keepdim=True)
+    root, inverse = matrices / scale, identity.expand_as(matrices)
+    for _ in range(_ROOT_ITERATIONS):
+        step = torch.baddbmm(identity, inverse, root, beta=1.5, alpha=-0.5)
+        root, inverse = root @ step, step @ inverse
+    return inverse * scale.rsqrt()
