@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 # Not cuDNN's, which plans afresh for every shape.
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _LARGEST_BATCH = 65_535  # CUDA's limit on a side of a kernel's grid
-_MOST_WRITTEN_OUT = 192  # keys; beyond that the scores cost more to hold than bfloat16 saves
+_MOST_WRITTEN_OUT = 2**25  # scores, which every block holds until the backward pass
 _ROOT_ITERATIONS = 16  # enough for eigenvalues down to a ten-thousandth of the norm
 
 
@@ -30,7 +30,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """The same with no mask, in the quickest way. A CPU's fused kernel is slow in bfloat16."""
     if on_gpu(q) or q.dtype != torch.bfloat16:
         return fused_attention(q, k, v)
-    if k.shape[2] > _MOST_WRITTEN_OUT:
+    if q.shape[:3].numel() * k.shape[2] > _MOST_WRITTEN_OUT:
         return fused_attention(q.float(), k.float(), v.float()).to(q.dtype)
     return (q @ k.mT).softmax(-1) @ v
 
