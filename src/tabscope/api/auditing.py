@@ -20,6 +20,7 @@ from tabscope.api.result import Audit
 from tabscope.api.roles import Roles, ids, segments
 from tabscope.assessment import Labels, Limits, Outlook, assess, flags, skill
 from tabscope.assessment.curves import calibration_curves
+from tabscope.assessment.labels import settled
 from tabscope.assessment.repair import repair
 from tabscope.assessment.topology import Complexes
 from tabscope.core import audit_schema as schema
@@ -59,6 +60,7 @@ def audit(
     positive: object = None,
     cost: Costs | None = None,
     calibration: PathLike | None = None,
+    device: str = "auto",
     scope: str = "query",
     sub_blocks: bool = False,
     k: int = 4,
@@ -94,6 +96,7 @@ def audit(
         positive: The class to find. By default the rarer of two.
         cost: Of each kind of mistake, as ``{"fn": 5, "fp": 1}`` or ``{(true, predicted): 5}``.
         calibration: A file from ``tabscope calibrate``.
+        device: Where networks run: ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU if there is one.
         scope: Whose hidden states to follow: see docs/models.md.
         sub_blocks: Whether to follow three layers per block of TabPFN v2.
         k: Neighbours per row in the topology's graphs.
@@ -124,6 +127,7 @@ def audit(
         Path(calibration) if calibration else None,
         Capture(scope, sub_blocks),
         Complexes(k, metric, graph, max_dim),
+        device,
     )
     wanted = (target, segment, *options.roles.left_out())
     table, whole_query, target, roles, notes = read_tables(
@@ -139,7 +143,7 @@ def audit(
     written, label_notes = labelling.gather(
         whole_query, has_target, labels, prepared.target, id, table.options
     )
-    y, strangers, more_notes = labelling.settled(written, classify, new_labels)
+    y, strangers, more_notes = settled(written, classify, new_labels)
 
     auditor.validate(len(encoded.x))
     if query is None and auditor.basis.exposed:

@@ -24,6 +24,7 @@ from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
 from tabscope.models import Capture
 from tabscope.models.conditioning import InContext
+from tabscope.models.devices import on_device, resolved
 from tabscope.models.inputs import Prepared
 from tabscope.models.kinds import Offer, source_of, task_for
 from tabscope.models.registry import LIBRARIES
@@ -47,9 +48,11 @@ class Options:
     calibration: Path | None = None
     capture: Capture = field(default_factory=Capture)
     complexes: Complexes = field(default_factory=Complexes)
+    device: str = "auto"
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
+        resolved(self.device)
 
     def stored(self, table: Table) -> dict[object, str] | None:
         """The table's columns of stored predictions, by class."""
@@ -94,7 +97,10 @@ class Auditor:
         labelled = table.take(table.frame.index.get_indexer(prepared.table.frame.index))
         roles = {table.require(name, why) for name, why in options.left_out(table).items()}
         positive = None if options.positive is None else decision.positive
-        self._source = source_of(Offer(options.model, stored, positive, labelled, prepared, roles))
+        with on_device(options.device):
+            self._source = source_of(
+                Offer(options.model, stored, positive, labelled, prepared, roles)
+            )
         structure = options.roles.structure(prepared.table)
         time = structure.time if options.roles.is_dated(table) else None
         self.context = replace(
@@ -116,7 +122,8 @@ class Auditor:
     def validate(self, query_rows: int) -> None:
         """Cross-validate. ``query_rows`` is the longest query to come."""
         model, options = self._source.model, self.options
-        self.basis = Basis.of(model, self.context, options.seed, options.capture, query_rows)
+        with on_device(options.device):
+            self.basis = Basis.of(model, self.context, options.seed, options.capture, query_rows)
         self.identity = self.basis.audited.predictor.identity()
         has_states = isinstance(model, InContext)
         self.topology = (

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tabscope.api.roles import id_keys, ids
-from tabscope.assessment.labels import settled as settled
 from tabscope.core.errors import InputError, counted
 from tabscope.tables import ReadOptions, Table, TableLike, Target, load
 from tabscope.tables.conventions import numbers_of

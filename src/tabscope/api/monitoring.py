@@ -51,7 +51,7 @@ class Monitor:
         state: A folder in which the monitor carries on where an earlier one stopped.
         adapt: Whether the labelled rows of earlier windows join the context.
         predictions, new_labels, task, ignore, time, group, tolerance, max_error, require, threshold,
-            positive, cost, calibration, **reading: As for ``audit``.
+            positive, cost, calibration, device, **reading: As for ``audit``.
 
     Example:
         >>> import tabscope
@@ -87,6 +87,7 @@ class Monitor:
         positive: object = None,
         cost: Costs | None = None,
         calibration: PathLike | None = None,
+        device: str = "auto",
         **reading: Unpack[ReadKeywords],
     ) -> None:
         rate, self._id, self._adapts = alarm.checked_rate(false_alarm_rate), id, adapt
@@ -103,7 +104,17 @@ class Monitor:
             Path(calibration) if calibration else None,
         )
         options = Options(
-            model, predictions, seed, task, roles, limits, threshold, positive, cost, fitted
+            model,
+            predictions,
+            seed,
+            task,
+            roles,
+            limits,
+            threshold,
+            positive,
+            cost,
+            fitted,
+            device=device,
         )
         self._prepared = options.prepare(table, target)
         self._auditor = auditor = Auditor(table, self._prepared, options)

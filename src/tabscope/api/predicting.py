@@ -9,6 +9,7 @@ from tabscope.api import labels
 from tabscope.api.labels import LabelTables
 from tabscope.api.roles import Roles, ids
 from tabscope.assessment.flags import sentences
+from tabscope.assessment.labels import settled
 from tabscope.core.errors import counted, quoted
 from tabscope.core.progress import announce
 from tabscope.models import Prediction, condition, load_model
@@ -71,7 +72,7 @@ def predict(
     written, notes = labels.gather(
         query, False, label_tables, prepared.target, roles.id, context.options
     )
-    y, strangers, more = labels.settled(written, bool(classes), new_labels)
+    y, strangers, more = settled(written, bool(classes), new_labels)
     if strangers:
         more.append(
             f"{quoted(strangers)} is no class of the context, and was not learned. "

@@ -13,6 +13,7 @@ from tabscope.assessment.flags import sentences
 from tabscope.core.errors import InputError, check_seed
 from tabscope.core.progress import announce
 from tabscope.models import Capture, condition, load_model
+from tabscope.models.devices import on_device
 from tabscope.models.estimators import Classifier, Regressor
 from tabscope.models.inputs import Prepared
 from tabscope.models.kinds import task_for
@@ -35,12 +36,13 @@ def trace(
     ignore: Sequence[str] = (),
     time: str | None = None,
     group: str | None = None,
+    device: str = "auto",
     **reading: Unpack[ReadKeywords],
 ) -> Trace:
     """Run a model once, and keep its hidden states: those that ``audit`` describes.
 
     Args:
-        context, target, query, seed, task, id, ignore, time, group: As for ``audit``. The query's
+        context, target, query, seed, task, id, ignore, time, group, device: As for ``audit``. The query's
             labels are never read.
         model: A name from docs/models.md, or an estimator of one of those libraries.
         scope: Whose states to keep: ``"query"``, ``"context_label"`` or ``"context_feature"``.
@@ -67,7 +69,8 @@ def trace(
             f"A {type(model).__name__} has no hidden states to trace. Pass a model that learns in "
             "context, such as 'builtin', or hand states of your own to topology.zigzag."
         )
-    network, roles = load_model(model), Roles(id, time, group, ignore)
+    with on_device(device):
+        network, roles = load_model(model), Roles(id, time, group, ignore)
     options = ReadOptions(**reading, wanted=(target, *roles.left_out()))
     tables = read_tables(context, target, query, roles, seed, options)
     prepared = Prepared.of(tables.context, tables.target, task, tables.roles.left_out())

@@ -75,10 +75,10 @@ def audit(
 ) -> None:
     """Estimate how a model does on a query, with few labels or none, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "device", "reading"):
+    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "reading"):
         del settings[name]
     check_outputs([html, json, to_label], [table, query, calibration, *(labels or [])])
-    with progress(), o.on_device(device):
+    with progress():
         from tabscope import api
         from tabscope.api.labels import check_unfilled
         from tabscope.report.spreadsheet import check_table_name
