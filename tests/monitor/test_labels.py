@@ -133,3 +133,14 @@ def test_fail_on_heeds_labels_in_the_run_that_brings_them(run, loans, stream, fl
     command, labels = ("monitor", tmp_path / "r", *options.split()), ("--labels", tmp_path / "l")
     steps = [(tmp_path / "b",), labels, labels, (), (tmp_path / "c",)]
     assert [run(*command, *step)[0] for step in steps] == [0, 3, 3, 0, 0]
+
+
+def test_a_broken_column_stops_paging_once_labels_show_no_harm(monitor, stream):
+    watcher, rows = (
+        monitor(id="loan", tolerance=0.6),
+        stream[:60].assign(income=lambda t: t.income / 12),
+    )
+    (before,) = watcher.update(rows.drop(columns="default"))
+    (after,) = watcher.add_labels(rows[["loan", "default"]])
+    assert (before.kind, after.kind, after.verdict) == ("performance", "input", "degraded")
+    assert "its labels show no harm" in watcher.to_html()

@@ -1,8 +1,11 @@
 """Seeded simulations of how often the monitor alarms."""
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+import pytest
+from scipy import signal, special, stats
 
+import tabscope
 from tabscope.estimation.basis import Basis
 from tabscope.models import load_model
 from tabscope.models.conditioning import InContext
@@ -24,3 +27,62 @@ def test_false_alarms_agree_with_the_stated_rate(loans):
         ]
     for rate in (0.05, 0.2):
         assert stats.binomtest(int(np.sum(np.array(p_values) <= rate)), 400, rate).pvalue > 0.01
+
+
+def stream_of(kind, rows, seed, first=0):
+    """Rows in runs of time, or in groups of eight, that are alike in a column and in their luck."""
+    rng, place = np.random.default_rng(seed), first + np.arange(rows)
+    if kind == "group":
+        shared = rng.normal(size=(rows, 2))[(place - first) // 8]
+    else:
+        shared = 0.6 * signal.lfilter([1], [1, -0.8], rng.normal(size=(rows, 2)), axis=0)
+    a, b, c = 0.7 * shared[:, 0] + 0.7 * rng.normal(size=rows), *rng.normal(size=(2, rows))
+    p = special.expit(2 * a + 2 * b)
+    y = special.expit(2 * a + 2 * b + 0.5 * shared[:, 1]) > rng.random(rows)
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "p": p, "y": y})
+    if kind == "group":
+        return table.assign(customer=place // 8)
+    return table.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(3 * place, "h"))
+
+
+def watching(kind, seed, rows=1000, **more):
+    roles = {"group": {"group": "customer"}, "time": {"time": "day"}}[kind]
+    options = {"predictions": "p", "positive": True} | roles | more
+    return tabscope.Monitor(stream_of(kind, rows, seed), "y", **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["time", "group"])
+def test_related_rows_alarm_at_the_stated_rate_and_when_a_column_moves(kind):
+    quiet, moved = [], []
+    for seed in range(12):
+        watcher = watching(kind, seed, 800, false_alarm_rate=0.1)
+        rows = stream_of(kind, 2000, 100 + seed, 800).drop(columns="y")
+        quiet += watcher.update(rows[:1600])
+        moved += watcher.update(rows[1600:1800].assign(c=lambda t: t.c + 1))
+        moved += watcher.update(rows[1800:].assign(a=lambda t: t.a + 1))
+    print(kind, sum(w.alarm for w in quiet), len(quiet), [int(w.alarm) for w in moved])
+    assert stats.binomtest(sum(w.alarm for w in quiet), len(quiet), 0.1).pvalue > 0.05
+    assert sum(w.kind == "performance" for w in quiet) <= 1
+    assert sum(w.alarm for w in moved) >= 22
+
+
+@pytest.mark.parametrize(
+    ("kind", "quiet"), [("time", 3), pytest.param("group", 200, marks=pytest.mark.slow)]
+)
+def test_the_monitor_catches_a_small_lasting_rise_and_nothing_before_it(kind, quiet):
+    watcher, rng = watching(kind, 0), np.random.default_rng(0)
+    rows = stream_of(kind, 200 * (quiet + 20), 1, 1000)
+    before = watcher.update(rows[: 200 * quiet])
+    assert not any(w.lasting_since is not None for w in before)
+    assert sum(w.kind == "performance" for w in before) <= 0.05 * quiet
+
+    later, limit = rows[200 * quiet :].copy(), watcher.to_dict()["reference"]["limit"]
+    right = np.flatnonzero(later["y"] == (later["p"] > 0.5))
+    spoilt = rng.permutation(right)[: len(right) - round((1 - limit - 0.03) * len(later))]
+    later["y"] ^= np.isin(np.arange(len(later)), spoilt)
+    after = (watcher.update(later[at : at + 200])[0] for at in range(0, 4000, 200))
+    caught = next(w for w in after if w.lasting_since is not None)
+    print(kind, caught.index - quiet, sum(w.alarm for w in before))
+    assert (caught.kind, caught.verdict) == ("performance", "degraded")
+    assert "above its limit" in caught.reasons[0]

@@ -24,6 +24,7 @@ _FEW_PATTERNS = 60  # of a context with more, any fair query shows enough
 _BROKEN_WITHOUT_LABELS, _BROKEN_WITH_LABELS = 0.7, 0.9
 _HOLDS_WITHOUT_LABELS, _HOLDS_WITH_LABELS = 0.3, 0.25
 _HALF_HEARD = 10  # with this many labels, each bar is halfway between its two values
+_ENOUGH_TO_CLEAR = 30  # labels
 _WORTH_OF_A_LABEL = 2.5  # random labels that one asked-for label is as good as
 
 
@@ -46,7 +47,7 @@ class Evidence:
 
 
 class Decided(NamedTuple):
-    """``harms`` are the reasons that would alone make the verdict ``degraded``."""
+    """``harms`` are the reasons for ``degraded``, less a broken column that labels show harmless."""
 
     verdict: Verdict
     reasons: list[str]
@@ -198,4 +199,6 @@ def decide(evidence: Evidence) -> Decided:
         found["uncertain"].append(f"About {labels_needed:,}{more} labels should settle it.")
     reasons = [reason for reasons in (*found.values(), sound) for reason in reasons]
     reasons += [_skill_sentence(evidence.skill)] * evidence.skill.learned
-    return Decided(verdict, list(dict.fromkeys(reasons)), found["degraded"], labels_needed)
+    limits_hold = len(found["degraded"]) == len(evidence.broken) and not found["uncertain"]
+    harms = [] if limits_hold and evidence.labels >= _ENOUGH_TO_CLEAR else found["degraded"]
+    return Decided(verdict, list(dict.fromkeys(reasons)), harms, labels_needed)

@@ -52,6 +52,7 @@ def _headline(windows: list[Record]) -> Headline:
     said = {
         "reliable": "No sign of harm in the latest window",
         "uncertain": "Uncertain in the latest window",
+        "degraded": "A broken column in the latest window, but its labels show no harm",
         "unreliable": "The model has not been shown to learn its target",
     }
     verdict = latest["verdict"]
