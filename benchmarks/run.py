@@ -7,6 +7,7 @@ import sys
 
 import audits
 import engine
+import monitors
 import reading
 
 PARTS = {
@@ -19,6 +20,7 @@ PARTS = {
     "reading": reading.against_pandas,
     "audit": audits.against_predict,
     "large": audits.large,
+    "history": monitors.history,
     "cold": audits.cold,
 }
 
