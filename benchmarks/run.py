@@ -9,8 +9,13 @@ import audits
 import engine
 import monitors
 import reading
+import release
 
 PARTS = {
+    "whole": release.whole,
+    "warm": release.warm,
+    "long": release.long,
+    "zigzags": release.zigzags,
     "barcode": engine.barcode,
     "scale": engine.scale,
     "states": engine.states,

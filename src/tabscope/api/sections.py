@@ -12,7 +12,7 @@ from tabscope.assessment.attribution import doubtful_context_rows
 from tabscope.core import audit_schema as schema
 from tabscope.core.results import Flag
 from tabscope.estimation.asking import labelling_order
-from tabscope.estimation.basis import states_of
+from tabscope.estimation.basis import MOST_DESCRIBED, states_of
 from tabscope.metrics import Decision, Outcomes, metrics_of
 from tabscope.models.cutting import Cut
 from tabscope.models.inputs import Prepared
@@ -130,9 +130,10 @@ def topology(auditor: Auditor, query: Table, assessed: Assessment) -> schema.Top
     if auditor.topology is None:
         return None
     context, options, case = auditor.context, auditor.options, assessed.outlook.forecast.case
-    states = states_of(auditor.basis.audited.predictor, case.query.x, options.capture)
+    kept = case.query.with_classes(0).pick(MOST_DESCRIBED, options.seed)
+    states = states_of(auditor.basis.audited.predictor, case.query.x[kept], options.capture)
     if options.capture.scope == "query":
-        rows, outcome = query.frame.index.to_numpy(), case.prediction.point
+        rows, outcome = query.frame.index.to_numpy()[kept], case.prediction.point[kept]
     else:
         read = Cut.of(context, states.shape[1], options.seed).rows
         rows, outcome = auditor.prepared.table.frame.index.to_numpy()[read], context.y[read]

@@ -18,7 +18,9 @@ from tabscope.models.reference import Reference
 # How far a fault must move the predictions, over a constant guess's error, for the model to rely on
 # its column. Any movement is enough in a column that is among the most predictive on its own.
 _RELIED_ON, _RELIED_ON_IF_PREDICTIVE = 0.08, 0.003
-_TESTED, _MOST_TESTED, _ROWS = 6, 16, 250  # each column tested costs a prediction of these rows
+_TESTED, _MOST_TESTED, _TESTED_BY_CHANCE = 6, 16, 3
+# Each column tested costs a prediction of these rows. Only a fault's score decides a verdict.
+_ROWS, _ROWS_TO_RANK = 250, 100
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,17 @@ def blame_columns(case: Case) -> list[Blame]:
     np.maximum.at(sizes, owners, drift.sizes)
     changed = {int(owners[finding.feature]) for finding in drift.findings}
     faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.broken}
-    suspects = sorted(columns, key=lambda c: (c not in faults, c not in changed, -sizes[c]))
-    suspects = suspects[: min(max(_TESTED, len(faults)), _MOST_TESTED)]
+    own = isinstance(basis.audited.model, InContext)
+    predictive = set(owners[basis.profile.probes.most_predictive]) if own else set()
+    suspects = sorted(
+        columns,
+        key=lambda c: (c not in faults, c not in changed, c not in changed & predictive, -sizes[c]),
+    )
+    count = max(len(faults), min(_TESTED, max(_TESTED_BY_CHANCE, len(changed))))
+    suspects = suspects[: min(count, _MOST_TESTED)]
 
-    rows, rng = basis.spread_rows(_ROWS), stream(basis.seed, "attribution")
-    x, copies = basis.reference.sample.x[rows], []
+    rows = basis.spread_rows(_ROWS if faults else _ROWS_TO_RANK)
+    x, copies, rng = basis.reference.sample.x[rows], [], stream(basis.seed, "attribution")
     for column in suspects:
         findings = [f for f in drift.findings if owners[f.feature] == column]
         undated = np.setdiff1d(np.flatnonzero(owners == column), basis.context.dated).tolist()
@@ -86,11 +94,6 @@ def blame_columns(case: Case) -> list[Blame]:
         scores[column] = float(moved / (basis.constant_error or basis.unit)) * (
             1.0 if column in changed else 0.1
         )
-    predictive = (
-        set(owners[basis.profile.probes.most_predictive])
-        if isinstance(basis.audited.model, InContext)
-        else set()
-    )
     blames = [
         Blame(
             c,

@@ -16,6 +16,7 @@ from tabscope.topology.graphs import Graphs, check_options, layer_graphs
 from tabscope.topology.sweep import barcode_of
 
 _MOST_POINTS = 1000  # a side: the descriptors are steady well before that
+_QUERY_FOLDS = 2
 # Stress shows as more pieces and loops, or as a collapse into fewer.
 _WATCHED = ("h0_count", "h1_area")
 _STRESS_Z, _STRESS_SHARE = 4.0, 0.15  # five folds give a rough spread, so both are asked for
@@ -86,6 +87,8 @@ class TopologyReference:
                 self._barcode(s[:, draw.permutation(s.shape[1])[:size]]) for s in held
             ]
         barcodes = []
+        if self._basis.context.structure.name == "random":  # its folds are alike, so a few will do
+            folds = folds[:_QUERY_FOLDS]
         for index in track(folds, "Comparing the topology"):
             rows = rng.permutation(points)[:size]
             states = (

@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that ``--help`` is quick.
 """
 
+import gc
 import sys
 from typing import Annotated
 
@@ -38,6 +39,19 @@ def _root(
     ] = False,
 ) -> None:
     """Know whether to trust a tabular foundation model on your table, before the labels arrive."""
+
+
+def run() -> None:
+    """The program: ``main`` in a process of its own.
+
+    The libraries make a million objects that live to the end. Left to itself, the collector would
+    search them again and again while they load, and once more at exit.
+    """
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

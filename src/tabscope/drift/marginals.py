@@ -4,7 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 
 class Marginal(NamedTuple):
@@ -29,7 +29,13 @@ def present(column: np.ndarray) -> np.ndarray:
 
 def mid_ranks(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Where values fall among ordered ones, strictly between 0 and 1. Gaps stay gaps."""
-    twice = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    order, twice = (
+        values.argsort(),
+        np.empty(len(values), int),
+    )  # in order, the search is far quicker
+    twice[order] = ordered.searchsorted(values[order]) + ordered.searchsorted(
+        values[order], "right"
+    )
     return np.where(np.isnan(values), np.nan, (twice + 1) / (2 * len(ordered) + 2))
 
 
@@ -62,7 +68,14 @@ def _counts_p_value(first: np.ndarray, second: np.ndarray) -> float:
 
 def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     """Kolmogorov and Smirnov's, between ordered values."""
-    return float(stats.ks_2samp(ours, theirs, method="asymp").statistic)
+    steps = np.concatenate([ours, theirs])
+    first, second = (side.searchsorted(steps, "right") / len(side) for side in (ours, theirs))
+    return float(np.abs(first - second).max())
+
+
+def _distance_p_value(apart: float, first: int, second: int) -> float:
+    """Twice the one-sided one. Where it is small that is ``ks_2samp``'s, in a tenth of the time."""
+    return min(1.0, 2 * special.smirnov(max(1, round(first * second / (first + second))), apart))
 
 
 def critical_distance(first: int, second: int) -> float:
@@ -100,17 +113,19 @@ def compare_column(ours: np.ndarray, rows: int, column: np.ndarray, categorical:
         mixed = [1 - np.square(counts / counts.sum()).sum() for counts in (before, after)]
         return Marginal(apart, p_value, *gaps, mixed[1] / mixed[0] if mixed[0] else 1.0)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # on tiny samples
-        test = stats.ks_2samp(ours, theirs, method="asymp")
         spread = np.nan_to_num(np.divide(_deviation(theirs), _deviation(ours)), nan=1, posinf=1e6)
         moved = np.nan_to_num((theirs.mean() - ours.mean()) / ours.std()).clip(-1e6, 1e6)
+    apart = distance(ours, theirs)
+    apart_p = _distance_p_value(apart, len(ours), len(theirs))
     beyond = np.count_nonzero((theirs < ours[0]) | (theirs > ours[-1]))
     # The chance that the rows beyond either end all come from the query.
     range_p = (beyond + 1) * (len(theirs) / (len(ours) + len(theirs))) ** beyond
-    p_value = float(np.nanmin([1.0, 3 * gaps_p, 3 * test.pvalue, 3 * range_p]))
-    seen_once = np.count_nonzero(np.unique(ours, return_counts=True)[1] == 1) / len(ours)
-    novel = 1 - np.isin(theirs, ours).mean() - seen_once
+    p_value = float(np.nanmin([1.0, 3 * gaps_p, 3 * apart_p, 3 * range_p]))
+    differs = np.concatenate([[True], ours[1:] != ours[:-1], [True]])
+    seen_once = np.count_nonzero(differs[1:] & differs[:-1]) / len(ours)
+    novel = np.mean(ours[ours.searchsorted(theirs).clip(max=len(ours) - 1)] != theirs) - seen_once
     return Marginal(
-        float(test.statistic),
+        apart,
         p_value,
         *gaps,
         float(spread),

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
@@ -78,8 +78,9 @@ class Pool:
 
     def deals(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Other queries (count, rows) that chance might have drawn from the pool, as 1 and 0."""
-        chosen = (np.arange(self.clusters.max() + 1) < self._query_clusters).astype(np.float32)
-        return rng.permuted(np.tile(chosen, (count, 1)), axis=1)[:, self.clusters]
+        lots, last = rng.random((count, self.clusters.max() + 1)), self._query_clusters - 1
+        chosen = lots <= np.partition(lots, last)[:, last, None]
+        return chosen.take(self.clusters, 1).astype(np.float32)
 
     def _marks(
         self, probes: Probes, predictions: Sequence[Prediction]
@@ -107,8 +108,8 @@ class Pool:
         owners = np.array([owner for owner, group in owned for _ in group])
         varies = np.ptp(marks, axis=0) > 0
         marks = marks[:, varies] - marks[:, varies].mean(0)
-        sums = np.zeros((self.clusters.max() + 1, marks.shape[1]), np.float32)
-        np.add.at(sums, self.clusters, marks)
+        rows = np.arange(len(marks))
+        sums = sparse.csr_array((np.ones(len(rows), np.float32), (self.clusters, rows))) @ marks
         return marks / sums.std(0).clip(1e-6), owners[varies]
 
     def test(

@@ -28,6 +28,7 @@ from tabscope.models.reference import (
 from tabscope.models.registry import shared_model
 
 JUDGE = "builtin"
+MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
 
 
 def _judge() -> Network:
@@ -61,13 +62,14 @@ class Basis:
         announce("Reading the context")
         predictor, folds = model.condition(context, seed), make_folds(context, seed)
         if isinstance(predictor, Conditioned):
-            predictor.check(max(query_rows, min(len(context.y), MOST_HELD_OUT)), capture)
+            predictor.check(max(query_rows, held := min(len(context.y), MOST_HELD_OUT)))
+            predictor.check(max(min(query_rows, MOST_DESCRIBED), held), capture)
         judge = audited = validate(model, context, folds, seed, predictor)
         if model.name != JUDGE or predictor.identity().sha256 != _judge_hash():
             judge = validate(InContext(_judge()), context, folds, seed)
         honest = unflattered(audited, judge, context, folds, seed) if model.frozen else None
         linear, forest = (
-            validate(c, context, folds, seed) for c in challengers(bool(context.classes))
+            c.validated(context, folds, seed) for c in challengers(bool(context.classes))
         )
         return cls(
             context,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,8 +42,17 @@ class Outcomes:
 
     def mean(self, losses: np.ndarray) -> np.ndarray:
         """Of a loss for each row and outcome."""
-        total = np.einsum("...ro,...ro->...", self.weights, losses, dtype=float)
-        return ratio(total, self.weights.sum((-2, -1), float))
+        return ratio(np.einsum("...ro,...ro->...", self.weights, losses, dtype=float), self.total)
+
+    @cached_property
+    def by_row(self) -> np.ndarray:
+        """The weights summed over the outcomes. ``sum`` is slow along so short an axis."""
+        return np.einsum("...o->...", self.weights)
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        """Of all the weights."""
+        return self.weights.sum((-2, -1), float)
 
 
 @dataclass(frozen=True)
@@ -90,16 +100,16 @@ def over_classes(
     """
 
     def score(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:
-        weights, rows = outcomes.weights, outcomes.weights.sum(-1)
+        weights, rows = outcomes.weights, outcomes.by_row
 
         def of(number: int) -> np.ndarray:
-            own = weights[..., number]
+            own = np.ascontiguousarray(weights[..., number])
             return of_class(prediction, own, rows - own, number, decision)
 
         if decision.positive is not None:
             return of(decision.positive)
         scores = np.stack([of(number) for number in range(weights.shape[-1] - 1)], -1)
-        occurs = weights[..., :-1].sum(-2) > 0
+        occurs = np.einsum("...ro->...o", weights)[..., :-1] > 0
         return ratio((np.nan_to_num(scores) * occurs).sum(-1), occurs.sum(-1))
 
     return score

@@ -18,7 +18,7 @@ def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: Decision) -> 
     missed = np.einsum(
         "...ro,ro->...o", outcomes.weights, _wrong(prediction, outcomes), dtype=float
     )
-    by_class = ratio(missed, outcomes.weights.sum(-2, float))
+    by_class = ratio(missed, np.einsum("...ro->...o", outcomes.weights, dtype=float))
     return ratio(np.nansum(by_class, -1), (~np.isnan(by_class)).sum(-1))
 
 

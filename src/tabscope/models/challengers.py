@@ -10,10 +10,12 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity
+from tabscope.models.reference import Fold, Reference, Validated, validate
 from tabscope.models.scaling import Scaling
 
-# Enough for a fair showing, and few enough for six fits to take no longer than the model does.
+# Enough for a fair showing, and few enough for the fits to take less time than the model does.
 _MOST_ROWS, _MOST_LEVELS, _TREES = 4096, 20, 40
+_TREES_OUT_OF_BAG = 64  # each row is left out of 37% of them
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,24 @@ class Challenger:
     forest: bool
     frozen = False
 
-    def condition(self, context: Sample, seed: int) -> "_Fitted":
+    def validated(self, context: Sample, folds: list[Fold], seed: int) -> Validated:
+        """A forest of unrelated rows needs no folds: the trees that lack a row predict it."""
+        if not self.forest or context.structure.name != "random":
+            return validate(self, context, folds, seed)
+        fitted = self.condition(context, seed, _TREES_OUT_OF_BAG)
+        prediction = fitted.out_of_bag(context, np.concatenate([fold.held for fold in folds]))
+        return Validated(self, fitted, [], Reference.of_folds(context, folds, prediction))
+
+    def condition(self, context: Sample, seed: int, trees: int = _TREES) -> "_Fitted":
         """Fit it."""
         from sklearn import ensemble, linear_model
 
         if context.classes:
             linear = linear_model.LogisticRegression(max_iter=200)
-            forest = ensemble.RandomForestClassifier(_TREES, random_state=seed)
+            forest = ensemble.RandomForestClassifier(trees, random_state=seed)
         else:
             linear = linear_model.Ridge()
-            forest = ensemble.RandomForestRegressor(_TREES, max_features=1 / 3, random_state=seed)
+            forest = ensemble.RandomForestRegressor(trees, max_features=1 / 3, random_state=seed)
         return _Fitted(forest if self.forest else linear, self.forest, context, seed)
 
 
@@ -78,8 +88,35 @@ class _Fitted:
 
     def predict(self, query: Sample) -> Prediction:
         design = self._design(query.x)
-        if not query.classes:
-            return Prediction.of_values(self._estimator.predict(design))
-        probabilities = np.zeros((len(design), query.classes))
-        probabilities[:, self._estimator.classes_] = self._estimator.predict_proba(design)
+        if self._forest:
+            return self._of_trees(design, query.classes)
+        estimator = self._estimator
+        outputs = estimator.predict_proba(design) if query.classes else estimator.predict(design)
+        return self._prediction(outputs, query.classes)
+
+    def out_of_bag(self, context: Sample, rows: np.ndarray) -> Prediction:
+        """These rows of the forest's own context, each by the trees that were grown without it."""
+        unseen = np.ones((len(self._estimator), len(context.y)), bool)
+        for tree, drawn in enumerate(self._estimator.estimators_samples_):
+            unseen[tree, self._cut.rows[drawn]] = False
+        unseen = unseen[:, rows] | ~unseen[:, rows].any(0)
+        return self._of_trees(self._design(context.x[rows]), context.classes, unseen)
+
+    def _of_trees(
+        self, design: np.ndarray, classes: int, heard: np.ndarray | None = None
+    ) -> Prediction:
+        """The mean of the trees, or for each row of those ``heard`` (trees, rows)."""
+        trees, design = [own.tree_ for own in self._estimator], design.astype(np.float32)
+        heard = np.ones((len(trees), 1), bool) if heard is None else heard
+        total = sum(
+            tree.predict(design) * own[:, None] for tree, own in zip(trees, heard, strict=True)
+        )
+        outputs = total / heard.sum(0)[:, None]
+        return self._prediction(outputs if classes else outputs[:, 0], classes)
+
+    def _prediction(self, outputs: np.ndarray, classes: int) -> Prediction:
+        if not classes:
+            return Prediction.of_values(outputs)
+        probabilities = np.zeros((len(outputs), classes))
+        probabilities[:, self._estimator.classes_] = outputs
         return Prediction(self._cut.corrected(probabilities))

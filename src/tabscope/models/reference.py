@@ -13,6 +13,7 @@ from tabscope.core.sample import Sample
 from tabscope.metrics import Outcomes
 from tabscope.models.cutting import rare_rows
 from tabscope.models.protocol import Model, Predictor
+from tabscope.models.remembering import remembering
 
 MOST_HELD_OUT = 1000  # per fold: more would not sharpen the estimate enough to pay for itself
 
@@ -91,13 +92,13 @@ def validate(
     model: Model, context: Sample, folds: list[Fold], seed: int, predictor: Predictor | None = None
 ) -> Validated:
     """Predict each fold's held-out rows from the rest. ``predictor`` has the whole context."""
-    predictor, by_fold = predictor or model.condition(context, seed), []
+    predictor, by_fold = remembering(predictor or model.condition(context, seed)), []
     if model.frozen:
         parts = [predictor.predict(context.take(np.concatenate([fold.held for fold in folds])))]
     else:
         parts = []
         for fold in track(folds, f"Cross-validating {model.name}"):
-            by_fold.append(model.condition(context.take(fold.given), seed))
+            by_fold.append(remembering(model.condition(context.take(fold.given), seed)))
             parts.append(by_fold[-1].predict(context.take(fold.held)))
     return Validated(
         model, predictor, by_fold, Reference.of_folds(context, folds, Prediction.joined(parts))

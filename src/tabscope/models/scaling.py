@@ -1,11 +1,17 @@
 """Bring columns near zero in float64, so that float32 keeps the differences between their cells."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 _LIMIT = 1e9
+
+
+def _medians(x: np.ndarray) -> np.ndarray:
+    """``nanmedian`` of each column, in one sort."""
+    ordered, counts = np.sort(x.T), (~np.isnan(x)).sum(0)
+    low, high = (ordered[np.arange(len(ordered)), at] for at in ((counts - 1) // 2, counts // 2))
+    return low / 2 + high / 2
 
 
 @dataclass(frozen=True)
@@ -18,11 +24,10 @@ class Scaling:
     @classmethod
     def fit(cls, x: np.ndarray) -> "Scaling":
         """The median, and the median distance from it of the cells that differ from it."""
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
-            centre = np.nan_to_num(np.nanmedian(x, axis=0))
-            distance = np.abs(x - centre)
-            distance[distance == 0] = np.nan
-            return cls(centre, np.nan_to_num(np.nanmedian(distance, axis=0), nan=1.0))
+        centre = np.nan_to_num(_medians(x))
+        distance = np.abs(x - centre)
+        distance[distance == 0] = np.nan
+        return cls(centre, np.nan_to_num(_medians(distance), nan=1.0))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Scaled float32 values."""

@@ -1,12 +1,13 @@
 """The computations that are best done in one way on a CPU, and in another on a GPU."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Not cuDNN's, which plans afresh for every shape.
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _LARGEST_BATCH = 65_535  # CUDA's limit on a side of a kernel's grid
 _MOST_WRITTEN_OUT = 2**25  # scores, which every block holds until the backward pass
 _ROOT_ITERATIONS = 16  # enough for eigenvalues down to a ten-thousandth of the norm
@@ -15,6 +16,38 @@ _ROOT_ITERATIONS = 16  # enough for eigenvalues down to a ten-thousandth of the 
 def on_gpu(x: Tensor) -> bool:
     """Whether to take a GPU's way with this tensor."""
     return not x.is_cpu
+
+
+def takes_onednn(x: Tensor) -> bool:
+    """Whether to multiply by oneDNN. torch's usual library, MKL, runs at half its speed on AMD's
+    processors. It has no backward pass here, so it serves predictions only.
+    """
+    plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+    return _HAS_ONEDNN and plain and x.is_cpu and x.dtype == torch.float32
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``functional.linear``, in the quickest way."""
+    if takes_onednn(x):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return functional.linear(x, weight, bias)
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ bᵀ, in the quickest way. The leading axes of the two are the same."""
+    if not takes_onednn(a):
+        return a @ b.mT
+    if a.ndim == 2:
+        return linear(a, b)
+    parts = [product(own, other) for own, other in zip(a, b, strict=True)]
+    return parts[0][None] if len(parts) == 1 else torch.stack(parts)
+
+
+class Linear(nn.Linear):
+    """torch's, by ``linear``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:

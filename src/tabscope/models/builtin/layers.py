@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from tabscope.models.builtin import kernels
 from tabscope.models.builtin.cells import CHANNELS, FACTS, SHAPES, CellEncoder
+from tabscope.models.builtin.kernels import Linear, product
 
 Keys = Literal["alike", "apart", "tied"]
 
@@ -45,12 +46,12 @@ class ColumnEmbedding(nn.Module):
 
     def __init__(self, width: int, first: bool) -> None:
         super().__init__()
-        self.value = nn.Linear(width, _GROUPS * _GROUP_WIDTH, bias=False)
-        self.describe = nn.Linear(FACTS + 2 * CHANNELS * _GROUPS, _COLUMN_WIDTH)
-        self.compare = nn.Linear(3 * _COLUMN_WIDTH, _COLUMN_WIDTH)
-        self.gates = nn.Linear(_COLUMN_WIDTH, CHANNELS * (_GROUPS + 1))
-        self.summary = nn.Linear(2 * _COLUMN_WIDTH, width)
-        self.out = nn.Linear(_GROUPS * _GROUP_WIDTH, width, bias=False)
+        self.value = Linear(width, _GROUPS * _GROUP_WIDTH, bias=False)
+        self.describe = Linear(FACTS + 2 * CHANNELS * _GROUPS, _COLUMN_WIDTH)
+        self.compare = Linear(3 * _COLUMN_WIDTH, _COLUMN_WIDTH)
+        self.gates = Linear(_COLUMN_WIDTH, CHANNELS * (_GROUPS + 1))
+        self.summary = Linear(2 * _COLUMN_WIDTH, width)
+        self.out = Linear(_GROUPS * _GROUP_WIDTH, width, bias=False)
         self.loudness = nn.Parameter(torch.tensor(1.0 if first else 0.2))
         nn.init.zeros_(self.gates.weight)
         nn.init.zeros_(self.summary.weight)
@@ -90,7 +91,7 @@ class ColumnEmbedding(nn.Module):
 
     def forward(self, tokens: Tensor, cells: Tensor, memory: ColumnMemory, own: bool) -> Tensor:
         """Update tokens (B, R, E) from their cells (B, R, F * K); ``own`` marks the context."""
-        update = cells @ memory.embedding + memory.offset
+        update = product(cells, memory.embedding.mT) + memory.offset
         return tokens + (update - memory.own_share if own else update)
 
 
@@ -109,13 +110,19 @@ def _written_out(
 
     The fused kernel gives no weights, and in bfloat16 on a CPU takes three times as long.
     """
+    if memory.keys.shape[1] > 1 and attention is None and kernels.takes_onednn(queries):
+        # One head at a time, so that its scores stay in the processor's cache.
+        heads = zip(*(whole.split(1, 1) for whole in (queries, *memory[1:])), strict=True)
+        return torch.cat(
+            [_written_out(q, RowMemory(memory.centre, k, v), own, None) for q, k, v in heads], 2
+        )
     parts, weights = [], []
     for index, part in enumerate(queries.split(_ROWS_AT_ONCE, dim=2)):
-        scores = part @ memory.keys.mT
+        scores = product(part, memory.keys)
         if own:
             scores.detach().diagonal(index * _ROWS_AT_ONCE, -2, -1).fill_(-1e30)
         scores = scores.softmax(-1)
-        parts.append((scores @ memory.values).transpose(1, 2))
+        parts.append(product(scores, memory.values.mT).transpose(1, 2))
         if attention is not None:
             weights.append(scores.mean(1))
     if attention is not None:
@@ -135,17 +142,17 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, keys: Keys = "alike", gated: bool = False) -> None:
         super().__init__()
         self.heads = heads
-        self.query = nn.Linear(width, width - heads, bias=False)
-        self.key = None if keys == "tied" else nn.Linear(width, width - heads, bias=False)
-        self.value = nn.Linear(width, width, bias=False)
-        self.sharpness = nn.Linear(width, heads)
-        self.out = nn.Linear(width, width, bias=False)
-        self.up = nn.Linear(width, 2 * width)
-        self.down = nn.Linear(2 * width, width, bias=False)
+        self.query = Linear(width, width - heads, bias=False)
+        self.key = None if keys == "tied" else Linear(width, width - heads, bias=False)
+        self.value = Linear(width, width, bias=False)
+        self.sharpness = Linear(width, heads)
+        self.out = Linear(width, width, bias=False)
+        self.up = Linear(width, 2 * width)
+        self.down = Linear(2 * width, width, bias=False)
         nn.init.orthogonal_(self.query.weight)
         if self.key and keys == "alike":
             self.key.load_state_dict(self.query.state_dict())
-        self.gate = nn.Linear(width, width) if gated else None
+        self.gate = Linear(width, width) if gated else None
         for silent in filter(None, (self.sharpness, self.out, self.down, self.gate)):
             nn.init.zeros_(silent.weight)
 

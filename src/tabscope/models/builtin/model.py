@@ -56,6 +56,8 @@ class RowModel:
 class RowPredictor:
     """Holds a context's keys and values."""
 
+    row_by_row = True  # query rows never see each other
+
     def __init__(self, model: RowModel, context: Sample) -> None:
         assert isinstance(model.weights.network, RowNetwork)
         self._model, self._network, self._context = model, model.weights.network, context

@@ -1,0 +1,98 @@
+"""This tree against release 0.1.0, which is taken from git. The two run in turn, on one thread."""
+
+import io
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+from sklearn.datasets import make_classification
+from timing import process
+
+RELEASE, ROOT = "e52956a", Path(__file__).parents[1]
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+@cache
+def _sources() -> tuple[str, str]:
+    """The release's and ours. Each has compiled its kernels."""
+    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+    tarfile.open(fileobj=io.BytesIO(archive)).extractall(_SCRATCH.name, filter="data")
+    sources = f"{_SCRATCH.name}/src", str(ROOT / "src")
+    for source in sources:
+        penguins = ROOT / "examples" / "penguins.csv"
+        process("-m", "tabscope", "audit", penguins, "--target", "sex", PYTHONPATH=source)
+    return sources
+
+
+@contextmanager
+def tables(query_rows: int, shifted: bool = False) -> Iterator[Path]:
+    """A folder with 1,200 context rows of 50 columns, and a query. ``shifted`` selects its rows."""
+    x, y = make_classification(
+        1200 + query_rows * (1 + shifted), 50, n_informative=10, random_state=0
+    )
+    table = pd.DataFrame(x.round(4)).add_prefix("x").assign(y=y)
+    query = table[1200:].drop(columns="y")
+    if shifted:
+        query = query.loc[query.iloc[:, :8].sum(axis=1).nlargest(query_rows).index].sort_index()
+    with tempfile.TemporaryDirectory() as name:
+        table[:1200].to_csv(Path(name, "context.csv"), index=False)
+        query.to_csv(Path(name, "query.csv"), index=False)
+        yield Path(name)
+
+
+def audit_command(folder: Path) -> list[object]:
+    """Python's arguments for the audit of those tables, with its page."""
+    given = [folder / "context.csv", "--target", "y", "--query", folder / "query.csv"]
+    return ["-m", "tabscope", "audit", *given, "--html", folder / "page.html"]
+
+
+def _line(then: float, now: float) -> str:
+    return f"{now:.3g} s against {then:.3g} s: {then / now:.2f} times as fast"
+
+
+def _whole(folder: Path, repeats: int) -> str:
+    runs = [
+        [process(*audit_command(folder), PYTHONPATH=source)[:2] for source in _sources()]
+        for _ in range(repeats)
+    ]
+    then, now = map(min, zip(*runs, strict=True))
+    return f"{_line(then[0], now[0])}, in {now[1]:,.0f} MB against {then[1]:,.0f}"
+
+
+def _warm(name: str, folder: Path = Path()) -> str:
+    calls = Path(__file__).with_name("calls.py")
+    said = (process(calls, name, folder, PYTHONPATH=source)[2] for source in _sources())
+    return _line(*(float(text.split()[-1]) for text in said))
+
+
+def whole() -> Iterator[str]:
+    """Against 0.1.0: the whole process of an audit of 1,200 + 800 rows, with its page"""
+    for shifted in (False, True):
+        with tables(800, shifted) as folder:
+            yield f"{'shifted' if shifted else 'unshifted'}: {_whole(folder, 3)}"
+
+
+def warm() -> Iterator[str]:
+    """Against 0.1.0: the same audit in a warm process, and a monitor's window of 200 rows"""
+    for shifted in (False, True):
+        with tables(800, shifted) as folder:
+            for name in ("audit", "window"):
+                yield f"{name}, {'shifted' if shifted else 'unshifted'}: {_warm(name, folder)}"
+
+
+def long() -> Iterator[str]:
+    """Against 0.1.0: the whole process of an audit of a long query"""
+    for rows in (60_000, 200_000):
+        with tables(rows) as folder:
+            yield f"{rows:,} rows: {_whole(folder, 1)}"
+
+
+def zigzags() -> Iterator[str]:
+    """Against 0.1.0: zigzag at k = 30 on 1,500 points with churn 0.05, and on 12,000 equal points"""
+    for name in ("dense_graphs", "equal_points"):
+        yield f"{name}: {_warm(name)}"
