@@ -18,6 +18,12 @@ def edges(points, k, mutual=False):
     return sorted({(min(pair), max(pair)) for pair in kept})
 
 
+def shortest_pairs(points, k):
+    pairs = list(combinations(range(len(points)), 2))
+    pairs.sort(key=lambda pair: np.square(points[pair[0]] - points[pair[1]]).sum())
+    return sorted(pairs[: k * len(points) // 2])
+
+
 def _basis(vectors):
     """Bit sets with distinct top bits that span the same space over Z/2."""
     basis = {}
@@ -37,6 +43,22 @@ def _meet(first, second, width):
 
 def _cliques(n, graph, size):
     return [s for s in combinations(range(n), size) if set(combinations(s, 2)) <= graph]
+
+
+def triangles(n, ranked_edges):
+    """Every triangle as the ranks of its edges, the largest first, in order of that."""
+    rank = {tuple(edge): index for index, edge in enumerate(ranked_edges.tolist())}
+    sides = ([rank[side] for side in combinations(s, 2)] for s in _cliques(n, set(rank), 3))
+    return sorted(sorted(row, reverse=True) for row in sides)
+
+
+def filled_by_prefix(rows):
+    """The first entry of each row of edges whose boundary the rows before it do not span."""
+    basis, firsts = [], []
+    for row in rows:
+        basis = _basis([*basis, sum(1 << edge for edge in row)])
+        firsts += [row[0]] * (len(basis) - len(firsts))
+    return firsts
 
 
 def _cycles_and_boundaries(n, graph, dim, bit):

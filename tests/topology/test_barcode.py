@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from collections import Counter
 from itertools import combinations
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 import slow_twins
 
 from tabscope import InputError, topology
-from tabscope.topology import cliques
+from tabscope.topology import limits
+from tabscope.topology.triangles import needed_triangles
 
 CASES = sorted((Path(__file__).parents[1] / "data" / "zigzag").glob("*.json"))
 
@@ -43,6 +45,33 @@ def test_random_graphs_match_the_definition(seed):
     n, layers = wandering_graphs(seed)
     found = topology.zigzag_from_graphs(n, layers, seed % 4)
     assert found.rows().tolist() == slow_twins.bars(n, layers, seed % 4)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_dense_graphs_that_change_little_match_the_definition(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.standard_normal((18, 4)) + 0.08 * rng.standard_normal((4, 18, 4)).cumsum(0)
+    points /= np.linalg.norm(points, axis=2, keepdims=True)
+    k, max_dim = 5 + seed % 5, 1 + seed % 2
+    expected = slow_twins.bars(18, [slow_twins.edges(layer, k) for layer in points], max_dim)
+    assert topology.zigzag(points, k, max_dim).rows().tolist() == expected
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_needed_triangles_fill_what_all_do_in_every_prefix(seed):
+    rng = np.random.default_rng(seed)
+    pairs = np.array(list(combinations(range(n := 60 if seed % 2 else 14), 2)))
+    # The larger graphs are sparse but for three hubs, whose edges are not all read.
+    density = np.where(pairs[:, 0] < 3, 0.95, 0.03) if seed % 2 else rng.uniform(0.3, 1)
+    edges = rng.permutation(pairs[rng.random(len(pairs)) < density])
+    every, needed = slow_twins.triangles(n, edges), needed_triangles(n, edges).tolist()
+    assert all(sorted(row, reverse=True) in every for row in needed)
+    assert slow_twins.filled_by_prefix(needed) == slow_twins.filled_by_prefix(every)
+
+
+def test_a_complete_graph_needs_one_triangle_per_loop():
+    edges = np.array(list(combinations(range(40), 2)))
+    assert len(needed_triangles(40, edges)) == len(edges) - 39
 
 
 def test_a_three_sphere_is_filled_and_opens_again():
@@ -81,10 +110,37 @@ def test_bad_graphs_are_refused(n, layers, message):
         topology.zigzag_from_graphs(n, layers)
 
 
-def test_exploding_cliques_are_refused_with_their_size(monkeypatch):
-    monkeypatch.setattr(cliques, "MAX_SIMPLICES", 1000)
-    with pytest.raises(InputError, match=r"about 4,060 simplices of dimension 2.*Lower k"):
-        topology.zigzag_from_graphs(30, [list(combinations(range(30), 2))])
+def test_many_neighbours_fit_in_modest_memory():
+    states = np.random.default_rng(0).standard_normal((2, 400, 3))
+    topology.zigzag(states[:, :20])  # compiling takes memory of its own
+    tracemalloc.start()
+    try:
+        barcode = topology.zigzag(states, k=200)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert barcode.rows().tolist() == [[0, 0, 2]]
+    assert peak < 40e6  # far less than a list of its triangles
+
+
+def test_triangles_are_refused_only_if_they_must_be_listed(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 96 * 2000)
+    complete = list(combinations(range(45), 2))
+    tripartite = [(u, v) for u, v in complete if (u - v) % 3]  # no tetrahedra, so all are needed
+    assert len(topology.zigzag_from_graphs(45, [complete])) == 1
+    for graph, max_dim in ((complete, 2), (tripartite, 1)):
+        with pytest.raises(InputError, match=r"over 2,000 simplices of dimension 2.*Lower k"):
+            topology.zigzag_from_graphs(45, [graph], max_dim)
+
+
+def test_the_limit_is_on_an_exact_count_over_all_layers(monkeypatch):
+    states = np.ones((3, 1000, 1))  # a few hubs, which a sample would misjudge
+    tetrahedra = 3 * (70 + 56 * 992)
+    monkeypatch.setattr(limits, "MAX_BYTES", 128 * tetrahedra)
+    assert len(topology.zigzag(states, k=8, max_dim=2)) == 1
+    monkeypatch.setattr(limits, "MAX_BYTES", 128 * tetrahedra - 1)
+    with pytest.raises(InputError, match="simplices of dimension 3"):
+        topology.zigzag(states, k=8, max_dim=2)
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -4,12 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabscope.core.errors import InputError
+from tabscope.topology import limits
 from tabscope.topology.compiled import kernel
-
-MAX_SIMPLICES = 100_000_000  # in one dimension, over all layers
-_BYTES_PER_FACET = 32
-_PROBES = 512
 
 
 class Simplices(NamedTuple):
@@ -54,12 +50,14 @@ def _find(last: np.ndarray, start: np.ndarray, prefix: int, vertex: int) -> int:
 
 
 @kernel
-def _extend(below: Simplices, step: int, above: Simplices) -> int:
-    """Count the extensions of every ``step``-th simplex, and store as many as ``above`` holds."""
+def _extend(below: Simplices, most: int, above: Simplices) -> int:
+    """Count the extensions until there are over ``most``, and store as many as ``above`` holds."""
     facets, last, start = below
     found, width = 0, facets.shape[1]
     row = np.empty(width + 1, np.int64)
-    for simplex in range(0, len(facets), step):
+    for simplex in range(len(facets)):
+        if found > most:
+            break
         # A vertex extends a simplex if it extends each facet. Try the facet with the fewest.
         low, high = simplex + 1, start[facets[simplex, 0] + 1]
         for side in range(1, width):
@@ -87,27 +85,17 @@ def _room(below: Simplices, size: int) -> Simplices:
     return Simplices(facets, np.empty(size, np.int64), np.zeros(len(below.last) + 1, np.int64))
 
 
-def _estimate(below: Simplices) -> int:
-    step = max(1, len(below.last) // _PROBES)
-    return _extend(below, step, _room(below, 0)) * step
-
-
 def cofaces(layers: list[Simplices]) -> list[Simplices]:
-    """The next dimension of every layer. A sample first shows whether it would fit in memory."""
-    estimates = [_estimate(below) for below in layers]
-    if (total := sum(estimates)) > MAX_SIMPLICES:
-        dim = layers[0].facets.shape[1]
-        raise InputError(
-            f"The graphs have about {total:,} simplices of dimension {dim}, which would take about "
-            f"{total * (dim + 1) * _BYTES_PER_FACET / 2**30:,.0f} GB; the limit is "
-            f"{MAX_SIMPLICES:,}. Lower k or max_dim, or use fewer points."
-        )
+    """The next dimension of every layer. It is counted first, and refused if it would not fit."""
+    dim = layers[0].facets.shape[1]
+    counts: list[int] = []
+    for below in layers:
+        counts.append(_extend(below, limits.most_simplices(dim) - sum(counts), _room(below, 0)))
+        limits.check_simplices(sum(counts), dim)
     result = []
-    for below, estimate in zip(layers, estimates, strict=True):
-        above = _room(below, estimate * 5 // 4)
-        if (found := _extend(below, 1, above)) > len(above.last):
-            _extend(below, 1, above := _room(below, found))
-        result.append(Simplices(above.facets[:found], above.last[:found], above.start))
+    for below, count in zip(layers, counts, strict=True):
+        _extend(below, count, above := _room(below, count))
+        result.append(above)
     return result
 
 

@@ -1,5 +1,6 @@
 """The zigzag barcode, in one sweep over the layers. docs/algorithm.md explains why it is right."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabscope.core.errors import whole_number
-from tabscope.topology import chains, cliques, forests, graphs
+from tabscope.topology import chains, cliques, forests, graphs, triangles
 from tabscope.topology.barcode import Barcode
 from tabscope.topology.chains import Chains
 from tabscope.topology.cliques import Departures, Simplices
@@ -129,18 +130,30 @@ class Sweep:
             _Cycles(~tree, partial(forests.tree_cycles, self._n, layer, np.flatnonzero(tree)))
             for layer, tree in zip(self.edges, trees, strict=True)
         ]
-        for dim in range(1, max_dim + 1):
-            above = cliques.cofaces(simplices)
-            yield _holes(ranked, cycles, above)
-            if dim == max_dim or not any(len(layer.last) for layer in above):
+        if max_dim == 0:
+            return
+        # Only higher dimensions need every triangle. Listing them now makes a refusal quick.
+        above = cliques.cofaces(simplices) if max_dim > 1 else []
+        yield _holes(ranked, cycles, map(partial(triangles.needed_triangles, self._n), self.edges))
+
+        for _ in range(2, max_dim + 1):
+            if not any(len(layer.last) for layer in above):
                 return
-            simplices, successors = above, _successors(above, successors)
+            simplices, above = above, cliques.cofaces(above)
+            successors = _successors(simplices, successors)
             below, ranked = ranked, cliques.departures(successors)
             cycles = []
             for layer, by, faces in zip(simplices, ranked, below, strict=True):
                 boundaries = faces.rank[layer.facets[by.order]]
                 basis, closes = chains.cycle_basis(boundaries, len(faces.rank))
                 cycles.append(_Cycles(closes, partial(chains.selected, basis)))
+            yield _holes(ranked, cycles, map(_boundaries, ranked, above))
+
+
+def _boundaries(by: Departures, fillers: Simplices) -> np.ndarray:
+    """The ranks of each simplex's facets, in order of the largest."""
+    boundaries = by.rank[fillers.facets]
+    return boundaries.take(np.maximum.reduce(list(boundaries.T)).argsort(), 0)
 
 
 def _successors(simplices: list[Simplices], prefixes: list[np.ndarray]) -> list[np.ndarray]:
@@ -179,19 +192,17 @@ def _among(source: Chains, members: np.ndarray, which: np.ndarray) -> Chains:
 
 
 def _holes(
-    ranked: list[Departures], cycles: list[_Cycles], above: list[Simplices]
+    ranked: list[Departures], cycles: list[_Cycles], fillers: Iterable[np.ndarray]
 ) -> Iterator[Ended]:
     """Dimension 1 or higher. A live bar is a cycle, and it dies when filled or when its pivot goes.
 
     ``live`` is kept in the order in which one bar's cycle may be added to another's: those born in
-    intersections from the youngest, then those born in layers from the oldest.
+    intersections from the youngest, then those born in layers from the oldest. ``fillers`` gives
+    each layer's boundaries, as rows of ranks in order of their pivots.
     """
     live, births = chains.from_rows(np.empty((0, 1), np.int64)), np.empty(0, np.int64)
-    for layer, (by, own, fillers) in enumerate(zip(ranked, cycles, above, strict=True)):
-        size, staying = len(by.rank), len(by.onward)
-        boundaries = by.rank[fillers.facets]
-        leaving = np.maximum.reduce(list(boundaries.T))
-        boundaries, filled = boundaries.take(leaving.argsort(), 0), len(boundaries)
+    for layer, (by, own, boundaries) in enumerate(zip(ranked, cycles, fillers, strict=True)):
+        size, staying, filled = len(by.rank), len(by.onward), len(boundaries)
         basis, pivots = chains.reduced(chains.joined(chains.from_rows(boundaries), live), size)
         closed, broken = (
             np.flatnonzero(f) for f in (pivots[filled:] < 0, pivots[filled:] >= staying)
@@ -207,7 +218,7 @@ def _holes(
 
         # A boundary that stays while its filling leaves is born in the intersection.
         carried = np.flatnonzero((pivots >= 0) & (pivots < staying))
-        carried = carried[carried >= np.count_nonzero(leaving < staying)]
+        carried = carried[carried >= bisect_left(boundaries, staying, key=max)]
         opened = np.concatenate([np.full(filled, 2 * layer + 1), births])[carried]
         births = np.concatenate([opened, np.full(len(fresh), 2 * layer)])
         live = chains.joined(chains.selected(basis, carried), own.topped_by(fresh))
