@@ -1,10 +1,9 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 import slow_twins
 
 from tabscope import InputError, topology
+from tabscope.topology import neighbours
 from tabscope.topology.graphs import layer_graphs
 from tabscope.topology.neighbours import nearest_neighbours
 
@@ -14,6 +13,11 @@ CLOUDS = {
     "tied": lambda rng, n: rng.integers(0, 4, (n, 5)),
     "duplicates": lambda rng, n: rng.standard_normal((20, 6))[rng.integers(20, size=n)],
     "all equal": lambda rng, n: np.ones((n, 3)),
+    "half equal": lambda rng, n: rng.standard_normal((n, 4)) * rng.integers(2, size=(n, 1)),
+    "tied duplicates": lambda rng, n: rng.integers(0, 3, (n, 2)),
+    "duplicates but for one column": lambda rng, n: np.eye(20)[1] * rng.integers(n // 4, size=(n, 1)),
+    "column-major duplicates": lambda rng, n: np.asfortranarray(rng.integers(0, 2, (n, 3))),
+    "distances that round to zero": lambda rng, n: [1, 1e-200] * rng.integers(0, 3, (n, 2)),
     "large offset": lambda rng, n: 1e9 + rng.standard_normal((n, 6)),
     "large offset in float32": lambda rng, n: (1e4 + rng.standard_normal((n, 6))).astype("f4"),
     "tight clusters far apart": lambda rng, n: 1e6 * rng.integers(2, size=(n, 4)) + 1e-3 * rng.random((n, 4)),
@@ -27,13 +31,25 @@ CLOUDS = {
 @pytest.mark.parametrize(("count", "k"), [(5, 4), (130, 1), (700, 4), (600, 15)])
 def test_neighbours_match_brute_force(name, count, k):
     points = CLOUDS[name](np.random.default_rng(count), count)
-    assert (nearest_neighbours(points, k) == slow_twins.neighbours(points, k)).all()
+    assert (
+        np.sort(nearest_neighbours(points, k)) == np.sort(slow_twins.neighbours(points, k))
+    ).all()
 
 
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
 def test_extreme_scales_change_nothing(scale):
     points = np.random.default_rng(0).standard_normal((200, 4))
-    assert (nearest_neighbours(points * scale, 4) == slow_twins.neighbours(points, 4)).all()
+    found = nearest_neighbours(points * scale, 4)
+    assert (np.sort(found) == np.sort(slow_twins.neighbours(points, 4))).all()
+
+
+@pytest.mark.parametrize(("graph", "most"), [("union", 3 * 5), ("rips", 3 * 17)])
+def test_only_the_first_copies_of_a_point_are_searched(monkeypatch, graph, most):
+    sizes, search = [], neighbours._nearest
+    monkeypatch.setattr(neighbours, "_nearest", lambda x, k: sizes.append(len(x)) or search(x, k))
+    points = np.random.default_rng(0).choice([-1.0, -0.0, 0.0, 1.0], (3000, 1))
+    layer_graphs([points], graph=graph)
+    assert max(sizes) == most
 
 
 @pytest.fixture
@@ -57,12 +73,13 @@ def test_cosine_ignores_length(states):
     )
 
 
-def test_a_rips_graph_has_the_shortest_pairs(states):
-    points = states[0] * np.where(np.arange(80) < 30, 0.01, 1)[:, None]
-    pairs = sorted(
-        combinations(range(80), 2), key=lambda p: np.square(points[p[0]] - points[p[1]]).sum()
-    )
-    assert list(map(tuple, layer_graphs([points], graph="rips").edges[0])) == sorted(pairs[:160])
+@pytest.mark.parametrize("name", ["gaussian", "tied", "duplicates", "all equal", "half equal"])
+@pytest.mark.parametrize(("count", "k"), [(5, 4), (80, 1), (120, 4)])
+def test_a_rips_graph_has_the_shortest_pairs(name, count, k):
+    points = CLOUDS[name](np.random.default_rng(count), count)
+    points = points * np.where(np.arange(count) < 30, 2.0**-7, 1)[:, None]
+    found = layer_graphs([points], k, graph="rips").edges[0]
+    assert list(map(tuple, found)) == slow_twins.shortest_pairs(points, k)
 
 
 def test_approximate_neighbours_report_their_recall():

@@ -38,16 +38,12 @@ def _checked_layers(states: States, k: int) -> list[np.ndarray]:
             raise InputError(f"The state of point {point} at layer {index} is NaN or infinite.")
     if count <= k:
         raise InputError(f"k = {k} needs at least {k + 1} points, and there are {count}.")
-    _check_choices(count * k * len(layers))
-    return layers
-
-
-def _check_choices(choices: int) -> None:
-    if choices > _MAX_CHOICES:
+    if (choices := count * k * len(layers)) > _MAX_CHOICES:
         raise InputError(
             f"These graphs would take about {choices * 64 / 2**30:.0f} GB. "
             "Lower k, or use a sample of the points."
         )
+    return layers
 
 
 @cache
@@ -83,19 +79,22 @@ def _choices(nearest: np.ndarray) -> np.ndarray:
 def _shortest_pairs(points: np.ndarray, k: int) -> np.ndarray:
     """The k * points / 2 shortest pairs, equal ones in order of their indices.
 
-    More neighbours are sought until no point's farthest is among the pairs taken.
+    A pair can have been missed only if both its points had all their neighbours taken. More are
+    sought among those points, until there are no two.
     """
     count, reach = len(points), 4 * k
-    while True:
-        nearest = nearest_neighbours(points, min(reach, count - 1))
-        pairs = canonical_edges(count, _choices(nearest))
+    crowded, taken = np.arange(count), np.empty((0, 2), np.int64)
+    while len(crowded) > 1:
+        nearest = nearest_neighbours(points[crowded], min(reach, len(crowded) - 1))
+        pairs = canonical_edges(count, np.concatenate([taken, crowded[_choices(nearest)]]))
         parts = np.array_split(pairs, len(pairs) // 8192 + 1)
         lengths = [np.square(points[p[:, 0]].astype(float) - points[p[:, 1]]).sum(1) for p in parts]
         taken = pairs[np.sort(np.concatenate(lengths).argsort(kind="stable")[: k * count // 2])]
-        if reach >= count - 1 or np.bincount(taken.ravel()).max() < reach:
-            return taken
+        if reach >= len(crowded) - 1:
+            break
+        crowded = crowded[np.bincount(taken.ravel(), minlength=count)[crowded] >= reach]
         reach *= 2
-        _check_choices(count * reach)
+    return taken
 
 
 def _on_sphere(layer: np.ndarray) -> np.ndarray:

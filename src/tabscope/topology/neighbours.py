@@ -15,11 +15,38 @@ _SAMPLE = 256
 
 
 def nearest_neighbours(points: np.ndarray, k: int) -> np.ndarray:
-    """The k nearest other points (points, k) of each finite point, nearest first; k < points."""
-    count, width = points.shape
+    """The k nearest other points (points, k) of each finite point, in no order; k < points."""
     # Scaling by a power of two is exact, and keeps squares in range.
     exponent = np.frexp(max(float(points.max()), -float(points.min())))[1]
     exact = np.multiply(points, np.ldexp(1.0, -max(exponent, -1000)), dtype=np.float64)
+    stand_in = _stand_ins(exact, k)
+    if stand_in is None:
+        return _nearest(exact, k)
+    kept = np.unique(stand_in)
+    return kept[_nearest(exact[kept], k)][kept.searchsorted(stand_in)]
+
+
+def _stand_ins(points: np.ndarray, k: int) -> np.ndarray | None:
+    """Each point itself or, if k + 1 copies come before it, the last of those. None if none has.
+
+    Such a point is nobody's neighbour, and has the neighbours of its stand-in.
+    """
+    count, width = points.shape
+    for values in map(np.sort, points.T[:: max(1, width // _AXES)]):  # one column mostly settles it
+        if not (values[k + 1 :] == values[: -k - 1]).any():
+            return None
+    rows = np.add(points, 0.0, order="C").view(f"V{8 * width}").ravel()  # -0.0 becomes 0.0
+    order = rows.argsort(kind="stable")
+    bits = rows[order].view(np.int64).reshape(count, width)
+    place, differs = np.arange(count), np.append(True, (bits[1:] != bits[:-1]).any(1))
+    stand_in = np.empty_like(order)
+    stand_in[order] = order[np.minimum(place, np.maximum.accumulate(place * differs) + k)]
+    return stand_in
+
+
+def _nearest(exact: np.ndarray, k: int) -> np.ndarray:
+    """The same, for float64 points whose squares are in range."""
+    count, width = exact.shape
     centre = exact.mean(0)
     axes = _principal_axes(exact[:: max(1, count // _SAMPLE)] - centre, count)
     projected = exact @ axes - centre @ axes
@@ -126,22 +153,22 @@ def _scan(products: np.ndarray, first: int, second: int, floor: np.ndarray, foun
             if floor[i] + floor[j] - line[column] - line[column] > max(bound[i], bound[j]):
                 continue
             u, v = order[i], order[j]
-            settled = distance[i, last] == 0 and distance[j, last] == 0
-            if settled and v > nearest[i, last] and u > nearest[j, last]:
-                continue  # among duplicates only a lower index can still win
             squared = 0.0
             for axis in range(exact.shape[1]):
                 squared += (exact[u, axis] - exact[v, axis]) ** 2
             for point, other in ((i, v), (j, u)):
-                slot = last + 1
-                while slot and (squared, other) < (
-                    distance[point, slot - 1],
-                    nearest[point, slot - 1],
-                ):
-                    slot -= 1
-                    if slot < last:
-                        distance[point, slot + 1] = distance[point, slot]
-                        nearest[point, slot + 1] = nearest[point, slot]
-                if slot <= last:
-                    distance[point, slot], nearest[point, slot] = squared, other
-                    bound[point] = distance[point, last] * (1 + 1e-6) + 1e-37
+                if (squared, other) >= (distance[point, 0], nearest[point, 0]):
+                    continue
+                # A point's neighbours are a heap, and the farthest, on top, gives way.
+                slot, child = 0, 1
+                while child <= last:
+                    right = min(child + 1, last)
+                    a, b = distance[point, child], distance[point, right]
+                    child += (b > a) | ((b == a) & (nearest[point, right] > nearest[point, child]))
+                    if (squared, other) > (distance[point, child], nearest[point, child]):
+                        break
+                    distance[point, slot] = distance[point, child]
+                    nearest[point, slot] = nearest[point, child]
+                    slot, child = child, 2 * child + 1
+                distance[point, slot], nearest[point, slot] = squared, other
+                bound[point] = distance[point, 0] * (1 + 1e-6) + 1e-37
