@@ -5,6 +5,8 @@ import inspect
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 from baseline import peer_zigzag
@@ -17,14 +19,39 @@ from tabscope.core.sample import Sample
 from tabscope.models import Capture, condition, load_model
 
 K = 4
+REDUCTIONS = {"lophat": "compute_pairings", "dionysus": "homology_persistence"}
 
 
-def _against_baseline(count: int, graphs: list[np.ndarray]) -> tuple[float, float]:
+def _against_baseline(
+    count: int, graphs: list[np.ndarray], backend: str = "lophat"
+) -> tuple[float, float]:
     ours, barcode = timed(topology.zigzag_from_graphs, count, graphs, repeats=5)
-    theirs, bars = timed(peer_zigzag.bars_from_edges, count, graphs, repeats=1)
+    theirs, bars = timed(peer_zigzag.bars_from_edges, count, graphs, 1, backend, repeats=1)
     if not np.array_equal(barcode.rows(), bars):
-        raise SystemExit("The bars differ from the baseline's.")
+        raise SystemExit(f"The bars differ from those of {backend}.")
     return ours, theirs
+
+
+def _against_peer(count: int, graphs: list[np.ndarray], backend: str) -> str:
+    """Beside the peer's whole route, and beside the one native call that reduces its matrix."""
+    module = importlib.import_module(backend)
+    native, spent = getattr(module, REDUCTIONS[backend]), []
+
+    def reduction(*arguments: Any, **options: Any) -> Any:
+        seconds, result = timed(lambda: native(*arguments, **options), repeats=1)
+        spent.append(seconds)
+        return result
+
+    with threadpool_limits(1), mock.patch.object(module, REDUCTIONS[backend], reduction):
+        ours, theirs = _against_baseline(count, graphs, backend)
+    return f"{_ratio(ours, theirs)}; {sum(spent) / ours:.1f} times its reduction alone (bars equal)"
+
+
+def _has_dionysus() -> bool:
+    try:
+        return hasattr(importlib.import_module("dionysus"), "fast_zigzag")
+    except ImportError:
+        return False
 
 
 def _ratio(ours: float, theirs: float) -> str:
@@ -49,11 +76,19 @@ def _stages(stack: np.ndarray) -> Iterator[str]:
 
 
 def barcode() -> Iterator[str]:
-    """Graphs to barcode, 5,000 points"""
-    for churn in (0.3, 0.6, 0.9):
-        graphs = topology.knn_graphs(make_stack(5000, churn=churn))
-        with threadpool_limits(1):
-            yield f"churn {churn}: {_ratio(*_against_baseline(5000, graphs))} (bars equal)"
+    """Graphs to barcode"""
+    backends = ["lophat"]
+    if _has_dionysus():
+        backends.append("dionysus")
+    else:
+        yield "dionysus: skipped, as version 2.2 or later cannot be imported"
+    cases = [(5000, K, churn) for churn in (0.05, 0.1, 0.3, 0.6, 0.9)] + [(1500, 30, 0.05)]
+    for count, k, churn in cases:
+        graphs = topology.knn_graphs(make_stack(count, churn=churn), k)
+        yield f"{count:,} points, k = {k}, churn {churn}"
+        # At high churn Dionysus is the slower peer, and would double the run.
+        for backend in backends if churn <= 0.3 else backends[:1]:
+            yield f"  {backend}: {_against_peer(count, graphs, backend)}"
 
 
 def scale() -> Iterator[str]:
