@@ -21,7 +21,8 @@ _SCRATCH = tempfile.TemporaryDirectory()
 def _sources() -> tuple[str, str]:
     """The release's and ours. Each has compiled its kernels."""
     archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(_SCRATCH.name, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(_SCRATCH.name, filter="data")
     sources = f"{_SCRATCH.name}/src", str(ROOT / "src")
     for source in sources:
         penguins = ROOT / "examples" / "penguins.csv"

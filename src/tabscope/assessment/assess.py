@@ -70,16 +70,21 @@ class Outlook:
 
     @classmethod
     def of(
-        cls, basis: Basis, query: Sample, widths: Widths, prediction: Prediction | None = None
+        cls,
+        basis: Basis,
+        query: Sample,
+        widths: Widths,
+        prediction: Prediction | None = None,
+        by_chance: bool = True,
     ) -> "Outlook":
-        """``prediction`` is the audited model's, if it has already been made."""
+        """``prediction`` is the audited model's, if already made. For ``by_chance`` see ``blame_columns``."""
         announce("Predicting the query")
         prediction = prediction or basis.audited.predictor.predict(query)
         announce("Estimating the error")
         case = Case(basis, query, prediction, basis.profile.compare(query))
         forecast = Forecast.of(case, widths)
         announce("Looking for causes")
-        return cls(forecast, blame_columns(case))
+        return cls(forecast, blame_columns(case, by_chance))
 
     @property
     def risks(self) -> np.ndarray:

@@ -54,11 +54,12 @@ def _replayer(basis: Basis, rows: np.ndarray) -> Callable[[Sample], Prediction]:
     ).predict
 
 
-def blame_columns(case: Case) -> list[Blame]:
+def blame_columns(case: Case, by_chance: bool = True) -> list[Blame]:
     """Replay each suspect column's change alone on held-out rows, and see the predictions move.
 
     The score is the mean total variation, or distance, between predictions before and after, over
-    a constant guess's error. Columns that were not tested score 0.
+    a constant guess's error. Columns that were not tested score 0. ``by_chance`` also tests a few
+    whose difference chance explains, if hardly any have changed.
     """
     basis, drift, owners = case.basis, case.drift, case.basis.context.owners
     columns = range(owners[-1] + 1)
@@ -72,7 +73,7 @@ def blame_columns(case: Case) -> list[Blame]:
         columns,
         key=lambda c: (c not in faults, c not in changed, c not in changed & predictive, -sizes[c]),
     )
-    count = max(len(faults), min(_TESTED, max(_TESTED_BY_CHANCE, len(changed))))
+    count = max(len(faults), min(_TESTED, max(_TESTED_BY_CHANCE * by_chance, len(changed))))
     suspects = suspects[: min(count, _MOST_TESTED)]
 
     rows = basis.spread_rows(_ROWS if faults else _ROWS_TO_RANK)
@@ -80,12 +81,13 @@ def blame_columns(case: Case) -> list[Blame]:
     for column in suspects:
         findings = [f for f in drift.findings if owners[f.feature] == column]
         undated = np.setdiff1d(np.flatnonzero(owners == column), basis.context.dated).tolist()
-        by_chance = [basis.profile.describe(case.query, f, drift.marginals[f]) for f in undated]
-        copies.append(applied(findings or by_chance, x, rng))
-    after = _replayer(basis, rows)(basis.context.query(np.vstack([x, *copies])))
-    before, scores = after[: len(rows)], dict.fromkeys(columns, 0.0)
+        slight = [basis.profile.describe(case.query, f, drift.marginals[f]) for f in undated]
+        copies.append(applied(findings or slight, x, rng))
+    scores = dict.fromkeys(columns, 0.0)
+    if suspects:
+        after = _replayer(basis, rows)(basis.context.query(np.vstack([x, *copies])))
     for index, column in enumerate(suspects, 1):
-        part = after[index * len(rows) : (index + 1) * len(rows)]
+        before, part = after[: len(rows)], after[index * len(rows) : (index + 1) * len(rows)]
         if part.mean is None:
             moved = np.abs(part.distribution - before.distribution).sum(1).mean() / 2
         else:

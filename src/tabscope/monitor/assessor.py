@@ -76,7 +76,9 @@ class Assessor:
         )
         if (outlook := self._outlooks.pop(key, None)) is None:
             with listening(lambda *_: None):  # the windows' own progress says enough
-                outlook = Outlook.of(self.basis, sample, self.standard.widths, prediction)
+                outlook = Outlook.of(
+                    self.basis, sample, self.standard.widths, prediction, by_chance=False
+                )
         self._outlooks = dict([*self._outlooks.items(), (key, outlook)][-self.remembered :])
         if not (adaptation and adaptation.judged):
             return outlook
