@@ -56,8 +56,10 @@ def test_curves_and_heat_maps_go_on_the_axes_given():
         assert line.get_ydata().max() < left.get_ylim()[1]
     assert left.lines[0].get_color() != left.lines[1].get_color()
     assert first.plot_heat_map(0, right) is right
-    drawn = right.collections[0].get_array().filled(0)
-    assert drawn.T.tolist() == topology.heat_map(first, 0).tolist()
+    counts, cells = topology.heat_map(first, 0), [(b.x0 + 0.5, b.y0 + 0.5) for b in boxes(right)]
+    assert np.array_equal(cells, np.argwhere(counts))
+    lightness = right.collections[0].get_facecolor().sum(1)
+    assert (np.diff(lightness[counts[counts > 0].argsort()]) <= 0).all() and np.ptp(lightness) > 1
     left.figure.draw_without_rendering()
     assert pyplot.get_fignums() == []
 
@@ -67,7 +69,10 @@ def test_models_side_by_side_share_their_scales():
     assert [axes.get_title() for axes in grid[0]] == ["small $^$", "large"]
     assert grid[0, 0].get_ylim() == grid[0, 1].get_ylim()
     assert grid[1, 0].get_ylim() == grid[1, 1].get_ylim()
-    assert grid[2, 0].collections[0].norm.vmax == grid[2, 1].collections[0].norm.vmax > 10
+    small, large = (
+        [p.get_facecolor() for p in axes.get_legend().get_patches()] for axes in grid[2]
+    )
+    assert small == large
     grid[0, 0].figure.draw_without_rendering()
 
 

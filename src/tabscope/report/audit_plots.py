@@ -1,11 +1,11 @@
 """The pictures of an audit that any model has."""
 
+from typing import Literal
+
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tabscope.core.results import Record
-from tabscope.report.figures import GREY, PALETTE
+from tabscope.report.charts import GREY, PALETTE, Box, Chart, Line, Scale
 
 _AXES = {
     "positive": ("predicted probability", "share that were positive"),
@@ -13,30 +13,26 @@ _AXES = {
     "quantiles": ("predicted quantile", "share of values below it"),
     "values": ("predicted value", "mean true value"),
 }
+_CHANCE = "#e4e9ee"
 _BEYOND_CHANCE = 3.5  # standard deviations, as in the test of whether a query differs
 
 
-def calibration(axes: Axes, curves: Record) -> None:
+def calibration(curves: Record) -> Chart:
     """What happened against what was predicted, beside the diagonal where they agree."""
-    for side, label, colour in (
-        ("reference", "held-out context rows", GREY),
-        ("query", "labelled query rows", PALETTE[0]),
-    ):
-        if bins := curves[side]:
-            x, y = ([entry[key] for entry in bins] for key in ("predicted", "observed"))
-            axes.plot(x, y, "o-", color=colour, markersize=3.5, label=label)
-    ends = (*axes.get_xlim(), *axes.get_ylim())
-    limits = (min(ends), max(ends) + 0.03 * np.ptp(ends))  # room for the last tick label
-    axes.plot(limits, limits, ":", color="black", lw=0.8, zorder=0)
-    xlabel, ylabel = _AXES[curves["of"]]
-    axes.set(xlim=limits, ylim=limits, xlabel=xlabel, ylabel=ylabel)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        if curves["of"] != "values":
-            axis.set_major_formatter(PercentFormatter(1))
-    if curves["of"] == "values":
-        axes.ticklabel_format(scilimits=(-3, 5))
-    axes.legend(loc="best")
+    lines = [
+        Line([bin["predicted"] for bin in bins], [bin["observed"] for bin in bins], colour, label)
+        for side, label, colour in (
+            ("reference", "held-out context rows", GREY),
+            ("query", "labelled query rows", PALETTE[0]),
+        )
+        if (bins := curves[side])
+    ]
+    values = np.concatenate([np.ravel(line[:2]) for line in lines])
+    margin = 0.05 * (np.ptp(values) or np.abs(values).max() or 1)
+    ends = values.min() - margin, values.max() + margin
+    kind: Literal["plain", "share"] = "plain" if curves["of"] == "values" else "share"
+    x, y = (Scale(label, *ends, kind) for label in _AXES[curves["of"]])
+    return Chart(x, y, [Line(ends, ends, "#444444", dashed=True), *lines])
 
 
 def parted(found: Record) -> bool:
@@ -44,14 +40,14 @@ def parted(found: Record) -> bool:
     return bool(np.mean(found["by_layer"]) > _BEYOND_CHANCE * found["chance"])
 
 
-def separation(axes: Axes, found: Record) -> None:
+def separation(found: Record) -> Chart:
     """By layer, over the band in which their mean stays by chance."""
-    reach = _BEYOND_CHANCE * found["chance"]
-    axes.axhspan(-reach, reach, color="#e4e9ee", lw=0, label="chance")
-    axes.plot(found["by_layer"], "o-", markersize=3.5, clip_on=False)
-    axes.set(
-        xlabel="layer", ylabel="separation", ylim=(min(-reach, *found["by_layer"], 0) - 0.02, 1)
+    reach, values = min(1.0, _BEYOND_CHANCE * found["chance"]), found["by_layer"]
+    layers = Scale("layer", -0.5, len(values) - 0.5)
+    return Chart(
+        layers,
+        Scale("separation", min(-reach, *values) - 0.02, 1, "share"),
+        [Line(np.arange(len(values)), values, PALETTE[0])],
+        [Box(layers.first, layers.last, -reach, reach, _CHANCE)],
+        [(_CHANCE, "chance")],
     )
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="best")

@@ -1,4 +1,4 @@
-"""Figures as inline SVG, in one style."""
+"""matplotlib's figures as inline SVG, in one style."""
 
 import io
 from collections.abc import Callable
@@ -8,12 +8,7 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-PALETTE = (
-    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9",
-    "#d55e00", "#7a5195", "#8c8c00", "#7f4f24", "#444444",
-)  # fmt: skip
-RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#d9c400")
-GREY = "#7b8794"
+from tabscope.report.charts import GREY, PALETTE
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tabscope.core.results import Record
-from tabscope.report.figures import PALETTE, RAMP
+from tabscope.report.charts import PALETTE, RAMP
 
 CONTEXT, QUERY = "#9aa5b1", PALETTE[0]
 _CROWD = 0.7  # a class with this share of the dots is drawn smaller

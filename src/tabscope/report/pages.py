@@ -1,47 +1,17 @@
 """Self-contained HTML pages: no script, and nothing fetched."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import escape
 
-from tabscope.core.errors import counted
-from tabscope.core.results import Record, amount, title
-from tabscope.report import scores, steps, words
+from tabscope.core.results import Record
+from tabscope.report import audit_plots, maps, scores, steps, topology_plots, words
+from tabscope.report.chart_svg import svg
+from tabscope.report.templating import render
 
 _MOST_LISTED = 100
 _MOST_OPEN, _LEAST_EFFECT = 4, 0.01
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("tabscope.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else words.printable(value),
-    )
-    environment.filters |= {
-        "amount": amount,
-        "change": words.change,
-        "counted": counted,
-        "metric_title": title,
-        "number": words.number,
-        "share": words.share,
-        "sentence_case": words.sentence_case,
-        "span": words.span,
-    }
-    environment.globals["words"] = words
-    return environment
-
-
-def render(template: str, **values: Any) -> str:
-    """Fill a template."""
-    return _environment().get_template(template).render(**values)
 
 
 def framed(page: str) -> str:
@@ -67,13 +37,11 @@ def _suspects(audit: Record) -> tuple[list[Record], list[Record]]:
 
 def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
     """The report of one audit. ``to_label`` are the query's rows that are most worth labelling."""
-    from tabscope.report import audit_plots, figures, maps, topology_plots
-
     pictures: dict[str, Any] = {}
     if curves := audit["calibration_curves"]:
-        pictures["calibration"] = figures.svg(audit_plots.calibration, curves, height=3.2)
+        pictures["calibration"] = svg(audit_plots.calibration(curves), height=3.2)
     if separation := audit["separation"]:
-        pictures["separation"] = figures.svg(audit_plots.separation, separation, height=1.8)
+        pictures["separation"] = svg(audit_plots.separation(separation), height=1.8)
     classes = audit["target"]["classes"]
     if both := audit["layer_maps"]:
         pictures["tables"] = maps.by_table(both)
@@ -82,16 +50,13 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         pictures |= {
             "scope": maps.by_outcome(classes, topology["maps"]),
             "barcode": [
-                figures.svg(topology_plots.barcode, topology["bars"], topology["layers"], [d])
+                svg(topology_plots.barcode(topology["bars"], topology["layers"], [d]))
                 for d in (0, 1)
             ],
             "betti": [
-                figures.svg(topology_plots.betti_of_both, topology["reference"]["betti"], d)
-                for d in (0, 1)
+                svg(topology_plots.betti_of_both(topology["reference"]["betti"], d)) for d in (0, 1)
             ],
-            "heat_map": [
-                figures.svg(topology_plots.heat_map, topology["heat_map"][d], d) for d in (0, 1)
-            ],
+            "heat_map": [svg(topology_plots.heat_map(topology["heat_map"][d], d)) for d in (0, 1)],
         }
     columns = audit["predictions"]
     ids = dict(zip(columns.get("row", ()), columns.get("id", ()), strict=False))

@@ -7,7 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from tabscope.core.results import Record
-from tabscope.report.pages import render
+from tabscope.report.templating import render
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from tabscope.core.errors import counted
 from tabscope.core.results import Record, amount
 from tabscope.report import scores, words
-from tabscope.report.pages import render
 from tabscope.report.steps import Step
+from tabscope.report.templating import render
 from tabscope.report.terminal import COLOURS, grid, metrics_table, text
 
 _SHOWN = 120  # more windows cannot be told apart in a picture

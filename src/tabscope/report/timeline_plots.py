@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tabscope.core.results import Record, title
 from tabscope.report import words
-from tabscope.report.figures import GREY, PALETTE
+from tabscope.report.charts import GREY, PALETTE
 
 Plot = Callable[[Axes, Record], None]
 

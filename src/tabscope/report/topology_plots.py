@@ -1,19 +1,15 @@
-"""The pictures of one barcode, for the pages and for a barcode's own methods."""
+"""The charts of one barcode, for the pages and for a barcode's own methods."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import LogNorm
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from tabscope.core.results import Record
-from tabscope.report.figures import GREY, PALETTE
+from tabscope.report.charts import GREY, PALETTE, Box, Chart, Line, Scale
 
-_NOUNS, _SHADES = ("pieces", "loops", "cavities"), ("Blues", "Oranges", "Greens", "RdPu")
+_NOUNS = ("pieces", "loops", "cavities")
 _BRIEF = "#b8c4cf"
 _SEPARATE_BARS = 70
 
@@ -22,12 +18,15 @@ def _noun(dim: int) -> str:
     return _NOUNS[dim] if dim < len(_NOUNS) else f"holes of dimension {dim}"
 
 
-def _whole_ticks(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+def _colour(number: int) -> str:
+    return PALETTE[number % len(PALETTE)]
 
 
-def barcode(axes: Axes, counted: ArrayLike, layers: int, dims: Sequence[int]) -> None:
+def _layers(count: int, label: str = "layer") -> Scale:
+    return Scale(label, -0.5, count - 0.5)
+
+
+def barcode(counted: ArrayLike, layers: int, dims: Sequence[int]) -> Chart:
     """One line per bar, from rows (dim, birth, death, count). Those under two layers are grey.
 
     If they are too many to tell apart, those with the same ends form a band.
@@ -38,54 +37,54 @@ def barcode(axes: Axes, counted: ArrayLike, layers: int, dims: Sequence[int]) ->
     if total <= _SEPARATE_BARS:
         bars, gap = bars.repeat(bars[:, 3], 0), max(0.2, 0.5 - total / 60)
         bars[:, 3] = 1
-    dim, birth, death, count = bars.T
-    left, right = birth / 2 - 0.25, death / 2 + 0.25
-    upper, lower = count.cumsum() - count + gap, count.cumsum() - gap
-    corners = np.array([(left, upper), (right, upper), (right, lower), (left, lower)]).transpose(
-        2, 0, 1
-    )
-    own = np.take(PALETTE, dim, mode="wrap")
-    colours = np.where(death // 2 > (birth + 1) // 2, own, _BRIEF).tolist()
-    axes.add_collection(PolyCollection(list(corners), color=colours, linewidth=0.3))
-    axes.set(xlim=(-0.5, layers - 0.5), ylim=(max(1, total), 0), xlabel="layer")
-    axes.set_ylabel(f"{_noun(dims[0]) if len(dims) == 1 else 'bars'}, in order of birth")
-    if len(dims) > 1:
-        for last in count.cumsum()[np.flatnonzero(np.diff(dim))]:
-            axes.axhline(last, color=GREY, lw=0.6)
-        keys = [Patch(color=PALETTE[d % len(PALETTE)], label=_noun(d)) for d in np.unique(dim)]
-        axes.legend(
-            handles=[*keys, Patch(color=_BRIEF, label="under two layers")], loc="lower left"
+    boxes = [
+        Box(
+            birth / 2 - 0.25,
+            death / 2 + 0.25,
+            end - count + gap,
+            end - gap,
+            _colour(dim) if death // 2 > (birth + 1) // 2 else _BRIEF,
         )
-    _whole_ticks(axes)
+        for (dim, birth, death, count), end in zip(bars, bars[:, 3].cumsum(), strict=True)
+    ]
+    keys = [*((_colour(d), _noun(d)) for d in np.unique(bars[:, 0])), (_BRIEF, "under two layers")]
+    noun = _noun(dims[0]) if len(dims) == 1 else "bars"
+    order = Scale(f"{noun}, in order of birth", max(1, total), 0)
+    return Chart(_layers(layers), order, boxes=boxes, keys=keys * (len(dims) > 1))
 
 
-def betti(axes: Axes, curve: ArrayLike, dim: int, label: str | None = None) -> None:
-    """The count at each layer. A further curve on the same axes takes the next colour."""
-    earlier = sum(str(line.get_color()) in PALETTE for line in axes.lines)
-    colour = PALETTE[(dim + earlier) % len(PALETTE)]
-    axes.plot(curve, "o-", color=colour, markersize=3, label=label, clip_on=False)
-    highest = max(1, *(np.max(np.asarray(line.get_ydata())) for line in axes.lines))
-    axes.set(xlabel="layer", ylabel=_noun(dim), ylim=(0, 1.35 * highest))
-    if label is not None:
-        for text in axes.legend(loc="upper center", ncols=2, columnspacing=1).get_texts():
-            text.set_parse_math(False)
-    _whole_ticks(axes)
+def betti(
+    curve: ArrayLike, dim: int, label: str | None = None, beside: Sequence[ArrayLike] = ()
+) -> Chart:
+    """The count at each layer, on scales that also hold the curves that it stands ``beside``."""
+    curves = [np.asarray(own) for own in (curve, *beside)]
+    line = Line(np.arange(len(curves[0])), curves[0], _colour(dim + len(beside)), label)
+    counts = Scale(_noun(dim), 0, 1.1 * max(1, *map(np.max, curves)))
+    return Chart(_layers(max(map(len, curves))), counts, [line])
 
 
-def betti_of_both(axes: Axes, curves: Record, dim: int) -> None:
+def betti_of_both(curves: Record, dim: int) -> Chart:
     """The query's curve, over that of equally many context rows."""
-    axes.plot(curves["context"][dim], "--", color=GREY, label="held-out context rows")
-    betti(axes, curves["query"][dim], dim, "query rows")
+    chart = betti(curves["query"][dim], dim, "query rows", [theirs := curves["context"][dim]])
+    own = chart.lines[0]._replace(colour=_colour(dim))
+    return replace(chart, lines=[Line(own.x, theirs, GREY, "held-out context rows", True), own])
 
 
-def heat_map(axes: Axes, counts: list[list[float]], dim: int, most: float = 0) -> None:
+def heat_map(counts: ArrayLike, dim: int, most: float = 0) -> Chart:
     """Bars by birth layer and persistence, on a log scale that reaches at least to ``most``."""
-    grid = np.ma.masked_less_equal(np.array(counts, float).T, 0)
-    ends = np.arange(grid.shape[0] + 1) - 0.5
-    norm = LogNorm(0.7, max(10.0, most, float(np.max(counts))))
-    mesh = axes.pcolormesh(ends[:-1], ends, grid, norm=norm, cmap=_SHADES[dim % len(_SHADES)])
-    axes.set(xlabel="birth layer", ylabel="layers covered")
-    bar = axes.figure.colorbar(mesh, ax=axes, format="%g", pad=0.03)
-    bar.minorticks_off()
-    bar.ax.set_ylabel(_noun(dim), labelpad=1)
-    _whole_ticks(axes)
+    grid = np.asarray(counts, float)
+    most = max(10.0, most, grid.max())
+    full = 0.75 * np.frombuffer(bytes.fromhex(_colour(dim)[1:]), np.uint8)
+
+    def shade(count: float) -> str:
+        depth = np.clip(np.log(count / 0.5) / np.log(most / 0.5), 0, 1)
+        return "#" + (255 + depth * (full - 255)).astype(np.uint8).tobytes().hex()
+
+    boxes = [
+        Box(birth - 0.5, birth + 0.5, covered - 0.5, covered + 0.5, shade(grid[birth, covered]))
+        for birth, covered in np.argwhere(grid > 0)
+    ]
+    marks = 10 ** np.arange(int(np.log10(most)) + 1)[-4:]
+    keys = [(shade(n), f"{n:,}" + f" {_noun(dim)}" * bool(n == marks[-1])) for n in marks]
+    scales = _layers(len(grid), "birth layer"), _layers(grid.shape[1], "layers covered")
+    return Chart(*scales, boxes=boxes, keys=keys)

@@ -12,7 +12,8 @@ from tabscope.evaluation.ablation import MEASURES
 from tabscope.evaluation.backtest import BUDGETS, OTHER_METRICS, RIVALS
 from tabscope.evaluation.shifts import FAULTS, POOLED
 from tabscope.evaluation.statistics import with_interval
-from tabscope.report.figures import GREY, svg
+from tabscope.report.charts import GREY
+from tabscope.report.figures import svg
 from tabscope.report.sections import Section, bracketed
 
 _NAMES = {

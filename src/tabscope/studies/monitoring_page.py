@@ -3,7 +3,8 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tabscope.report.figures import GREY, svg
+from tabscope.report.charts import GREY
+from tabscope.report.figures import svg
 from tabscope.report.sections import Section
 from tabscope.studies.backtest_page import harm, mean_over_tables, ratio_over_tables
 

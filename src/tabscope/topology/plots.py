@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabscope.core.errors import InputError, whole_number
+from tabscope.report import topology_plots
+from tabscope.report.charts import Chart, on_axes
 from tabscope.topology import descriptors
 from tabscope.topology.barcode import Barcode
 
@@ -34,41 +36,38 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
+def _bars(barcode: Barcode, dim: int | None) -> Chart:
+    dims = range(barcode.max_dim + 1) if dim is None else [_checked(barcode, dim)]
+    return topology_plots.barcode(barcode.counted(), barcode.layers, dims)
+
+
 def bars(barcode: Barcode, dim: int | None, ax: "Axes | None") -> "Axes":
     """See ``Barcode.plot``."""
-    from tabscope.report import topology_plots
-
-    dims = range(barcode.max_dim + 1) if dim is None else [_checked(barcode, dim)]
-    topology_plots.barcode(axes := _axes(ax), barcode.counted(), barcode.layers, dims)
+    chart = _bars(barcode, dim)
+    on_axes(axes := _axes(ax), chart)
     return axes
 
 
 def betti(barcode: Barcode, dim: int, ax: "Axes | None", label: str | None) -> "Axes":
-    """See ``Barcode.plot_betti``."""
-    from tabscope.report import topology_plots
-
-    curve = descriptors.betti_curve(barcode, _checked(barcode, dim))
-    topology_plots.betti(axes := _axes(ax), curve, dim, label)
+    """See ``Barcode.plot_betti``. A further curve on the same axes takes the next colour."""
+    curve, axes = descriptors.betti_curve(barcode, _checked(barcode, dim)), _axes(ax)
+    beside = [line.get_ydata() for line in axes.lines]
+    on_axes(axes, topology_plots.betti(curve, dim, label, beside))
     return axes
 
 
 def heat_map(barcode: Barcode, dim: int, ax: "Axes | None", most: float = 0) -> "Axes":
     """See ``Barcode.plot_heat_map``. The colours reach at least to the count ``most``."""
-    from tabscope.report import topology_plots
-
     counts = descriptors.heat_map(barcode, _checked(barcode, dim))
-    topology_plots.heat_map(axes := _axes(ax), counts.tolist(), dim, most)
+    on_axes(axes := _axes(ax), topology_plots.heat_map(counts, dim, most))
     return axes
 
 
 def notebook_picture(barcode: Barcode) -> str:
-    """The bars as SVG, on white so that a dark notebook can show them."""
-    from tabscope.report import figures
+    """The bars as SVG."""
+    from tabscope.report.chart_svg import svg
 
-    def draw(axes: "Axes") -> None:
-        bars(barcode, None, axes).figure.set_facecolor("white")
-
-    return str(figures.svg(draw, width=5.6, height=3.4))
+    return str(svg(_bars(barcode, None), 5.6, 3.4))
 
 
 def plot_side_by_side(barcodes: Mapping[str, Barcode], dim: int = 1) -> np.ndarray:

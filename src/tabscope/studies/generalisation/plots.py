@@ -5,7 +5,8 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from tabscope.report.figures import GREY, PALETTE, svg
+from tabscope.report.charts import GREY, PALETTE
+from tabscope.report.figures import svg
 from tabscope.studies.generalisation.comparison import NAMES, by_seed
 
 _COLOURS = {"strong": PALETTE[0], "weak": PALETTE[5]}
