@@ -30,6 +30,16 @@ def with_interval(
     return centre, float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
+def with_t_interval(values: Any) -> tuple[float, float, float]:
+    """The mean of a few independent values, and its 95% Student's t interval: NaN for one value."""
+    values = np.asarray(values, float)
+    centre = float(values.mean())
+    if len(values) < 2:
+        return centre, np.nan, np.nan
+    reach = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return centre, centre - reach, centre + reach
+
+
 def win_rates(scores: pd.DataFrame) -> pd.DataFrame:
     """From scores (tables, contenders): how often each row's contender beats each column's."""
     lead = scores.to_numpy()[:, :, None] - scores.to_numpy()[:, None, :]

@@ -4,10 +4,11 @@ from itertools import product
 
 import pandas as pd
 
+from tabscope.evaluation.statistics import spearman
 from tabscope.report.figures import svg
-from tabscope.report.sections import Section
+from tabscope.report.sections import Section, bracketed
 from tabscope.studies.topology import plots, tables
-from tabscope.studies.topology.grids import FACTORS
+from tabscope.studies.topology.grids import FACTORS, FRESH_SEED
 from tabscope.studies.topology.tables import by_model, rho
 
 _DESCRIPTORS = ("h0_count", "h0_total", "h0_early", "h1_count", "h1_area", "h1_durable")
@@ -99,14 +100,39 @@ def sensitivity(results: pd.DataFrame) -> list[Section]:
     ]
 
 
+def _confirmation(fresh: pd.DataFrame) -> Section:
+    """The one correlation that was chosen on the other seeds, with its sign."""
+    title = "One correlation, tested on fresh seeds"
+    if fresh.empty:
+        return Section(title, "These results have no fresh seeds. Run the study again to get them.")
+
+    def cell(rows: pd.DataFrame, name: str, variant: str) -> str:
+        rows = rows[rows["variant"] == variant]
+        found = spearman(*(rows[column] for column in (name, "mar", "level", "doubt")))
+        verdict = "confirmed" if found[2] < 0 else "not confirmed"
+        return f"{bracketed(*found, digits=2)} on {len(rows)} tasks: {verdict}"
+
+    return Section(
+        title,
+        "Spearman's ρ against MAR, with the level and the confidence removed. It was singled out as "
+        "negative among many, and is confirmed if its interval lies below 0 on these seeds, which "
+        "the tables below leave out.",
+        by_model(fresh, [("h1_area", "attention over rows")], cell),
+    )
+
+
 def attention(results: pd.DataFrame) -> list[Section]:
     """Attention graphs beside the states."""
+    fresh = results["seed"] >= results["seed"].min() + FRESH_SEED
     text = (
         "Over rows, each query row is joined to the four context rows that it weighs most; that "
         "graph has no triangles and a fixed size, so its h0_total and h1_area say the same. Over "
         "features, query rows are joined by how alike their label tokens' weights are."
     )
-    return _variants(results, "Descriptors of states and of attention", text)
+    return [
+        _confirmation(results[fresh]),
+        *_variants(results[~fresh], "Descriptors of states and of attention", text),
+    ]
 
 
 def real_tables(results: pd.DataFrame) -> list[Section]:

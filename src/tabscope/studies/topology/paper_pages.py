@@ -10,7 +10,7 @@ from scipy import stats
 from tabscope.evaluation.statistics import with_interval
 from tabscope.report.figures import svg
 from tabscope.report.sections import Section, bracketed
-from tabscope.studies.topology import plots, published, tables
+from tabscope.studies.topology import chance, flagging, plots, published, readings_page, tables
 from tabscope.studies.topology.tables import by_model, rho
 
 _SIGNALS = ("h0_count", "h0_total", "h0_early", "h0_mean", "h1_count", "h1_area", "h1_durable")
@@ -19,6 +19,7 @@ _DEPTH = "Counts are scaled to 12 layers."
 
 
 def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
+    yield chance.section(results)
     yield Section(
         "Correlations with reliability",
         "Spearman's ρ over all runs. The model's own confidence is the cheap baseline.",
@@ -31,6 +32,7 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
     names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction")]
     yield Section(
         "The circle: correlations with the level",
+        "The published ones are over levels 0 to 8." if paper else "",
         table=by_model(circle, names, lambda rows, name: rho(rows, name, "level"), paper.get),
     )
     yield Section(
@@ -67,6 +69,7 @@ def _scatters(results: pd.DataFrame, names: tuple[str, ...]) -> list[Markup]:
 
 def main(results: pd.DataFrame) -> list[Section]:
     """The main suite, with seven of the paper's eight figures."""
+    added = [*flagging.sections(results), *readings_page.sections(results, "main")]
     results = tables.at_common_depth(results)
     models = [rows for _, rows in results.groupby("model", sort=False)]
     heat_maps = [
@@ -116,6 +119,7 @@ def main(results: pd.DataFrame) -> list[Section]:
             ],
         ),
         Section("Hopf, easy against hard (figure 8)", figures=heat_maps),
+        *added,
     ]
 
 
@@ -127,12 +131,14 @@ def extreme(results: pd.DataFrame) -> list[Section]:
 
 
 def _circle(suite: str, results: pd.DataFrame) -> list[Section]:
+    readings = list(readings_page.sections(results, suite))
     results = tables.at_common_depth(results)
     figures = _scatters(results, ("h0_total", "h0_count", "h1_durable"))
     figures += [svg(plots.along, results, "level", name) for name in ("h1_area", "mar")]
     return [
         *_common(results, suite),
         Section("All runs, and h1_area by level (figure 2)", _DEPTH, figures=figures),
+        *readings,
     ]
 
 

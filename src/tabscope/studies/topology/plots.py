@@ -10,12 +10,7 @@ from tabscope import synthetic
 from tabscope.evaluation.statistics import cohens_d
 from tabscope.report import topology_plots
 from tabscope.report.figures import GREY, PALETTE
-from tabscope.studies.topology.tables import label, thirds
-
-
-def _unpacked(column: pd.Series) -> np.ndarray:
-    """The mean of arrays that were stored as text."""
-    return np.mean([np.array(str(text).split(), float) for text in column], axis=0)
+from tabscope.studies.topology.tables import label, thirds, unpacked
 
 
 def family(axes: Axes, name: str) -> None:
@@ -86,7 +81,7 @@ def births(axes: Axes, results: pd.DataFrame) -> None:
     """Where the loops' persistence is born, as a density over the depth."""
     for colour, (model, rows) in zip(PALETTE, results.groupby("model", sort=False), strict=False):
         for side, style, part in zip(("easy", "hard"), ("--", "-"), thirds(rows), strict=True):
-            shares = _unpacked(part["h1_births"])
+            shares = unpacked(part["h1_births"]).mean(0)
             depth = np.linspace(0, 1, len(shares))
             axes.plot(depth, shares * len(shares), style, color=colour, label=f" {model}, {side}")
     axes.set(xlabel="depth", ylabel="density of births")
@@ -95,6 +90,6 @@ def births(axes: Axes, results: pd.DataFrame) -> None:
 
 def heat_map(axes: Axes, rows: pd.DataFrame, dim: int, title: str) -> None:
     """The mean heat map of one model's runs."""
-    counts = _unpacked(rows[f"h{dim}_heat"]).reshape(int(rows["layers"].iloc[0]), -1)
+    counts = unpacked(rows[f"h{dim}_heat"]).mean(0).reshape(int(rows["layers"].iloc[0]), -1)
     topology_plots.heat_map(axes, counts.tolist(), dim)
     axes.set_xlabel(f"birth layer ({title})")

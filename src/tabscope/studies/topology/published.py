@@ -16,6 +16,7 @@ CORRELATIONS = {
         "h1_area": {"mar": 0.52, "bayes_error": 0.54},
     },
 }
+# Over levels 0 to 8, at 300 query rows too, where the main suite stops at 5.
 CIRCLE_WITH_LEVEL = {
     "main": {
         "h0_count": 0.98,
@@ -46,8 +47,16 @@ EASY_TO_HARD: dict[str, dict[str, tuple[float, float]]] = {
         "h1_count": (643, 1014),
         "h1_durable": (152, 216),
         "h0_count": (484, 744),
+        # These two are ratios of the means above.
+        "h1_mean": (686 / 643, 1086 / 1014),
+        "h1_durable_fraction": (152 / 686, 216 / 1086),
     },
-    "large": {"bayes_error": (0.015, 0.223), "mar": (0.022, 0.244), "h0_total": (69, 17)},
+    "large": {
+        "bayes_error": (0.015, 0.223),
+        "mar": (0.022, 0.244),
+        "h0_total": (69, 17),
+        "h1_durable_fraction": (0.35, 0.11),  # the paper does not say from which levels
+    },
 }
 # Of h1_area against observed error, in the main suite.
 BY_FAMILY = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -25,6 +26,16 @@ _GROW_WITH_DEPTH = r"h\d_(count|total|area|durable)$"
 def label(name: str) -> str:
     """A column's name on a page."""
     return NAMES.get(name, name)
+
+
+def unpacked(column: pd.Series) -> np.ndarray:
+    """Arrays that were stored as text, one to a row."""
+    return np.array([str(text).split() for text in column], float)
+
+
+def from_to(values: Iterable[float]) -> str:
+    """A change, as its two ends."""
+    return " to ".join(map(number, values))
 
 
 def at_common_depth(results: pd.DataFrame) -> pd.DataFrame:
@@ -82,14 +93,12 @@ def easy_against_hard(
 
     def cell(rows: pd.DataFrame, name: str) -> str:
         easy, hard = (part[name] for part in thirds(rows))
-        means = f"{number(easy.mean())} to {number(hard.mean())}"
+        means = from_to((easy.mean(), hard.mean()))
         size, p_value = (
             number(round(cohens_d(easy, hard), 2)),
             stats.mannwhitneyu(easy, hard).pvalue,
         )
         return f"{means} (d {size}, p {p_value:.1g})"
 
-    def reported(name: str) -> str:
-        return " to ".join(map(number, paper.get(name, ())))
-
-    return by_model(results, [(name,) for name in names], cell, reported)
+    keys = [(name,) for name in names]
+    return by_model(results, keys, cell, lambda name: from_to(paper.get(name, ())))
