@@ -110,7 +110,9 @@ def a_suite_has_its_families_at_its_levels(results, shown, families, levels):
         assert_sound(results)
         assert results["columns"].gt(50).all()
     assert {"h0_count", "h1_area", "MAR", "1 − confidence", "builtin"} <= shown
-    assert len(families) == 1 or set(families) <= shown
+    assert {*families, "a constant guess"} <= shown
+    assert ("ends rounded up; from 3" in shown) == (levels[0] == 0)
+    assert ("confidence and topology" in shown) == (levels == [0, 2, 4])
 
 
 @checks("scopes")
@@ -170,7 +172,9 @@ def attention_has_a_graph_of_its_own(results, shown):
     # With no triangles, loops less components is edges less points, which no task changes.
     rows = results[results["variant"] == "attention over rows"]
     assert (rows["h1_area"] - rows["h0_total"]).nunique() == 1
+    assert set(results["seed"]) == {0, 1000}
     assert set(results["variant"]) <= shown
+    assert any("on 9 tasks" in text for text in shown)
 
 
 @checks("real-tables")

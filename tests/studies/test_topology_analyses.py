@@ -98,7 +98,7 @@ def test_the_page_shows_a_sign_that_turns_on_the_reading():
     )
     found = pd.concat(part.table for part in readings_page.sections(results, "main"))
     rows = dict(zip(found.index, found.to_numpy().tolist(), strict=True))
-    assert rows["h1_durable", "published"] == ["152 to 216", "–", "+0.79"]
+    assert rows["h1_durable", "published, for TabPFN v2"] == ["152 to 216", "–", "+0.79"]
     assert rows["h1_durable", "layers covered; from 2"] == ["9 to 11", "+1.00", "+1.00"]
     assert rows["h1_durable", "layers covered; from 3"] == ["9 to 3", "-1.00", "-1.00"]
     assert rows["h1_durable", "layers covered; from 4"] == ["0 to 0", "–", "–"]

@@ -46,7 +46,7 @@ def misses(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _gain(missed: pd.DataFrame, fit: str, baseline: str) -> str:
     gains = missed[baseline] - missed[fit]
-    return f"{bracketed(*with_t_interval(gains), 4)}; {(gains > 0).sum()} of {len(gains)}"
+    return f"{bracketed(*with_t_interval(gains), 3)}; {(gains > 0).sum()} of {len(gains)}"
 
 
 def sections(results: pd.DataFrame) -> Iterator[Section]:
@@ -64,7 +64,7 @@ def sections(results: pd.DataFrame) -> Iterator[Section]:
         "logarithms. The table has how much less the first fit misses by than the second, and in how "
         "many families it is the better. The tasks of a family are alike, so the interval is "
         "Student's t over the families, which are too few for a bootstrap.",
-        by_model(missed.reset_index(), _PAIRS, _gain),
+        by_model(missed.reset_index(), _PAIRS, _gain).rename_axis(["fit", "against"]),
     )
     yield Section(
         "Flagging: the mean absolute error on each family left out",

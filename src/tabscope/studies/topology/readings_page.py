@@ -41,7 +41,7 @@ def _table(
     models = dict(list(results.groupby("model", sort=False)))
     rows = {}
     for name in names:
-        rows[name, "published"] = _reported(suite, name) * len(models)
+        rows[name, "published, for TabPFN v2"] = _reported(suite, name) * len(models)
         for words, reading in readings.items():
             rows[name, words] = [
                 cell for runs in models.values() for cell in _measured(runs, name, reading)
