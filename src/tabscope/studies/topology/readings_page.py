@@ -56,7 +56,7 @@ def _table(
 
 def sections(results: pd.DataFrame, suite: str) -> Iterator[Section]:
     """From a suite's records as they are stored. Those of release 0.1.0 lack what it takes."""
-    if "h1_spans" not in results:
+    if "h1_spans" not in results or results["h1_spans"].isna().any():
         yield Section(
             "Other readings of a bar",
             "These results do not hold the lengths of their bars. Run the study again to get them.",
