@@ -186,7 +186,9 @@ def test_chance_is_the_commoner_class_and_must_be_beaten_clearly():
     assert guess == pytest.approx(1 - 0.5 - np.arccos(0.75) / np.pi / 2, abs=0.01)
     errors = {"good": [0.1, 0.11, 0.12], "erratic": [0.1, 0.3, 0.5], "guessing": [0.4, 0.41, 0.42]}
     results = pd.DataFrame(errors).melt(var_name="model", value_name="bayes_error")
-    shown = chance.section(results.assign(family="hopf", level=0)).table["level 0"]
+    results = results.assign(family="hopf", level=0)
+    assert chance.solved(results)["model"].tolist() == ["good"] * 3
+    shown = chance.section(results).table["level 0"]
     assert shown.tolist() == [f"{guess:.3f}", "0.110", "(0.300)", "(0.410)"]
 
 

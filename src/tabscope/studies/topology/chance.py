@@ -19,6 +19,17 @@ def guess_error(family: str, level: int) -> float:
     return min(share, 1 - share)
 
 
+def _beats_chance(runs: pd.DataFrame) -> bool:
+    """Of one model's seeds, on one family and level."""
+    guess = guess_error(runs["family"].iloc[0], int(runs["level"].iloc[0]))
+    return with_t_interval(runs["bayes_error"])[2] < guess
+
+
+def solved(results: pd.DataFrame) -> pd.DataFrame:
+    """The runs at the families and levels where their model is clearly better than chance."""
+    return results.groupby(["model", "family", "level"]).filter(_beats_chance)
+
+
 def section(results: pd.DataFrame) -> Section:
     """Each model's Bayes error by family and level, under that of a constant guess."""
     rows: dict[tuple[str, str], dict[str, str]] = {}
@@ -26,8 +37,8 @@ def section(results: pd.DataFrame) -> Section:
         guess, column = guess_error(str(family), int(str(level))), f"level {level}"
         rows.setdefault((str(family), "a constant guess"), {})[column] = f"{guess:.3f}"
         for model, runs in tasks.groupby("model", sort=False):
-            error, _, high = with_t_interval(runs["bayes_error"])
-            cell = f"{error:.3f}" if high < guess else f"({error:.3f})"
+            error = runs["bayes_error"].mean()
+            cell = f"{error:.3f}" if _beats_chance(runs) else f"({error:.3f})"
             rows.setdefault((str(family), str(model)), {})[column] = cell
     return Section(
         "Where the models beat chance",

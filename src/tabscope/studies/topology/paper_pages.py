@@ -29,7 +29,7 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
     )
     circle = results[results["family"] == "circle"]
     paper = published.CIRCLE_WITH_LEVEL.get(suite, {})
-    names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction")]
+    names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction", "doubt")]
     yield Section(
         "The circle: correlations with the level",
         "The published ones are over levels 0 to 8." if paper else "",
@@ -50,7 +50,11 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
 
 
 def _families(results: pd.DataFrame, paper: dict[str, float]) -> Section:
-    pairs = (("h1_area", "observed_error"), ("h0_count", "mar"), ("h1_peak_layer", "level"))
+    pairs = (
+        *(("h1_area", "observed_error"), ("doubt", "observed_error")),
+        *(("h0_count", "mar"), ("doubt", "mar")),
+        ("h1_peak_layer", "level"),
+    )
     keys = [(*pair, family) for pair in pairs for family in results["family"].unique()]
     return Section(
         "Correlations within each family",
@@ -127,7 +131,17 @@ def extreme(results: pd.DataFrame) -> list[Section]:
     """Levels 6 to 8."""
     results = tables.at_common_depth(results)
     scatters = Section("All runs", figures=_scatters(results, ("h1_area", "h0_count", "h0_total")))
-    return [*_common(results, "extreme"), _families(results, {}), scatters]
+    solved = Section(
+        "Correlations where the model beats chance",
+        "Spearman's ρ, without the families and levels that are in round brackets above.",
+        tables.correlations(
+            chance.solved(results),
+            ("h0_count", "h0_total", "h1_area", "doubt"),
+            ("mar", "observed_error", "level"),
+            {},
+        ),
+    )
+    return [*_common(results, "extreme"), solved, _families(results, {}), scatters]
 
 
 def _circle(suite: str, results: pd.DataFrame) -> list[Section]:
@@ -150,7 +164,7 @@ def scopes(results: pd.DataFrame) -> list[Section]:
     results = tables.at_common_depth(results)
     keys = [
         (name, scope)
-        for name in ("h1_count", "h0_total", "h0_count")
+        for name in ("h1_count", "h0_total", "h0_count", "doubt")
         for scope in results["scope"].unique()
     ]
     table = by_model(
