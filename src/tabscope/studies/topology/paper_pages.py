@@ -10,7 +10,7 @@ from scipy import stats
 from tabscope.evaluation.statistics import with_interval
 from tabscope.report.figures import svg
 from tabscope.report.sections import Section, bracketed
-from tabscope.studies.topology import plots, published, tables
+from tabscope.studies.topology import chance, flagging, plots, published, readings_page, tables
 from tabscope.studies.topology.tables import by_model, rho
 
 _SIGNALS = ("h0_count", "h0_total", "h0_early", "h0_mean", "h1_count", "h1_area", "h1_durable")
@@ -19,6 +19,7 @@ _DEPTH = "Counts are scaled to 12 layers."
 
 
 def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
+    yield chance.section(results)
     yield Section(
         "Correlations with reliability",
         "Spearman's ρ over all runs. The model's own confidence is the cheap baseline.",
@@ -28,9 +29,10 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
     )
     circle = results[results["family"] == "circle"]
     paper = published.CIRCLE_WITH_LEVEL.get(suite, {})
-    names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction")]
+    names = [(name,) for name in (*_SIGNALS, "h1_durable_fraction", "doubt")]
     yield Section(
         "The circle: correlations with the level",
+        "The published ones are over levels 0 to 8." if paper else "",
         table=by_model(circle, names, lambda rows, name: rho(rows, name, "level"), paper.get),
     )
     yield Section(
@@ -48,7 +50,11 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
 
 
 def _families(results: pd.DataFrame, paper: dict[str, float]) -> Section:
-    pairs = (("h1_area", "observed_error"), ("h0_count", "mar"), ("h1_peak_layer", "level"))
+    pairs = (
+        *(("h1_area", "observed_error"), ("doubt", "observed_error")),
+        *(("h0_count", "mar"), ("doubt", "mar")),
+        ("h1_peak_layer", "level"),
+    )
     keys = [(*pair, family) for pair in pairs for family in results["family"].unique()]
     return Section(
         "Correlations within each family",
@@ -67,6 +73,7 @@ def _scatters(results: pd.DataFrame, names: tuple[str, ...]) -> list[Markup]:
 
 def main(results: pd.DataFrame) -> list[Section]:
     """The main suite, with seven of the paper's eight figures."""
+    added = [*flagging.sections(results), *readings_page.sections(results, "main")]
     results = tables.at_common_depth(results)
     models = [rows for _, rows in results.groupby("model", sort=False)]
     heat_maps = [
@@ -116,6 +123,7 @@ def main(results: pd.DataFrame) -> list[Section]:
             ],
         ),
         Section("Hopf, easy against hard (figure 8)", figures=heat_maps),
+        *added,
     ]
 
 
@@ -123,16 +131,28 @@ def extreme(results: pd.DataFrame) -> list[Section]:
     """Levels 6 to 8."""
     results = tables.at_common_depth(results)
     scatters = Section("All runs", figures=_scatters(results, ("h1_area", "h0_count", "h0_total")))
-    return [*_common(results, "extreme"), _families(results, {}), scatters]
+    solved = Section(
+        "Correlations where the model beats chance",
+        "Spearman's ρ, without the families and levels that are in round brackets above.",
+        tables.correlations(
+            chance.solved(results),
+            ("h0_count", "h0_total", "h1_area", "doubt"),
+            ("mar", "observed_error", "level"),
+            {},
+        ),
+    )
+    return [*_common(results, "extreme"), solved, _families(results, {}), scatters]
 
 
 def _circle(suite: str, results: pd.DataFrame) -> list[Section]:
+    readings = list(readings_page.sections(results, suite))
     results = tables.at_common_depth(results)
     figures = _scatters(results, ("h0_total", "h0_count", "h1_durable"))
     figures += [svg(plots.along, results, "level", name) for name in ("h1_area", "mar")]
     return [
         *_common(results, suite),
         Section("All runs, and h1_area by level (figure 2)", _DEPTH, figures=figures),
+        *readings,
     ]
 
 
@@ -144,7 +164,7 @@ def scopes(results: pd.DataFrame) -> list[Section]:
     results = tables.at_common_depth(results)
     keys = [
         (name, scope)
-        for name in ("h1_count", "h0_total", "h0_count")
+        for name in ("h1_count", "h0_total", "h0_count", "doubt")
         for scope in results["scope"].unique()
     ]
     table = by_model(
