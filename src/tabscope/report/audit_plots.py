@@ -27,7 +27,7 @@ def calibration(curves: Record) -> Chart:
         )
         if (bins := curves[side])
     ]
-    values = np.concatenate([np.ravel(line[:2]) for line in lines])
+    values = np.concatenate([np.r_[line.x, line.y] for line in lines])
     margin = 0.05 * (np.ptp(values) or np.abs(values).max() or 1)
     ends = values.min() - margin, values.max() + margin
     kind: Literal["plain", "share"] = "plain" if curves["of"] == "values" else "share"

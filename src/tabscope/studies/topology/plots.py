@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from tabscope import synthetic
 from tabscope.evaluation.statistics import cohens_d
 from tabscope.report import topology_plots
-from tabscope.report.figures import GREY, PALETTE
+from tabscope.report.charts import GREY, PALETTE, on_axes
 from tabscope.studies.topology.tables import label, thirds, unpacked
 
 
@@ -91,5 +91,6 @@ def births(axes: Axes, results: pd.DataFrame) -> None:
 def heat_map(axes: Axes, rows: pd.DataFrame, dim: int, title: str) -> None:
     """The mean heat map of one model's runs."""
     counts = unpacked(rows[f"h{dim}_heat"]).mean(0).reshape(int(rows["layers"].iloc[0]), -1)
-    topology_plots.heat_map(axes, counts.tolist(), dim)
+    on_axes(axes, topology_plots.heat_map(counts, dim))
+    axes.figure.subplots_adjust(top=0.88)
     axes.set_xlabel(f"birth layer ({title})")
