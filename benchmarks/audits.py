@@ -1,55 +1,54 @@
-"""Whole processes: ``tabscope audit``, with its page and JSON, beside ``tabscope predict``."""
+"""Whole processes of ``tabscope audit``: beside NannyML, on a second core, and for the first time."""
 
-import tempfile
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
-from sklearn.datasets import make_classification
-from timing import process
+from release import audit_command, tables
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from timing import THREADS, process
 
 
-@contextmanager
-def _commands(times: int) -> Iterator[tuple[list[object], list[object], Path]]:
-    """The two commands, on 20 columns of which one is rescaled in the query, so every signal runs."""
-    x, y = make_classification(1300 * times, 20, n_informative=8, random_state=0)
-    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        table[: 1000 * times].to_csv(folder / "context.csv", index=False)
-        table[1000 * times :].eval("x0 = x0 * 10").to_csv(folder / "query.csv", index=False)
-        shared = [folder / "context.csv", "--target", "y", "--query", folder / "query.csv"]
-        audit = [
-            "-m",
-            "tabscope",
-            "audit",
-            *shared,
-            "--html",
-            folder / "a.html",
-            "--json",
-            folder / "a.json",
-        ]
-        yield audit, ["-m", "tabscope", "predict", *shared, "--out", folder / "p.csv"], folder
+def against_nannyml() -> Iterator[str]:
+    """Stored predictions of 1,200 + 800 rows, beside the NannyML in the Python named by $NANNYML"""
+    if not (python := os.environ.get("NANNYML")):
+        yield "skipped: NANNYML is not set"
+        return
+    with tables(800) as folder:
+        context, query = (pd.read_csv(folder / name) for name in ("context.csv", "query.csv"))
+        x, y, model = context.drop(columns="y"), context["y"], LogisticRegression()
+        context["score"] = cross_val_predict(model, x, y, method="predict_proba")[:, 1]
+        query["score"] = model.fit(x, y).predict_proba(query)[:, 1]
+        context.to_csv(folder / "context.csv", index=False)
+        query.to_csv(folder / "query.csv", index=False)
+        command = [*audit_command(folder), "--predictions", "score", "--positive", "1"]
+        peer = Path(__file__).parent / "baseline" / "peer_nannyml.py"
+        ours = min(process(*command)[0] for _ in range(3))
+        theirs = min(
+            process(peer, folder, python=python, NML_DISABLE_USAGE_LOGGING="1")[0] for _ in range(3)
+        )
+    yield f"{ours:.2f} s against {theirs:.2f} s: {theirs / ours:.2f} times as fast"
 
 
-def against_predict() -> Iterator[str]:
-    """The audit of 1,000 + 300 rows, with the compile cache warm"""
-    with _commands(1) as (audit, predict, _):
-        ours, plain = (min(process(*command)[0] for _ in range(3)) for command in (audit, predict))
-    yield f"{ours:.2f} s against {plain:.2f} s to predict: {ours / plain:.2f} times the time"
-
-
-def large() -> Iterator[str]:
-    """The audit of 10,000 + 3,000 rows"""
-    with _commands(10) as (audit, predict, _):
-        (ours, peak, _), (plain, plain_peak, _) = process(*audit), process(*predict)
-    yield f"{ours:.1f} s and {peak:.0f} MB, against {plain:.1f} s and {plain_peak:.0f} MB to predict"
+def second_core() -> Iterator[str]:
+    """The audit on two threads against one"""
+    for rows in (800, 60_000):
+        with tables(rows) as folder:
+            one, two = (
+                min(
+                    process(*audit_command(folder), **dict.fromkeys(THREADS, n))[0]
+                    for _ in range(2)
+                )
+                for n in "12"
+            )
+        yield f"1,200 + {rows:,} rows: {two:.2f} s against {one:.2f} s: {one / two:.2f} times as fast"
 
 
 def cold() -> Iterator[str]:
-    """The first audit of 1,000 + 300 rows"""
-    with _commands(1) as (audit, _, folder):
+    """The first audit of 1,200 + 800 rows"""
+    with tables(800) as folder:
         for name, cache in (
             ("empty", folder / "cache"),
             ("not writable", folder / "query.csv" / "cache"),
@@ -58,5 +57,5 @@ def cold() -> Iterator[str]:
                 "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
                 "NUMBA_CACHE_DIR": str(cache),
             }
-            seconds, _, said = process(*audit, **only)
+            seconds, _, said = process(*audit_command(folder), **only)
             yield f"cache {name}: {seconds:.1f} s; says that it is compiling: {'Compiling' in said}"

@@ -31,17 +31,17 @@ def _sources() -> tuple[str, str]:
 
 
 @contextmanager
-def tables(query_rows: int, shifted: bool = False) -> Iterator[Path]:
-    """A folder with 1,200 context rows of 50 columns, and a query. ``shifted`` selects its rows."""
+def tables(query_rows: int, shifted: bool = False, rows: int = 1200) -> Iterator[Path]:
+    """A folder with a context of 50 columns, and a query. ``shifted`` selects the query's rows."""
     x, y = make_classification(
-        1200 + query_rows * (1 + shifted), 50, n_informative=10, random_state=0
+        rows + query_rows * (1 + shifted), 50, n_informative=10, random_state=0
     )
     table = pd.DataFrame(x.round(4)).add_prefix("x").assign(y=y)
-    query = table[1200:].drop(columns="y")
+    query = table[rows:].drop(columns="y")
     if shifted:
         query = query.loc[query.iloc[:, :8].sum(axis=1).nlargest(query_rows).index].sort_index()
     with tempfile.TemporaryDirectory() as name:
-        table[:1200].to_csv(Path(name, "context.csv"), index=False)
+        table[:rows].to_csv(Path(name, "context.csv"), index=False)
         query.to_csv(Path(name, "query.csv"), index=False)
         yield Path(name)
 
@@ -91,6 +91,12 @@ def long() -> Iterator[str]:
     for rows in (60_000, 200_000):
         with tables(rows) as folder:
             yield f"{rows:,} rows: {_whole(folder, 1)}"
+
+
+def large() -> Iterator[str]:
+    """Against 0.1.0: the whole process of an audit of 10,000 + 3,000 rows"""
+    with tables(3000, rows=10_000) as folder:
+        yield _whole(folder, 1)
 
 
 def zigzags() -> Iterator[str]:

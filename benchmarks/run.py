@@ -15,6 +15,7 @@ PARTS = {
     "whole": release.whole,
     "warm": release.warm,
     "long": release.long,
+    "large": release.large,
     "zigzags": release.zigzags,
     "barcode": engine.barcode,
     "scale": engine.scale,
@@ -23,8 +24,8 @@ PARTS = {
     "threads": engine.threads,
     "approximate": engine.approximate,
     "reading": reading.against_pandas,
-    "audit": audits.against_predict,
-    "large": audits.large,
+    "nannyml": audits.against_nannyml,
+    "cores": audits.second_core,
     "history": monitors.history,
     "cold": audits.cold,
 }

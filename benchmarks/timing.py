@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
 
 def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tuple[float, Any]:
     """The least of several wall times, and the result."""
@@ -18,16 +20,18 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tu
     return min(times), result
 
 
-def process(*arguments: object, **environment: str) -> tuple[float, float, str]:
+def process(
+    *arguments: object, python: str = sys.executable, **environment: str
+) -> tuple[float, float, str]:
     """Wall seconds, peak megabytes and standard error of a new Python on one thread."""
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    one_thread = dict.fromkeys(THREADS, "1")
     # A child inherits its parent's peak memory, so a small Python stands between.
     between = (
         "import resource, subprocess, sys, time; started = time.perf_counter(); "
         "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
         "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [sys.executable, "-c", between, sys.executable, *map(str, arguments)]
+    command = [sys.executable, "-c", between, python, *map(str, arguments)]
     done = subprocess.run(
         command, env=os.environ | one_thread | environment, capture_output=True, text=True
     )

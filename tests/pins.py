@@ -121,7 +121,7 @@ def cases(folder):
         partial(backtest.real_job, classes, "builtin", None, 0, widths, False, None),
         partial(backtest.simulated_job, classes, "builtin", 0, trial, None),
         partial(streams.stream_job, classes, "builtin", 0, trial, None),
-        partial(monitoring.stream_job, classes, "builtin", None, 0, False, None),
+        partial(monitoring.stream_job, amounts, "builtin", None, 0, False, None),
         *(partial(scoring._score, t, 0, 6600, model=SMALL) for t in (classes, amounts, long)),
         *(partial(scoring._score, classes, 0, 180, rival) for rival in SKLEARN_RIVALS),
         partial(general.scores_run, SMALL, tables, [40, 120]),

@@ -1,7 +1,8 @@
 """The docs' examples run, their links lead somewhere, and they name every option and study.
 
 A block marked ``python`` or ``sh`` is run, from a folder that holds the examples and results. A block
-marked ``text`` is a synopsis, or needs tables or weights that are not in the repository.
+marked ``text`` is a synopsis, or needs tables or weights that are not in the repository. A block
+marked ``console`` is what they print: its words must be there, and its figures nearly so.
 """
 
 import re
@@ -16,11 +17,23 @@ from tabscope.cli import app
 from tabscope.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def check_printed(page, printed):
+    for block in re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL):
+        pieces = re.split(r"(\d[\d,]*\.?\d*)", " ".join(block.split()))
+        pattern = r"([\d,.]+)".join(map(re.escape, pieces[::2]))
+        found = re.search(pattern, " ".join(printed.split()))
+        assert found, block
+        now, then = (
+            [float(n.replace(",", "")) for n in side] for side in (found.groups(), pieces[1::2])
+        )
+        assert now == pytest.approx(then, rel=0.15, abs=0.02), block
 
 
 def pages_with(language):
@@ -37,19 +50,22 @@ def checkout(tmp_path, monkeypatch):
 
 
 @pages_with("python")
-def test_python_examples_run(page, checkout):
+def test_python_examples_run(page, checkout, capsys):
     try:
         exec(blocks(page, "python"), {})
     except OSError as error:
         if "huggingface.co" not in str(error):
             raise
         pytest.skip("the model hub cannot be reached")
+    if page.stem == "tutorial-research":
+        check_printed(page, capsys.readouterr().out)
 
 
 @pages_with("sh")
 def test_commands_run(page, checkout, run):
     """Training is cut to a second. Installing is left to test_installing.py."""
     script = re.sub(r"--minutes \d+", "--minutes 0.02", blocks(page, "sh").replace("\\\n", ""))
+    printed = ""
     for line in script.splitlines():
         if not line.startswith("tabscope"):
             assert re.match(r"make |pip |$", line)
@@ -58,8 +74,11 @@ def test_commands_run(page, checkout, run):
         words = [
             w for word in words for w in (sorted(Path().glob(word)) if "*" in word else [word])
         ]
-        status, _, said = run(*words)
+        status, shown, said = run(*words)
         assert status == (3 if "exits with 3" in line else 0), said
+        printed += shown
+    if page.stem == "tutorial-credit":
+        check_printed(page, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -86,4 +105,5 @@ def test_the_reference_names_every_option():
 def test_every_study_is_described_and_has_its_results():
     text = "".join(page.read_text() for page in PAGES)
     assert [name for name in STUDIES if f"`{name}`" not in text] == []
+    assert all(f"`{name}`" in (ROOT / "results" / "README.md").read_text() for name in STUDIES)
     assert {path.parent.name for path in ROOT.glob("results/*/results.csv")} == STUDIES.keys()

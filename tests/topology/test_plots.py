@@ -55,8 +55,8 @@ def test_curves_and_heat_maps_go_on_the_axes_given():
         assert line.get_ydata().tolist() == topology.betti_curve(barcode, 1).tolist()
         assert line.get_ydata().max() < left.get_ylim()[1]
     assert left.lines[0].get_color() != left.lines[1].get_color()
-    assert first.plot_heat_map(0, right) is right
-    counts, cells = topology.heat_map(first, 0), [(b.x0 + 0.5, b.y0 + 0.5) for b in boxes(right)]
+    assert first.plot_heat_map(1, right) is right
+    counts, cells = topology.heat_map(first, 1), [(b.x0 + 0.5, b.y0 + 0.5) for b in boxes(right)]
     assert np.array_equal(cells, np.argwhere(counts))
     lightness = right.collections[0].get_facecolor().sum(1)
     assert (np.diff(lightness[counts[counts > 0].argsort()]) <= 0).all() and np.ptp(lightness) > 1

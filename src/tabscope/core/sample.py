@@ -124,6 +124,15 @@ class Sample:
         x, y = np.vstack([self.x, x]), np.concatenate([self.y, y.astype(self.y.dtype)])
         return replace(self, x=x, y=y, structure=Structure(), frame=None)
 
+    def with_feature(self, values: np.ndarray) -> "Sample":
+        """With one more feature, a number, after the others."""
+        return replace(
+            self,
+            x=np.column_stack([self.x, values]),
+            categorical=np.append(self.categorical, False),
+            positions=np.append(self.positions, self.positions.max() + 1),
+        )
+
     def keep(self, features: np.ndarray) -> "Sample":
         """The sample of these features."""
         return replace(

@@ -5,14 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.core.sample import Sample, Structure
+from tabscope.core.sample import Sample
 from tabscope.models.conditioning import Conditioned, condition
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity, Network
-
-
-def _marked(x: np.ndarray, new: bool) -> np.ndarray:
-    return np.column_stack([x, np.full(len(x), float(new))])
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class Adapted:
 
     def predict(self, query: Sample) -> Prediction:
         """Every row is taken to be new."""
-        return self.inner.run(_marked(query.x, True)).prediction
+        return self.inner.predict(query.with_feature(np.ones(len(query.x))))
 
 
 def adapt(network: Network, context: Sample, x: np.ndarray, y: np.ndarray, seed: int) -> Adapted:
@@ -35,14 +31,7 @@ def adapt(network: Network, context: Sample, x: np.ndarray, y: np.ndarray, seed:
     most = network.max_context or len(context.y) + len(y)
     old = Cut.of(context, max(most // 4, most - len(y)), seed)
     context, room = context.take(old.rows), most - len(old.rows)
-    both = replace(
-        context,
-        x=np.vstack([_marked(context.x, False), _marked(x[-room:], True)]),
-        y=np.concatenate([context.y, y[-room:].astype(context.y.dtype)]),
-        categorical=np.append(context.categorical, False),
-        positions=np.append(context.positions, context.positions.max() + 1),
-        structure=Structure(),
-        frame=None,
-    )
+    both = context.extended(x[-room:], y[-room:])
+    both = both.with_feature(1.0 * (np.arange(len(both.y)) >= len(context.y)))
     inner = condition(network, both, seed)
     return Adapted(inner if old.weights is None else replace(inner, cut=old))

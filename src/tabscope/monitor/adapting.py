@@ -1,6 +1,6 @@
 """Keeping the context current with the labelled rows of earlier windows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from tabscope.estimation.basis import Basis
 from tabscope.estimation.blend import mixture
 from tabscope.models.adapting import adapt
 from tabscope.models.conditioning import InContext
+from tabscope.models.reference import Validated
 from tabscope.monitor.history import History
 from tabscope.monitor.window import Adaptation
 
@@ -23,6 +24,16 @@ def numbered(labels: pd.DataFrame, y: np.ndarray, classes: int, new: list[str]) 
     """``y``, with each of the ``new`` classes numbered after those of the reference."""
     place = pd.Index(new, dtype=object).get_indexer(labels["text"])
     return np.where((y < 0) & (place >= 0), classes + place, y) if classes else y
+
+
+def _read_alone(model: Validated, new: Sample, query: Sample, seed: int) -> Prediction:
+    """From the new rows only. A regression learns what its old answers are off by, given them too."""
+    if new.classes:
+        return model.model.condition(new, seed).predict(query)
+    theirs, ours = (model.predictor.predict(side).point for side in (new, query))
+    misses = replace(new.with_feature(theirs), y=new.y - theirs)
+    found = model.model.condition(misses, seed).predict(query.with_feature(ours))
+    return Prediction(found.distribution + ours[:, None], found.point + ours)
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,8 @@ class Lesson:
         thousands of old rows can outweigh the mark.
         """
         own, classes = isinstance(basis.audited.model, InContext), basis.context.classes
-        model, y = (basis.audited if own else basis.judge).model, self.labels["y"].to_numpy()
+        validated, y = basis.audited if own else basis.judge, self.labels["y"].to_numpy()
+        model = validated.model
         assert isinstance(model, InContext)
         names = sorted(set(self.labels["text"][y < 0])) if classes else []
         context = basis.context.with_classes(classes + len(names))
@@ -78,11 +90,14 @@ class Lesson:
         old = context.extended(self.x[:cut], y[:cut])
         prediction = adapt(model.network, old, self.x[cut:], y[cut:], basis.seed).predict(query)
         if len(np.unique(y[cut:])) > 1:
-            alone = model.condition(
-                context.take(np.arange(0)).extended(self.x[cut:], y[cut:]), basis.seed
+            alone = _read_alone(
+                validated,
+                context.take(np.arange(0)).extended(self.x[cut:], y[cut:]),
+                query,
+                basis.seed,
             )
             say = _MOST_SAY * self.new / (self.new + _FEWEST_NEW / 2)
-            prediction = mixture([prediction, alone.predict(query)], np.array([1 - say, say]))
+            prediction = mixture([prediction, alone], np.array([1 - say, say]))
         # The metrics and their limits are those of the reference's classes.
         about = Adaptation(
             model=model.name,

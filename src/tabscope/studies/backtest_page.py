@@ -59,7 +59,7 @@ def ratio_over_tables(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> 
     """One mean over another, with a paired bootstrap interval."""
     both = pd.concat([per_table(rows, part), per_table(rows, whole)], axis=1).dropna().to_numpy()
     if len(both) < 2:
-        return "–"
+        return f"{both[0, 0] / both[0, 1]:.2f}" if len(both) else "–"
     found = stats.bootstrap(
         tuple(both.T),
         lambda a, b, axis: a.mean(axis) / b.mean(axis),
