@@ -1,5 +1,6 @@
 """Nothing is lost or counted twice, whatever happens between batches."""
 
+import copy
 import json
 import resource
 import signal
@@ -199,3 +200,23 @@ def test_the_work_of_a_batch_does_not_grow_with_the_history(monitor, loans, tmp_
             kept.put_delivery(keys[0], history.Delivery())
         kept.about = kept.about.model_copy(update={"rows": 60 * 300})
     assert 0 < work(9) < 1.2 * early
+
+
+def test_a_copy_of_a_monitor_carries_on_by_itself(monitor, stream):
+    (watcher := monitor(id="loan")).update(stream[:70])
+    twin = copy.deepcopy(watcher)
+    assert (twin.update(stream[70:]), watcher.waiting) == (watcher.update(stream[70:]), 20)
+    assert (len(twin.windows), len(watcher.windows)) == (3, 3)
+
+
+def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, stream):
+    (watcher := monitor(id="loan")).update(stream[:60].drop(columns="default"))
+    with watcher._store.changing() as kept:  # as if earlier weights had said "no" of every row
+        entry = kept.entry(0)
+        entry.look.weights = "earlier"
+        kept.put_entry(entry)
+        kept.put_answers(range(60), np.zeros(60))
+    (window,) = watcher.add_labels(stream[["loan", "default"]])
+    assert window.observed["value"] == (stream["default"][:60] == "yes").mean()
+    assert window.kind == "performance"
+    assert "Performance alarm" in watcher.to_html()

@@ -75,9 +75,11 @@ def keyed_labels(
     labels = labels_of(as_written(sheet, target), bool(target.classes))
     filled = sheet.take(np.array(list(labels), int))
     keys = id_keys(filled, id or ROW)
-    if id is None and not all(key.isdecimal() for key in keys):
-        raise InputError(f"The column {row!r} of {sheet.name} must count the stream's rows from 0.")
-    if id is not None and row is not None:
+    if id is None:
+        if not all(key.isascii() and key.isdecimal() for key in keys):
+            raise InputError(f"{row!r} in {sheet.name} must count the stream's rows from 0.")
+        keys = [key.lstrip("0") or "0" for key in keys]
+    elif row is not None:
         keys = [_mended(*pair, history) for pair in zip(keys, ids(filled, row), strict=True)]
     return dict(zip(keys, labels.values(), strict=True))
 

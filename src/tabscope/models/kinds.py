@@ -15,7 +15,7 @@ from tabscope.models.estimator import Columns, EstimatorModel, is_fitted, task_o
 from tabscope.models.estimators import Classifier, Regressor
 from tabscope.models.inputs import Prepared
 from tabscope.models.protocol import Model
-from tabscope.models.registry import LIBRARIES, is_network, load_model
+from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel
 from tabscope.tables import Table
 
@@ -57,6 +57,8 @@ def _stored(offer: Offer) -> Source | None:
 
 def _network(offer: Offer) -> Source | None:
     model = offer.model.model if isinstance(offer.model, Classifier | Regressor) else offer.model
+    if isinstance(model, str) and model in SHIPPED:  # it never changes, and is the judge too
+        return Source(InContext(shared_model(model)))
     return Source(InContext(load_model(model))) if is_network(model) else None
 
 

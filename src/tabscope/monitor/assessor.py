@@ -43,6 +43,11 @@ class Subject:
     earlier: Sequence[Entry]
     new_labels: str | None
 
+    @property
+    def adapted(self) -> bool:
+        """Whether the model to be judged had been given earlier labels."""
+        return bool(self.adaptation and self.adaptation.judged)
+
 
 @dataclass
 class Assessor:
@@ -62,6 +67,11 @@ class Assessor:
         limits = self.standard.requirements(self.basis)
         limit = min(r.limit for r in limits if r.metric is limits[0].metric)
         return SequentialTest.of(self.basis.whole_reference, limit, self.rate)
+
+    @cached_property
+    def weights(self) -> str:
+        """The hash of the model's."""
+        return self.basis.audited.predictor.identity().sha256
 
     def sample(self, rows: Rows) -> tuple[Sample, Prediction | None]:
         """The rows as a query, and their prediction if it was made as they came."""
@@ -107,6 +117,7 @@ class Assessor:
             difference=difference,
             remarks=[remark] if remark else [],
             topology=topology,
+            weights=self.weights,
         )
 
     def _labels(self, subject: Subject) -> Labels:
@@ -125,9 +136,10 @@ class Assessor:
     def judge(self, subject: Subject) -> Entry:
         """The window on its rows, its own labels and those of the windows before it."""
         rows, labels = subject.rows, self._labels(subject)
-        adapted = bool(subject.adaptation and subject.adaptation.judged)
         free = self.outlook(rows, subject.adaptation)
-        earlier = [entry for entry in subject.earlier if entry.miss and entry.adapted == adapted]
+        earlier = [
+            entry for entry in subject.earlier if entry.miss and entry.adapted == subject.adapted
+        ]
         gap = subject.index - earlier[-1].judged.index if earlier else 0
         forecast = carried(free.forecast, [entry.miss for entry in earlier if entry.miss], gap)
         with listening(lambda *_: None):
@@ -160,16 +172,25 @@ class Assessor:
             bets=self.sequential.bets(errors, clusters[known], harder),
         )
 
-    def judge_without_features(self, subject: Subject, before: Judged) -> Entry:
-        """A window of release 0.1.0, of whose rows only the model's answers were kept."""
-        labels = self._labels(subject)
-        misses = np.abs(labels.y - subject.rows.answers)[labels.known]
+    def judge_on_labels_alone(self, subject: Subject, before: Judged) -> Entry:
+        """A window whose predictions cannot be made again, so that only its answers are known.
+
+        Release 0.1.0 kept no rows, and shipped weights may have changed since.
+        """
+        labels, rows = self._labels(subject), subject.rows
+        answers = (
+            rows.adapted[:, 0] if subject.adapted and rows.adapted is not None else rows.answers
+        )
+        misses = np.abs(labels.y - answers)[labels.known]
         if not misses.size:
             return Entry(judged=before.model_copy(update={"observed": None}), look=subject.look)
         errors = 1.0 * (misses > 0) if self.basis.context.classes else misses
         differs = subject.look.difference is not None
         decided, with_labels = on_labels_alone(self.basis, self.standard, labels, errors, differs)
-        update = self._decision(decided, subject.look, errors) | {"with_labels": with_labels}
+        update = self._decision(decided, subject.look, errors)
+        update |= {"with_labels": with_labels, "adaptation": self._scored(subject, labels)}
+        if before.metrics:  # they were of fewer labels
+            update |= {"metrics": {}, "to_label": []}
         clusters = query_clusters(self.basis.context.query(errors[:, None]), self.basis.context)
         return Entry(
             judged=before.model_copy(update=update),

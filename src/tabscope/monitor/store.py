@@ -34,6 +34,11 @@ class Store:
             with self._transaction("BEGIN") as history:
                 begin(history)
 
+    def __reduce__(self) -> tuple[Callable[..., "Store"], tuple[Path | None, bytes]]:
+        """A copy shares the folder. One of a history in memory has a history of its own."""
+        with self._turn:
+            return _copied, (self.folder, self._memory.serialize() if not self._on_disk else b"")
+
     @property
     def _on_disk(self) -> bool:
         return self.folder is not None and self._path.exists()
@@ -79,3 +84,10 @@ class Store:
             if any(cause in name for cause in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY")):
                 raise InputError(f"Cannot use {self._path}: {error}. It is as it was.") from error
             raise InputError(f"{self._path} is damaged: {error}. {REMEDY}") from error
+
+
+def _copied(folder: Path | None, content: bytes) -> Store:
+    store = Store(folder, lambda _: None)
+    if content:
+        store._memory.deserialize(content)
+    return store

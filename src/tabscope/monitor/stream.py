@@ -187,10 +187,11 @@ class Stream:
     def _judge_again(self, index: int, relabelled: bool) -> None:
         """What does not depend on labels stays as it was, even if the method has changed since."""
         before, subject = self.history.entry(index), self.subject(index)
-        if not relabelled and (subject.rows.x is None or before.labels == before.judged.rows):
+        repeatable = subject.rows.x is not None and before.look.weights == self.assessor.weights
+        if not relabelled and (not repeatable or before.labels == before.judged.rows):
             return
-        if subject.rows.x is None:
-            entry = self.assessor.judge_without_features(subject, before.judged)
+        if not repeatable:
+            entry = self.assessor.judge_on_labels_alone(subject, before.judged)
         else:
             entry = self.assessor.judge(subject)
             for name in ("estimate", "start", "end"):

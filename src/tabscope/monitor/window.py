@@ -91,6 +91,7 @@ class Look(Schema):
     difference: str | None  # the reason for an input alarm
     remarks: list[str]
     topology: schema.Descriptors | None
+    weights: str = ""  # the hash of those that made its predictions
 
 
 class Entry(Schema):

@@ -1,0 +1,116 @@
+"""Each shortcut of an audit against the library call that it stands for."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+import tabscope
+from tabscope.api import sections
+from tabscope.core.sample import Sample, Structure
+from tabscope.drift import marginals
+from tabscope.drift.permutation import Pool
+from tabscope.models import Capture, condition, load_model, remembering
+from tabscope.models.builtin import kernels
+from tabscope.models.builtin.model import RowPredictor
+from tabscope.models.challengers import challengers
+from tabscope.models.reference import make_folds
+from tabscope.models.scaling import _medians
+
+
+def sample_of(rows, classes, seed=0):
+    x = np.random.default_rng(seed).standard_normal((rows, 5))
+    y = x[:, 0] + x[:, 1] * x[:, 2]
+    return Sample.of_numbers(x, np.digitize(y, [-0.5, 0.5]) if classes else y, classes)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_medians_ranks_and_distances(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rng.integers(1, 300), 6)).round(seed % 3)
+    x[rng.random(x.shape) < [0, 0, 0.1, 0.5, 0.9, 1]] = np.nan
+    with warnings.catch_warnings(action="ignore"):
+        assert _medians(x) == pytest.approx(np.nanmedian(x, 0), nan_ok=True)
+
+    ours, theirs = np.sort(rng.standard_normal(400).round(seed % 3)), np.sort(x[:, 0] + seed / 20)
+    below, equal = ((ours < x[:, 2, None]).sum(1), (ours == x[:, 2, None]).sum(1))
+    expected = np.where(np.isnan(x[:, 2]), np.nan, (below + equal / 2 + 0.5) / 401)
+    assert marginals.mid_ranks(ours, x[:, 2]) == pytest.approx(expected, nan_ok=True)
+
+    test = stats.ks_2samp(ours, theirs, method="asymp")
+    assert marginals.distance(ours, theirs) == pytest.approx(test.statistic)
+    p_value = marginals._distance_p_value(test.statistic, 400, len(theirs))
+    assert min(p_value, 0.02) == pytest.approx(min(test.pvalue, 0.02), rel=0.02)
+
+
+def test_a_deal_takes_whole_groups_and_each_equally_often():
+    groups = Structure(group=np.arange(60) // 3)
+    context = Sample(**vars(sample_of(60, 0)) | {"structure": groups})
+    pool = Pool(context.take(np.arange(15)), context)
+    deals = pool.deals(4000, np.random.default_rng(0))
+    assert (deals.sum(1) == 15).all() and not np.ptp(deals.reshape(4000, -1, 3), axis=2).any()
+    assert deals.mean(0) == pytest.approx(0.2, abs=0.025)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_forest_and_its_out_of_bag_predictions_are_scikit_learns(classes):
+    context, query = sample_of(200, classes), sample_of(30, classes, 1)
+    found = challengers(bool(classes))[1].validated(context, make_folds(context, 0), 0)
+    kind = RandomForestClassifier if classes else RandomForestRegressor
+    settings = found.predictor._estimator.get_params() | {"oob_score": True}
+    forest = kind(**settings).fit(found.predictor._design(context.x), context.y)
+    held, asked = found.reference.prediction, found.predictor.predict(query)
+    design, rows = found.predictor._design(query.x), found.reference.rows
+    if classes:
+        assert held.distribution == pytest.approx(forest.oob_decision_function_[rows])
+        assert asked.distribution == pytest.approx(forest.predict_proba(design))
+    else:
+        assert held.point == pytest.approx(forest.oob_prediction_[rows])
+        assert asked.point == pytest.approx(forest.predict(design))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_onednn_predicts_as_torchs_own_products_do(classes, monkeypatch):
+    context, x = sample_of(300, classes), sample_of(70, classes, 1).x
+    with torch.no_grad():
+        if not kernels.takes_onednn(torch.zeros(1)):
+            pytest.skip("this build of torch has no oneDNN")
+    fast = condition(load_model("builtin"), context, 0).run(x, Capture())
+    monkeypatch.setattr(kernels, "_HAS_ONEDNN", False)
+    plain = condition(load_model("builtin"), context, 0).run(x, Capture())
+    assert np.allclose(fast.prediction.distribution, plain.prediction.distribution, atol=1e-4)
+    assert np.allclose(fast.states, plain.states, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_remembered_rows_are_those_of_a_fresh_run_and_are_run_once(classes, monkeypatch):
+    plain, x = condition(load_model("builtin"), sample_of(100, classes), 0), sample_of(90, 0, 1).x
+    x[::7, 2] = np.nan
+    whole, counts, run = plain.run(x, Capture()), [], RowPredictor.run
+    monkeypatch.setattr(RowPredictor, "run", lambda s, x, c: counts.append(len(x)) or run(s, x, c))
+    monkeypatch.setattr(remembering, "_MOST_KEPT", 60)
+    predictor = remembering.remembering(plain)
+    for rows in (np.r_[0:40, 3, 3], np.r_[50:20:-1], np.r_[0:90], np.r_[80:90], np.r_[0:5]):
+        found = predictor.run(x[rows], Capture())
+        assert np.allclose(found.states, whole.states[:, rows], atol=1e-4)
+        assert np.allclose(found.prediction.distribution, whole.prediction[rows].distribution)
+        assert np.allclose(found.prediction.point, whole.prediction.point[rows])
+    assert (counts, len(predictor.known)) == ([40, 11, 39, 5], 60)
+    assert not pickle.loads(pickle.dumps(predictor)).known
+
+
+def test_a_model_whose_query_rows_may_meet_remembers_nothing():
+    plain = condition(load_model("builtin-cell"), sample_of(40, 3), 0)
+    assert remembering.remembering(plain) is plain
+
+
+def test_a_long_query_is_described_by_a_sample_of_its_rows(loans, monkeypatch):
+    monkeypatch.setattr(sections, "MOST_DESCRIBED", 80)
+    data = tabscope.audit(loans(120), "default", loans(300, 1)).to_dict()
+    rows = [row for bar in data["topology"]["long_bars"] for row in bar["rows"]]
+    assert (data["topology"]["points"], len(data["predictions"]["row"])) == (80, 300)
+    assert 80 < max(rows) < 300
