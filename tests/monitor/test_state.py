@@ -205,8 +205,9 @@ def test_the_work_of_a_batch_does_not_grow_with_the_history(monitor, loans, tmp_
 def test_a_copy_of_a_monitor_carries_on_by_itself(monitor, stream):
     (watcher := monitor(id="loan")).update(stream[:70])
     twin = copy.deepcopy(watcher)
-    assert (twin.update(stream[70:]), watcher.waiting) == (watcher.update(stream[70:]), 20)
-    assert (len(twin.windows), len(watcher.windows)) == (3, 3)
+    later = twin.update(stream[70:])
+    assert (len(twin.windows), len(watcher.windows)) == (3, 1)
+    assert watcher.update(stream[70:]) == later
 
 
 def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, stream):

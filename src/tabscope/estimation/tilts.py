@@ -7,7 +7,6 @@ rows that look safe and those that look risky.
 """
 
 import numpy as np
-from scipy import special
 
 from tabscope.core.prediction import Prediction
 
@@ -19,16 +18,19 @@ class ClassTilts:
     """Arrays are (tilts, rows, classes)."""
 
     def __init__(self, belief: Prediction, answers: np.ndarray) -> None:
-        self._logs = np.log(
-            belief.distribution + _LEAST / belief.distribution.shape[1], dtype=np.float32
-        )
+        logs = np.log(belief.distribution + _LEAST / belief.distribution.shape[1], dtype=np.float32)
+        self._logs = logs - logs.max(1, keepdims=True)  # so that no tilt's exponential overflows
         self._answers, self._chosen = answers, answers[:, None] == np.arange(self._logs.shape[1])
 
     def _leaned(self, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tilts = tilts.astype(np.float32)
-        logits = np.exp(tilts[:, 1, None, None]) * self._logs + tilts[:, None, 2:]
-        p = special.softmax(logits, -1) + np.float32(_LEAST / logits.shape[-1])
-        p /= p.sum(-1, keepdims=True)
+        leans = (tilts[:, 2:] - tilts[:, 2:].max(1, keepdims=True)).clip(-80)
+        logits = np.exp(tilts[:, 1, None, None]) * self._logs + leans[:, None]
+        p = np.exp(logits, out=logits)
+        p /= np.einsum("trc->tr", p)[..., None] * np.float32(
+            1 + _LEAST
+        )  # sum is slow on a short axis
+        p += np.float32(_LEAST / p.shape[-1] / (1 + _LEAST))
         return p, p[:, np.arange(len(self._answers)), self._answers]
 
     def errors(self, tilts: np.ndarray) -> np.ndarray:

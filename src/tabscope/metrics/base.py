@@ -52,7 +52,7 @@ class Outcomes:
     @cached_property
     def total(self) -> np.ndarray:
         """Of all the weights."""
-        return self.weights.sum((-2, -1), float)
+        return self.by_row.sum(-1, float)
 
 
 @dataclass(frozen=True)

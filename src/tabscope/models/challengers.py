@@ -69,7 +69,11 @@ class _Fitted:
             self._levels.append(levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
         # Filling the gaps would leave nothing of a column that has one value besides.
         self._ticks = (np.fmin.reduce(x) == np.fmax.reduce(x)) & np.isnan(x).any(0)
-        with warnings.catch_warnings(action="ignore"):  # its advice is not about the audit
+        from sklearn import config_context
+
+        # Its advice is not about the audit, and its checks are repeated for every tree.
+        unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+        with warnings.catch_warnings(action="ignore"), unchecked:
             estimator.fit(self._design(x), context.y[self._cut.rows])
 
     def _design(self, x: np.ndarray) -> np.ndarray:
