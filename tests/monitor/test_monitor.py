@@ -135,3 +135,15 @@ def test_a_reference_of_few_groups_is_said_to_be_too_few(loans, stream):
     (window,) = watcher.update(stream[:60].assign(branch=9))
     assert "has only 6 held out" in window.reasons[-1]
     assert window.reasons[-1] in watcher.notes
+
+
+def test_reasons_speak_of_the_window_and_leave_the_users_names_alone(loans):
+    reference, rows = (
+        loans(150, s).rename(columns={"income": "the query's context"}) for s in (0, 1)
+    )
+    rows["the query's context"] /= 12
+    reason = tabscope.Monitor(reference, "default", 150).update(rows)[0].reason
+    assert reason == (
+        'The model relies on "the query\'s context", which in the window is 12 times smaller than '
+        "in the reference."
+    )

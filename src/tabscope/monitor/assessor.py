@@ -1,5 +1,6 @@
 """One window: what its rows show, and its verdict and alarm on the labels that have come."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,13 @@ from tabscope.monitor.sequential import SequentialTest
 from tabscope.monitor.window import Adaptation, Entry, Judged, Look
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
+
+
+def _reworded(reason: str) -> str:
+    """An audit's sentence in a monitor's words. What it quotes is the user's, and stays."""
+    words = {"query": "window", "context": "reference"}
+    quoted_or_word = r"""(?<!\w)(['"])(?:\\.|.)*?\1|\b(?:query|context)\b"""
+    return re.sub(quoted_or_word, lambda found: words.get(found[0], found[0]), reason)
 
 
 @dataclass(frozen=True)
@@ -203,14 +211,14 @@ class Assessor:
         kind, reason = ("input", look.difference) if look.difference else (None, None)
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
         if decided.harms and (decided.verdict != "cannot_assess" or look.difference):
-            kind, reason = "performance", decided.harms[0]
+            kind, reason = "performance", _reworded(decided.harms[0])
         metric: schema.ErrorMetric = "error_rate" if self.basis.context.classes else "mae"
         return {
             "alarm": kind is not None,
             "kind": kind,
             "reason": reason,
             "verdict": decided.verdict,
-            "reasons": [*decided.reasons, *look.remarks],
+            "reasons": [*map(_reworded, decided.reasons), *look.remarks],
             "labels_needed": decided.labels_needed,
             "observed": schema.Observed(metric=metric, value=errors.mean(), rows=len(errors))
             if errors.size
