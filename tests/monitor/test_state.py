@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tabscope
 from tabscope import InputError
 from tabscope.monitor import alarm, history
 
@@ -221,3 +222,14 @@ def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, st
     assert window.observed["value"] == (stream["default"][:60] == "yes").mean()
     assert window.kind == "performance"
     assert "Performance alarm" in watcher.to_html()
+
+
+def test_a_batch_whose_dates_a_spreadsheet_has_respelt_is_still_a_repeat(loans, tmp_path):
+    reference, rows = loans(150).assign(day=pd.date_range("2024-01-01", periods=150)), loans(9, 1)
+    watcher, days = (
+        tabscope.Monitor(reference, "default", time="day", state=tmp_path),
+        pd.date_range("2025-01-13", periods=9),
+    )
+    for written in (days, days.strftime("%d/%m/%Y"), days + pd.Timedelta(days=1)):
+        watcher.update(rows.assign(day=written))
+    assert watcher.waiting == 18

@@ -17,7 +17,7 @@ from tabscope.core.errors import InputError
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.history import History, Label
 from tabscope.monitor.labels import labels_of
-from tabscope.monitor.rows import extras_of
+from tabscope.monitor.rows import TIME, extras_of
 from tabscope.tables import ReadOptions, Table, Target, load
 from tabscope.tables.table import loose
 
@@ -32,7 +32,12 @@ def batch_of(table: Table, auditor: Auditor, id: str | None) -> tuple[Batch, lis
     if len(rows.frame.columns) < len(table.frame.columns):
         labels = labels_of(as_written(table, target), bool(target.classes))
     # With ids a row is known by its own. Without, it is known by all that the user wrote of it.
-    written = _text_digest(keys) if keys else _digest_of_the_rest(rows, encoded.x, auditor)
+    if keys:
+        written = _text_digest(keys)
+    else:
+        times, time = extras[:, TIME], rows.find(auditor.options.roles.time)
+        rest = rows.without([time] if time and not np.isnan(times).any() else [])
+        written = digest(times) + _digest_of_the_rest(rest, encoded.x, auditor)
     batch = Batch(table.name, encoded.x, extras, digest(encoded.x) + written, keys, labels)
     return batch, [*table_notes(batch=table), *flags.sentences(encoded.flags).values()]
 

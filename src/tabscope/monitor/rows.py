@@ -17,7 +17,7 @@ def packed(prediction: Prediction) -> np.ndarray:
 def unpacked(values: np.ndarray, like: Prediction) -> Prediction:
     """The inverse of ``packed``, for the model that made ``like``."""
     if like.mean is not None:
-        return Prediction(values[:, 1:], values[:, 0], None, like.probabilistic)
+        return Prediction(values[:, 1:], values[:, 0], None, probabilistic=values.shape[1] > 2)
     return Prediction(values[:, 1:], None, values[:, 0].astype(int), like.probabilistic)
 
 

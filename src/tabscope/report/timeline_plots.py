@@ -37,6 +37,7 @@ def _name_the_windows(axes: Axes, monitor: Record) -> None:
     ticks = np.arange(len(names))[every // 2 :: every]
     axes.set_xticks(ticks, [names[tick] for tick in ticks])
     counted = isinstance(monitor["window"], int)
+    axes.figure.subplots_adjust(right=1 - 0.36 * axes.figure.dpi / axes.figure.bbox.width)
     axes.set(xlim=(-0.5, len(names) - 0.5), xlabel="window" if counted else "")
 
 
