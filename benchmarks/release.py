@@ -88,9 +88,11 @@ def warm() -> Iterator[str]:
 
 def long() -> Iterator[str]:
     """Against 0.1.0: the whole process of an audit of a long query"""
-    for rows in (60_000, 200_000):
-        with tables(rows) as folder:
-            yield f"{rows:,} rows: {_whole(folder, 1)}"
+    with tables(60_000) as folder:
+        yield f"60,000 rows: {_whole(folder, 1)}"
+    with tables(200_000) as folder:  # the release's time grows with the square of the rows
+        seconds, peak, _ = process(*audit_command(folder))
+    yield f"200,000 rows, this tree alone: {seconds:.3g} s, in {peak:,.0f} MB"
 
 
 def large() -> Iterator[str]:

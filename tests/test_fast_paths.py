@@ -114,3 +114,12 @@ def test_a_long_query_is_described_by_a_sample_of_its_rows(loans, monkeypatch):
     rows = [row for bar in data["topology"]["long_bars"] for row in bar["rows"]]
     assert (data["topology"]["points"], len(data["predictions"]["row"])) == (80, 300)
     assert 80 < max(rows) < 300
+
+
+def test_an_audit_is_the_same_when_a_long_table_is_taken_in_parts(loans, monkeypatch):
+    tables = loans(120), "default", loans(150, 1)
+    whole = tabscope.audit(*tables).to_dict()
+    monkeypatch.setattr("tabscope.core.sample._CELLS_AT_ONCE", 100)
+    parts = tabscope.audit(*tables).to_dict()
+    assert (parts["provenance"], parts["flags"]) == (whole["provenance"], whole["flags"])
+    assert parts["estimate"]["value"] == pytest.approx(whole["estimate"]["value"])

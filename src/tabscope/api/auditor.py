@@ -17,7 +17,7 @@ from tabscope.assessment.topology import Complexes, TopologyReference
 from tabscope.core.audit_schema import Provenance
 from tabscope.core.errors import check_seed
 from tabscope.core.results import Flag
-from tabscope.core.sample import Sample
+from tabscope.core.sample import Sample, in_parts
 from tabscope.core.version import __version__
 from tabscope.drift.calendar import with_calendar_parts
 from tabscope.estimation.basis import Basis
@@ -72,9 +72,9 @@ def digest(*arrays: np.ndarray) -> str:
     """A hash of numbers as the model receives them, whatever file they came from."""
     sha256 = hashlib.sha256()
     for array in arrays:
-        sha256.update(
-            str(array.shape).encode() + np.where(np.isnan(array), np.inf, array + 0.0).tobytes()
-        )
+        sha256.update(str(array.shape).encode())
+        for part in in_parts(array):
+            sha256.update(np.where(np.isnan(part), np.inf, part + 0.0).tobytes())
     return sha256.hexdigest()
 
 

@@ -5,15 +5,15 @@ import pandas as pd
 from scipy import special
 
 from tabscope.core.randomness import stream
-from tabscope.core.sample import Sample
+from tabscope.core.sample import Sample, in_parts
 
 HEAVY_DUPLICATION = 0.3  # from this share of repeats, most held-out twins flatter the folds visibly
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """One number per row, equal for equal rows."""
-    tidy = np.where(np.isnan(x), np.inf, x + 0.0)
-    return pd.util.hash_pandas_object(pd.DataFrame(tidy), index=False).to_numpy()
+    tidy = (pd.DataFrame(np.where(np.isnan(part), np.inf, part + 0.0)) for part in in_parts(x))
+    return np.concatenate([pd.util.hash_pandas_object(part, index=False) for part in tidy])
 
 
 def repeated_rows(context: np.ndarray) -> np.ndarray:

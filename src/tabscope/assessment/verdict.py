@@ -61,11 +61,11 @@ def distinct_rows(context: Sample, query: Sample) -> dict[str, int]:
     The labels tell which: those of copies agree.
     """
 
-    def count(*columns: np.ndarray) -> int:
-        return len(np.unique(row_hashes(np.column_stack(columns))))
+    def count(rows: np.ndarray) -> int:
+        return len(np.unique(row_hashes(rows)))
 
     ours, theirs = count(context.x), count(query.x)
-    if ours < _FEW_PATTERNS and count(context.x, context.y) >= 1.25 * ours:
+    if ours < _FEW_PATTERNS and count(np.column_stack([context.x, context.y])) >= 1.25 * ours:
         ours, theirs = len(context.x), len(query.x)
     return {"context": ours, "query": theirs}
 

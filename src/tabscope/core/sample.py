@@ -11,6 +11,7 @@ from tabscope.core.results import TaskName
 
 FOLDS = 5
 HELD_OUT_SHARE = 0.25
+_CELLS_AT_ONCE = 500_000
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows given to a model, and the rows held out
 
@@ -67,6 +68,11 @@ class Structure:
 def _blocks(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Cut rows, in order of their keys, at these shares. Equal keys stay together."""
     return np.searchsorted(edges * len(keys), np.searchsorted(np.sort(keys), keys), "right")
+
+
+def in_parts(x: np.ndarray) -> list[np.ndarray]:
+    """Views of a few megabytes each, so that no step has to copy a long table whole."""
+    return np.array_split(x, max(1, min(len(x), x.size // _CELLS_AT_ONCE)))
 
 
 def resampled(clusters: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

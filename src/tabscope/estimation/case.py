@@ -48,7 +48,7 @@ class Case:
     @cached_property
     def mended(self) -> Sample:
         """The query in the context's units."""
-        x = self.query.x.copy()
+        x = self.query.x.copy() if self.drift.faults else self.query.x
         for fault in self.drift.faults:
             x[:, fault.feature] = fault.undo(x[:, fault.feature])
         return replace(self.query, x=x, frame=None)

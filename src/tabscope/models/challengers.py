@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.core.sample import Sample
+from tabscope.core.sample import Sample, in_parts
 from tabscope.models.cutting import Cut
 from tabscope.models.protocol import Identity
 from tabscope.models.reference import Fold, Reference, Validated, validate
@@ -91,12 +91,12 @@ class _Fitted:
         return Identity("", "BSD-3-Clause")
 
     def predict(self, query: Sample) -> Prediction:
-        design = self._design(query.x)
-        if self._forest:
-            return self._of_trees(design, query.classes)
-        estimator = self._estimator
-        outputs = estimator.predict_proba(design) if query.classes else estimator.predict(design)
-        return self._prediction(outputs, query.classes)
+        of = self._of_trees if self._forest else self._of_line
+        return Prediction.joined([of(self._design(x), query.classes) for x in in_parts(query.x)])
+
+    def _of_line(self, design: np.ndarray, classes: int) -> Prediction:
+        predict = self._estimator.predict_proba if classes else self._estimator.predict
+        return self._prediction(predict(design), classes)
 
     def out_of_bag(self, context: Sample, rows: np.ndarray) -> Prediction:
         """These rows of the forest's own context, each by the trees that were grown without it."""
