@@ -172,6 +172,15 @@ def test_a_monitor_whose_reference_is_now_prepared_otherwise_carries_on(stored):
     assert {"ticked", "weight"} <= {column["name"] for column in later.drift}
 
 
+def test_the_window_that_such_a_state_began_can_be_closed_early(stored):
+    monitor = tabscope.Monitor("untidy/reference.csv", "region", **UNTIDY)
+    stream = pd.read_csv("untidy/stream.csv", dtype=str, keep_default_na=False)
+    assert [(w.first_row, w.rows) for w in monitor.close() + monitor.update(stream)] == [
+        (40, 20),
+        (60, 40),
+    ]
+
+
 def test_such_a_state_still_refuses_another_reference(stored):
     other = pd.read_csv("untidy/reference.csv", dtype=str, keep_default_na=False)[5:]
     with pytest.raises(tabscope.InputError, match="another reference"):

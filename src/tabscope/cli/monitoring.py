@@ -120,7 +120,9 @@ def monitor(
             if state
             else "Pass --state to keep them for the next run."
         )
-        notes.append(f"The next window has {counted(waiting, 'row')} so far. {fate}")
+        notes.append(
+            f"The next window has {counted(waiting, 'row')} so far. {fate} --close judges them now."
+        )
     if asked:
         notes.append(
             f"Wrote {counted(asked, 'row')} to {to_label}. Fill in {target!r}, and pass the file "

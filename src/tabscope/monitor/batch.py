@@ -69,9 +69,10 @@ def take_rows(
     else:
         keys, fresh = batch.ids, _unseen(history, batch, batch.ids, digests)
     new, x = np.flatnonzero(fresh), list(batch.x[fresh])
-    if about.first_rules and batch.released and isinstance(cutting.size, int):
+    if about.first_rules and batch.released and isinstance(size := cutting.size, int):
         # The window that release 0.1.0 began is finished in its encoding.
-        lacking = max(0, about.released_rows + -about.released_rows % cutting.size - about.rows)
+        begun = history.count * size < about.released_rows
+        lacking = ((history.count + 1) * size - about.rows) * begun
         x[:lacking] = batch.released.x[new[:lacking]]
     history.add_rows(
         about.rows,

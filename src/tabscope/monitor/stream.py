@@ -116,8 +116,8 @@ class Stream:
         history, count = self.history, self.history.count
         grown, due = self._place(latest, everything)
         touched = relabelled | grown
-        informed = range(max(min(touched, default=count) + 1, count - _REVISITED), count)
         first = min(touched, default=count)
+        informed = range(max(first + 1, count - _REVISITED), count)
         before = {index: _gist(history.entry(index)) for index in range(first, count)}
         for index in track([*sorted({*touched, *informed}), *due], "Assessing the windows"):
             if index in due or index in grown:
@@ -133,9 +133,8 @@ class Stream:
         history, size, grown, due = self.history, self.cutting.size, set(), dict[int, str]()
         for period, count in history.waiting().items():
             if isinstance(size, int):
-                sizes = [size] * (count // size) + [count % size] * (
-                    everything and count % size > 0
-                )
+                whole, rest = divmod(count, size)
+                sizes = [size] * whole + ([rest] if rest and everything else [])
             elif (closed := history.window_of_period(period)) is not None:
                 history.place(period, count, closed)
                 grown.add(closed)
