@@ -1,3 +1,4 @@
+import gc
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from tabscope.cli import main
 
 ROOT = Path(__file__).parent.parent
+
+gc.set_threshold(100_000, 20, 100)  # as the program does
 
 
 @pytest.fixture(scope="session")

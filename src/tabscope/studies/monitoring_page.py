@@ -29,7 +29,8 @@ def _alarms(rows: pd.DataFrame) -> pd.DataFrame:
     alarms |= {label: rows[name] for name, label in _NANNYML.items() if name in rows}
     table = {}
     for kind, chosen in zip(("harmed", "harmless"), harm(rows), strict=True):
-        part = rows[chosen]
+        if (part := rows[chosen]).empty:
+            continue
         head = f"{kind}: {len(part)} windows of {part['table'].nunique()} tables"
         table[head] = {
             label: f"{mean_over_tables(part, alarm, 2)}; {alarm[chosen].mean():.2f} of the windows"

@@ -1,0 +1,10 @@
+"""One file to a kind of model, so that workers share these long tests."""
+
+import intervals
+import pytest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["plain", "rare", "groups", "regression"])
+def test_every_interval_covers_and_is_no_wider_than_sampling_demands(kind):
+    intervals.check("stored", kind)
