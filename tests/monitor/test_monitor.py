@@ -147,3 +147,14 @@ def test_reasons_speak_of_the_window_and_leave_the_users_names_alone(loans):
         'The model relies on "the query\'s context", which in the window is 12 times smaller than '
         "in the reference."
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "drifts"), [("day", False), ("created_at", False), ("score", True)]
+)
+def test_a_number_that_is_named_as_a_time_and_only_rises_is_no_drift(loans, name, drifts):
+    rows = loans(300).assign(**{name: np.arange(300) // 5 / 100})
+    (window,) = tabscope.Monitor(rows[:200], "default", 100).update(
+        rows[200:].drop(columns="default")
+    )
+    assert window.alarm == drifts

@@ -19,7 +19,7 @@ from tabscope.core.errors import check_seed
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample, in_parts
 from tabscope.core.version import __version__
-from tabscope.drift.calendar import with_calendar_parts
+from tabscope.drift.calendar import calendar_features
 from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
 from tabscope.models import Capture
@@ -107,7 +107,7 @@ class Auditor:
             prepared.context,
             structure=structure,
             frame=self._source.frame,
-            dated=with_calendar_parts(prepared.context, time),
+            dated=calendar_features(prepared.context, prepared.preparation.feature_names, time),
         )
         self.context_hashes = row_hashes(self.context.x)
 

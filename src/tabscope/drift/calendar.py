@@ -1,5 +1,7 @@
 """Columns that only repeat the calendar, such as a month beside a date. They move on as it does."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -7,11 +9,30 @@ from tabscope.core.sample import Sample
 from tabscope.tables.dates import as_dates
 
 _PARTS = ("year", "quarter", "month", "day", "day_of_week", "day_of_year", "hour")
+_CLOCK = re.compile(r"(?i)(.*[_ ])?(date|datetime|timestamp|day|week|month|year)|time|.*_at")
 _ROWS, _FEWEST_EACH = 2000, 3  # with fewer rows to a value, any column could pass for a part
 
 
-def with_calendar_parts(context: Sample, time: np.ndarray | None) -> tuple[int, ...]:
-    """The dated features, and those whose values pair off with a part of any date or of the time.
+def calendar_features(
+    context: Sample, names: list[str], time: np.ndarray | None
+) -> tuple[int, ...]:
+    """Those that move on with the calendar. ``names`` are the features'; ``time`` is in seconds."""
+    return tuple(sorted({*context.dated, *_counters(context, names), *_parts(context, time)}))
+
+
+def _counters(context: Sample, names: list[str]) -> list[int]:
+    """Numbers that are named as a time is, and only ever rise down the table."""
+    return [
+        feature
+        for feature, name in enumerate(names)
+        if _CLOCK.fullmatch(name)
+        and not context.categorical[feature]
+        and (np.diff(context.x[:, feature]) >= 0).all()
+    ]
+
+
+def _parts(context: Sample, time: np.ndarray | None) -> set[int]:
+    """The features whose values pair off with a part of any date or of the time.
 
     Such a column may be a number or a name. One that changed once on a new year's day is no year,
     so a part with two values must also be those very numbers.
@@ -20,10 +41,7 @@ def with_calendar_parts(context: Sample, time: np.ndarray | None) -> tuple[int, 
     x, owners = context.x[::step], context.owners
     firsts = {owners[feature]: feature for feature in context.dated[::-1]}.values()
     clocks = [x[:, feature] for feature in firsts] + ([] if time is None else [time[::step]])
-    found = set(context.dated)
-    if not clocks:
-        return ()
-    codes = [pd.factorize(column)[0] for column in x.T]
+    found, codes = set[int](), [pd.factorize(column)[0] for column in x.T] if clocks else []
     for dates in map(as_dates, clocks):
         for part in (np.asarray(getattr(dates, name), float) for name in _PARTS):
             own = pd.factorize(part)[0]  # equal for columns that pair off
@@ -34,4 +52,4 @@ def with_calendar_parts(context: Sample, time: np.ndarray | None) -> tuple[int, 
                     if np.array_equal(theirs, own)
                     and (values > 2 or np.array_equal(x[:, feature], part, equal_nan=True))
                 }
-    return tuple(sorted(found))
+    return found
