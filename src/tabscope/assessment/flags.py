@@ -24,7 +24,7 @@ _SENTENCES = {
     "empty_in_query": "The query has no usable value in {columns}.",
     "unparsed": "Cells of {columns} in {rows} of the query are not finite numbers or dates, and "
     "count as gaps.",
-    "unseen_category": "{columns} has categories that the context lacks, in {rows} of the query. "
+    "unseen_category": "In {rows} of the query, {columns} had categories that the context lacks. "
     "They count as gaps.",
     "unparsed_in_context": "Cells of {columns} in {rows} of the context are not finite numbers or "
     "dates, and count as gaps.",
