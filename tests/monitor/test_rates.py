@@ -61,7 +61,6 @@ def test_related_rows_alarm_at_the_stated_rate_and_when_a_column_moves(kind):
         quiet += watcher.update(rows[:1600])
         moved += watcher.update(rows[1600:1800].assign(c=lambda t: t.c + 1))
         moved += watcher.update(rows[1800:].assign(a=lambda t: t.a + 1))
-    print(kind, sum(w.alarm for w in quiet), len(quiet), [int(w.alarm) for w in moved])
     assert stats.binomtest(sum(w.alarm for w in quiet), len(quiet), 0.1).pvalue > 0.05
     assert sum(w.kind == "performance" for w in quiet) <= 1
     assert sum(w.alarm for w in moved) >= 22
@@ -83,6 +82,5 @@ def test_the_monitor_catches_a_small_lasting_rise_and_nothing_before_it(kind, qu
     later["y"] ^= np.isin(np.arange(len(later)), spoilt)
     after = (watcher.update(later[at : at + 200])[0] for at in range(0, 4000, 200))
     caught = next(w for w in after if w.lasting_since is not None)
-    print(kind, caught.index - quiet, sum(w.alarm for w in before))
     assert (caught.kind, caught.verdict) == ("performance", "degraded")
     assert "above its limit" in caught.reasons[0]

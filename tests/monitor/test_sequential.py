@@ -46,7 +46,6 @@ def alarms(test, kind, rng, rises, quiet=0):
 def test_it_holds_its_rate_over_200_windows_even_with_no_tolerance(kind):
     rngs = map(np.random.default_rng, range(100))
     ever = sum(alarms(made(kind, rng, 300, 0.0), kind, rng, [0] * 200).any() for rng in rngs)
-    print("EVER", kind, ever)
     assert stats.binomtest(int(ever), 100, RATE, alternative="greater").pvalue > 0.2
 
 
