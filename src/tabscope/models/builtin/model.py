@@ -108,9 +108,8 @@ class RowPredictor:
             padded = self._tensor(np.pad(rows, ((0, -count % _TILE), (0, 0)), "edge"))
             tokens = self._network.states(self._memory, padded, weights)
             attention += [torch.cat(weights)[:, :count].cpu().numpy()] if weights else []
-            outputs.append(
-                self._network.decode(tokens[-1])[0 if self._context.classes else 1][0, :count]
-            )
+            output = self._network.decode(tokens[-1])[0 if self._context.classes else 1]
+            outputs.append(output[0, :count].clone())  # a view would keep both heads' outputs
             if keep and states is not None:
                 states[:, start : start + step] = torch.cat(tokens)[:, :count].cpu().numpy()
         prediction = self._prediction(torch.cat(outputs).cpu().double())
