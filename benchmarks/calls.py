@@ -1,4 +1,4 @@
-"""One timed call in a warm process: ``calls.py NAME FOLDER`` prints its seconds to standard error.
+"""Calls in a warm process: ``calls.py NAME FOLDER`` times one for each line of standard input.
 
 Only names that release 0.1.0 has too are used, so that the same file times both.
 """
@@ -40,5 +40,5 @@ def zigzag(case: str) -> Callable[[], object]:
 if __name__ == "__main__":
     name, folder = sys.argv[1], Path(sys.argv[2])
     call = globals()[name](folder) if name in ("audit", "window") else zigzag(name)
-    first = timed(call, repeats=1)[0]  # it loads or compiles the kernels
-    print(timed(call, repeats=3 if first < 10 else 1)[0], file=sys.stderr)
+    for _ in sys.stdin:
+        print(timed(call, repeats=1)[0], flush=True)

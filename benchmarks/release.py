@@ -1,17 +1,19 @@
 """This tree against release 0.1.0, which is taken from git. The two run in turn, on one thread."""
 
 import io
+import os
 import subprocess
+import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 from sklearn.datasets import make_classification
-from timing import process
+from timing import THREADS, process
 
 RELEASE, ROOT = "e52956a", Path(__file__).parents[1]
 _SCRATCH = tempfile.TemporaryDirectory()
@@ -65,10 +67,30 @@ def _whole(folder: Path, repeats: int) -> str:
     return f"{_line(then[0], now[0])}, in {now[1]:,.0f} MB against {then[1]:,.0f}"
 
 
-def _warm(name: str, folder: Path = Path()) -> str:
-    calls = Path(__file__).with_name("calls.py")
-    said = (process(calls, name, folder, PYTHONPATH=source)[2] for source in _sources())
-    return _line(*(float(text.split()[-1]) for text in said))
+def _warm(name: str, folder: Path = Path(), rounds: int = 3) -> str:
+    """The two take turns, since a shared machine's speed wanders. It gives the middle pair."""
+    command = [sys.executable, Path(__file__).with_name("calls.py"), name, folder]
+    settings, pipe = os.environ | dict.fromkeys(THREADS, "1"), subprocess.PIPE
+    with ExitStack() as stack:
+        sides = [
+            stack.enter_context(
+                subprocess.Popen(
+                    command,
+                    stdin=pipe,
+                    stdout=pipe,
+                    text=True,
+                    env=settings | {"PYTHONPATH": source},
+                )
+            )
+            for source in _sources()
+        ]
+        pairs = [[_one_call(side) for side in sides] for _ in range(1 + rounds)][1:]
+    return _line(*sorted(pairs, key=lambda pair: pair[0] / pair[1])[rounds // 2])
+
+
+def _one_call(side: subprocess.Popen[str]) -> float:
+    print(file=side.stdin, flush=True)
+    return float(side.stdout.readline())
 
 
 def whole() -> Iterator[str]:
@@ -81,9 +103,10 @@ def whole() -> Iterator[str]:
 def warm() -> Iterator[str]:
     """Against 0.1.0: the same audit in a warm process, and a monitor's window of 200 rows"""
     for shifted in (False, True):
-        with tables(800, shifted) as folder:
-            for name in ("audit", "window"):
-                yield f"{name}, {'shifted' if shifted else 'unshifted'}: {_warm(name, folder)}"
+        for name, rows, rounds in (("audit", 800, 5), ("window", 2000, 9)):
+            with tables(rows, shifted) as folder:
+                found = _warm(name, folder, rounds)
+            yield f"{name}, {'shifted' if shifted else 'unshifted'}: {found}"
 
 
 def long() -> Iterator[str]:
