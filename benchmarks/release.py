@@ -1,5 +1,6 @@
 """This tree against release 0.1.0, which is taken from git. The two run in turn, on one thread."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -21,12 +22,13 @@ _SCRATCH = tempfile.TemporaryDirectory()
 
 @cache
 def _sources() -> tuple[str, str]:
-    """The release's and ours. Each has compiled its kernels."""
+    """The release's and ours. Each has its bytecode, as once installed, and its kernels."""
     archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(_SCRATCH.name, filter="data")
     sources = f"{_SCRATCH.name}/src", str(ROOT / "src")
     for source in sources:
+        compileall.compile_dir(source, quiet=1)
         penguins = ROOT / "examples" / "penguins.csv"
         process("-m", "tabscope", "audit", penguins, "--target", "sex", PYTHONPATH=source)
     return sources

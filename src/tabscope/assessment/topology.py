@@ -67,7 +67,7 @@ class TopologyReference:
         Query rows go through the same fold as the rows that they are compared with, because the
         size of the context changes the states too.
         """
-        audited, rng = self._basis.audited, stream(self._basis.seed, "query points")
+        audited = self._basis.audited
         whole = (
             None
             if self.capture.scope == "query"
@@ -90,7 +90,8 @@ class TopologyReference:
         if self._basis.context.structure.name == "random":  # its folds are alike, so a few will do
             folds = folds[:_QUERY_FOLDS]
         for index in track(folds, "Comparing the topology"):
-            rows = rng.permutation(points)[:size]
+            # The separation draws the same rows, so the network need not run on them again.
+            rows = stream(self._basis.seed, "query points", index).permutation(points)[:size]
             states = (
                 states_of(audited.by_fold[index], x[rows], self.capture)
                 if whole is None

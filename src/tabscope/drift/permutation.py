@@ -22,6 +22,7 @@ from tabscope.drift.probes import Probes
 MODEL = -1  # the owner of the marks that come from predictions, not from a feature
 
 _LEVELS, _MOST_MARKS = 8, 3000  # rarer levels, and more marks, cost time and add no power
+_DEALS = 250  # in a round
 _CUTS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -122,9 +123,13 @@ class Pool:
         """Test the query at this false-alarm rate. ``predictions`` are of the pool's rows."""
         marks, owners = self._marks(probes, predictions)
         gaps, rounds = np.abs(self.in_query @ marks), max(4, round(0.08 / rate))
-        null = np.concatenate(
-            [np.abs(self.deals(250, rng) @ marks).max(1, initial=0) for _ in range(rounds)]
-        )[1:]
-        p_values = (1 + (null[:, None] >= gaps * (1 - 1e-5)).sum(0)) / (1 + len(null))
+        reached, dealt = np.ones(len(gaps)), 1  # the query is itself a deal
+        for first in range(0, rounds * _DEALS, _DEALS):
+            null = np.abs(self.deals(_DEALS, rng) @ marks).max(1, initial=0)[not first :]
+            reached += (null[:, None] >= gaps * (1 - 1e-5)).sum(0)
+            dealt += len(null)
+            if (reached / (rounds * _DEALS) > rate).all():  # no further deal can make a mark pass
+                break
+        p_values = reached / dealt
         passing = [int(owners[m]) for m in np.argsort(-gaps, kind="stable") if p_values[m] <= rate]
         return Test(float(p_values.min(initial=1.0)), list(dict.fromkeys(passing)))

@@ -32,9 +32,9 @@ class Separation(NamedTuple):
 
 def separation(states: np.ndarray, pool: Pool, rng: np.random.Generator) -> Separation:
     """From the states (layers, rows, width) of the pool's rows."""
-    sides = np.vstack([pool.in_query, pool.deals(_DEALS, rng)]).T.astype(bool)
-    graphs = topology.knn_graphs(states, min(4, len(sides) - 1))
-    crossing = np.array([(sides[edges[:, 0]] != sides[edges[:, 1]]).mean(0) for edges in graphs])
+    sides = np.vstack([pool.in_query, pool.deals(_DEALS, rng)]).T.astype(np.uint8, order="C")
+    ends = [edges.T for edges in topology.knn_graphs(states, min(4, len(sides) - 1))]
+    crossing = np.array([(sides[u] ^ sides[v]).sum(0, np.int32) / len(u) for u, v in ends])
     missing = 1 - crossing / crossing[:, 1:].mean(1, keepdims=True).clip(1e-9)
     chance = float(missing[:, 1:].mean(0).std())
     return Separation(missing[:, 0], chance, _novelty(states[-1], pool))

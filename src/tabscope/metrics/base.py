@@ -16,6 +16,7 @@ class Outcomes:
 
     The arrays are (..., rows, outcomes). Leading axes are draws, and give one score each. In a
     classification the outcomes are the classes in order, then any class that the context lacks.
+    numpy is slow along so short a last axis, so in memory each outcome's weights lie together.
     """
 
     weights: np.ndarray
@@ -25,8 +26,9 @@ class Outcomes:
     def of_labels(cls, y: np.ndarray, classes: int) -> "Outcomes":
         """From labels (..., rows), with -1 for a class that the context lacks."""
         if classes:
-            return cls(np.eye(classes + 1, dtype=np.float32)[y.astype(int)])
-        return cls(np.ones((*y.shape, 1), np.float32), y[..., None])
+            codes = np.r_[:classes, -1]
+            return cls(np.moveaxis(np.equal.outer(codes, y).astype(float), 0, -1))
+        return cls(np.ones((*y.shape, 1)), y[..., None])
 
     @classmethod
     def of_belief(cls, belief: Prediction) -> "Outcomes":
@@ -38,21 +40,33 @@ class Outcomes:
 
     def weighted(self, rows: np.ndarray) -> "Outcomes":
         """With each row's weights multiplied by its entry in ``rows`` (..., rows)."""
-        return Outcomes(self.weights * rows[..., None], self.values)
+        weights = np.multiply(self.weights.mT, rows[..., None, :], order="C")
+        return Outcomes(weights.mT, self.values)
 
     def mean(self, losses: np.ndarray) -> np.ndarray:
         """Of a loss for each row and outcome."""
-        return ratio(np.einsum("...ro,...ro->...", self.weights, losses, dtype=float), self.total)
+        return ratio(self.sums(losses).sum(-1), self.total)
+
+    def sums(self, losses: np.ndarray) -> np.ndarray:
+        """For each outcome, the weighted sum of its losses over the rows."""
+        if self.weights.ndim > losses.ndim:  # every draw has the same losses
+            return np.vecdot(self.weights.mT, np.ascontiguousarray(losses.mT, float))
+        return np.einsum("...ro,...ro->...o", self.weights, losses, dtype=float)
 
     @cached_property
     def by_row(self) -> np.ndarray:
-        """The weights summed over the outcomes. ``sum`` is slow along so short an axis."""
-        return np.einsum("...o->...", self.weights)
+        """The weights summed over the outcomes."""
+        return self.weights.sum(-1)
+
+    @cached_property
+    def by_outcome(self) -> np.ndarray:
+        """The weights summed over the rows."""
+        return self.weights.sum(-2)
 
     @cached_property
     def total(self) -> np.ndarray:
         """Of all the weights."""
-        return self.by_row.sum(-1, float)
+        return self.by_outcome.sum(-1)
 
 
 @dataclass(frozen=True)
@@ -103,13 +117,13 @@ def over_classes(
         weights, rows = outcomes.weights, outcomes.by_row
 
         def of(number: int) -> np.ndarray:
-            own = np.ascontiguousarray(weights[..., number])
+            own = weights[..., number]
             return of_class(prediction, own, rows - own, number, decision)
 
         if decision.positive is not None:
             return of(decision.positive)
         scores = np.stack([of(number) for number in range(weights.shape[-1] - 1)], -1)
-        occurs = np.einsum("...ro->...o", weights)[..., :-1] > 0
+        occurs = outcomes.by_outcome[..., :-1] > 0
         return ratio((np.nan_to_num(scores) * occurs).sum(-1), occurs.sum(-1))
 
     return score

@@ -15,10 +15,7 @@ def _error_rate(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.n
 
 
 def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
-    missed = np.einsum(
-        "...ro,ro->...o", outcomes.weights, _wrong(prediction, outcomes), dtype=float
-    )
-    by_class = ratio(missed, np.einsum("...ro->...o", outcomes.weights, dtype=float))
+    by_class = ratio(outcomes.sums(_wrong(prediction, outcomes)), outcomes.by_outcome)
     return ratio(np.nansum(by_class, -1), (~np.isnan(by_class)).sum(-1))
 
 
@@ -28,12 +25,12 @@ def _precision(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Deci
 
 
 def _recall(p: Prediction, own: np.ndarray, _: np.ndarray, c: int, d: Decision) -> np.ndarray:
-    return ratio(own @ (1.0 * d.chosen(p, c)), own.sum(-1, float))
+    return ratio(own @ (1.0 * d.chosen(p, c)), own.sum(-1))
 
 
 def _f1(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Decision) -> np.ndarray:
     chosen = 1.0 * d.chosen(p, c)
-    return ratio(2 * own @ chosen, (own + rest) @ chosen + own.sum(-1, float))
+    return ratio(2 * own @ chosen, (own + rest) @ chosen + own.sum(-1))
 
 
 def _cost(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:

@@ -10,7 +10,7 @@ def _by_level(score: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
     """Each of the weights summed over the rows that tie, from the highest score down."""
     order = np.argsort(-score, kind="stable")
     starts = np.flatnonzero(np.diff(score[order], prepend=np.inf))
-    ordered = [np.take(w, order, -1).astype(float) for w in weights]
+    ordered = [np.take(w, order, -1) for w in weights]
     return (
         ordered if len(starts) == len(order) else [np.add.reduceat(w, starts, -1) for w in ordered]
     )
@@ -18,8 +18,8 @@ def _by_level(score: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
 
 def _auc(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: Decision) -> np.ndarray:
     positive, negative = _by_level(p.distribution[:, c], own, rest)
-    itself = (own * rest).sum(-1, float)  # a row in doubt is not paired with itself
-    won = (negative * (positive.cumsum(-1) - positive / 2)).sum(-1) - itself / 2
+    itself = np.vecdot(own, rest)  # a row in doubt is not paired with itself
+    won = np.vecdot(negative, positive.cumsum(-1)) - (np.vecdot(negative, positive) + itself) / 2
     return ratio(won, positive.sum(-1) * negative.sum(-1) - itself)
 
 

@@ -1,8 +1,11 @@
 """The wording that every rendering shares."""
 
-import unicodedata
+import re
 
 from tabscope.core.results import Record, amount
+
+# Control characters, overrides of the text's direction, and halves of surrogate pairs.
+_ACTING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 VERDICTS = {
     "reliable": (
@@ -91,12 +94,7 @@ def descriptor(name: str) -> str:
 
 def printable(value: object) -> str:
     """Text with its control characters spelt out, so that they cannot act on a screen."""
-    return "".join(c.encode("unicode_escape").decode() if _acts(c) else c for c in str(value))
-
-
-def _acts(character: str) -> bool:
-    overrides = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    return overrides or unicodedata.category(character) in ("Cc", "Cs")
+    return _ACTING.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
 
 
 def number(value: float | None) -> str:

@@ -28,35 +28,41 @@ class _Marginals:
 
     ordered: Tensor  # (B, F, N) ascending, gaps last
     level: Tensor  # (B, F, N) how many distinct values lie below each
+    through: Tensor  # (B, F, N) how many cells are at most each
     levels: Tensor  # (B, F, 1)
     count: Tensor  # (B, F, 1) cells that are not gaps
     mean: Tensor
     spread: Tensor
 
     @classmethod
-    def of(cls, x: Tensor) -> "_Marginals":
+    def of(cls, x: Tensor) -> tuple["_Marginals", Tensor]:
+        """Those of x (B, F, N), and how many cells of its column lie below each cell."""
         present = ~x.isnan()
-        ordered = x.nan_to_num(math.inf).contiguous().sort(-1).values
+        ordered, order = x.nan_to_num(math.inf).contiguous().sort(-1)
         level = (ordered.diff(prepend=ordered[..., :1]) > 0).cumsum(-1)
+        tied = torch.zeros_like(level).scatter_add_(-1, level, torch.ones_like(level))
+        through = tied.cumsum(-1).gather(-1, level)
+        below = torch.empty_like(order).scatter_(-1, order, through - tied.gather(-1, level))
         count = present.sum(-1, keepdim=True).clamp(min=1)
         # Moments without the outer percent, so that one wild cell does not flatten its column.
         low, high = (ordered.gather(-1, i) for i in (count // 100, count - 1 - count // 100))
         tame = torch.where(low < high, x.clamp(low, high), x)
         mean = tame.nanmean(-1, keepdim=True).nan_to_num()
         spread = (tame - mean).square().nanmean(-1, keepdim=True).sqrt().nan_to_num()
-        return cls(ordered, level, level.gather(-1, count - 1) + 1, count, mean, spread)
+        levels = level.gather(-1, count - 1) + 1
+        return cls(ordered, level, through, levels, count, mean, spread), below
 
-    def expand(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def expand(self, x: Tensor, below: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Raw shapes (B, F, SHAPES, R) and clipped standard scores (B, F, R) of x (B, F, R)."""
         gap = x.isnan()
         known = ~gap & (self.levels > 1)
         x = x.nan_to_num().contiguous()
-        below = torch.searchsorted(self.ordered, x)
-        through = torch.searchsorted(self.ordered, x, right=True)
+        below = torch.searchsorted(self.ordered, x) if below is None else below
+        at = below.minimum(self.count - 1)
+        through = torch.where(self.ordered.gather(-1, at) == x, self.through.gather(-1, at), below)
         rank = ((below + through) / self.count - 1) * math.sqrt(3)
         # Waves run over distinct values: for a column of few levels they span its one-hot code.
-        level = self.level.gather(-1, below.minimum(self.count - 1))
-        level = level + self.level.gather(-1, (through - 1).clamp(min=0))
+        level = self.level.gather(-1, at) + self.level.gather(-1, (through - 1).clamp(min=0))
         phase = (level + 1) * (math.pi / 2) / self.levels
         orders = torch.arange(2, WAVES + 2, device=x.device)[:, None]
         waves = (phase[:, :, None] * orders).cos_() * (math.sqrt(2) * known[:, :, None])
@@ -97,8 +103,8 @@ class CellEncoder:
     def __init__(self, x: Tensor, categorical: Tensor, target: Tensor) -> None:
         """Fit on x (B, N, F) with NaN for gaps, categorical (B, F) and target (B, N, C)."""
         rows = x.shape[1]
-        self._marginals = _Marginals.of(x.mT)
-        shapes, score = self._marginals.expand(x.mT)
+        self._marginals, below = _Marginals.of(x.mT)
+        shapes, score = self._marginals.expand(x.mT, below)
         self._centre = shapes.mean(-1, keepdim=True)
         shapes = shapes - self._centre
         identity = torch.eye(SHAPES, device=x.device)
@@ -116,7 +122,8 @@ class CellEncoder:
         self._white_score, self._white_rank = _decorrelate(score), _decorrelate(shapes[:, :, 0])
         self.context = self._assemble(shapes, score)
 
-        self.energy = self.context.square().mean(1).unflatten(-1, (-1, CHANNELS))
+        self.squares = self.context.square()
+        self.energy = self.squares.mean(1).unflatten(-1, (-1, CHANNELS))
         correlation = shapes[:, :, 0] @ shapes[:, :, 0].mT / rows
         self.redundancy = correlation.square().sum(-1).clamp(min=1)
         facts = torch.broadcast_tensors(
@@ -141,7 +148,7 @@ class CellEncoder:
     def _assemble(self, shapes: Tensor, score: Tensor) -> Tensor:
         extra = [score, self._white_score @ score, self._white_rank @ shapes[:, :, 0]]
         channels = torch.cat([shapes, torch.stack(extra, 2)], 2)
-        return (channels * self.active[..., None, None]).flatten(1, 2).mT
+        return (channels * self.active[..., None, None]).flatten(1, 2).mT.contiguous()
 
 
 class PlainEncoder:

@@ -37,10 +37,9 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     """a @ bᵀ, in the quickest way. The leading axes of the two are the same."""
     if not takes_onednn(a):
         return a @ b.mT
-    if a.ndim == 2:
-        return linear(a, b)
-    parts = [product(own, other) for own, other in zip(a, b, strict=True)]
-    return parts[0][None] if len(parts) == 1 else torch.stack(parts)
+    if b.shape[:-2].numel() == 1:
+        return linear(a, b.reshape(b.shape[-2:]))
+    return torch.stack([product(own, other) for own, other in zip(a, b, strict=True)])
 
 
 class Linear(nn.Linear):

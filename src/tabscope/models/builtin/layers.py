@@ -25,8 +25,9 @@ _ROWS_AT_ONCE = 256  # bounds the attention scores held in memory
 
 
 def normalise(x: Tensor) -> Tensor:
-    """Layer normalisation without parameters."""
-    return functional.layer_norm(x, x.shape[-1:])
+    """Layer normalisation without parameters. A CPU's kernel is quicker when it is given some."""
+    width = x.shape[-1:]
+    return functional.layer_norm(x, width, x.new_ones(width), x.new_zeros(width))
 
 
 class ColumnMemory(NamedTuple):
@@ -65,8 +66,8 @@ class ColumnEmbedding(nn.Module):
         rows, columns = tokens.shape[1], cells.active.shape[1]
         value = self.value(normalise(tokens))
         value = (value - value.mean(1, keepdim=True)).unflatten(-1, (_GROUPS, -1))
-        moments = (cells.context.mT @ value.flatten(2)).float() / rows
-        moments = moments.view(-1, columns, CHANNELS, _GROUPS, _GROUP_WIDTH)
+        moments = product(value.flatten(2).mT, cells.context.mT).mT.float() / rows
+        moments = moments.reshape(-1, columns, CHANNELS, _GROUPS, _GROUP_WIDTH)
         variance = value.float().square().sum(-1).mean(1)[:, None, None] + 1e-4
         explained = (moments.square().sum(-1) / variance).flatten(2)
         evidence = [cells.facts, (explained * rows).log1p() / 2, 3 * (explained + 1e-5).sqrt()]
@@ -85,7 +86,7 @@ class ColumnEmbedding(nn.Module):
         passed = 2 * gates[..., 1:].sigmoid() / cells.redundancy[..., None, None].sqrt()
         embedding = self.out((moments * passed[..., None]).flatten(3))
         embedding = embedding + volume[..., None] * directions[:columns]
-        leverage = cells.context.square() @ passed.flatten(1, 2) / rows
+        leverage = product(cells.squares, passed.flatten(1, 2).mT) / rows
         own_share = self.out((leverage[..., None] * value).flatten(2))
         return ColumnMemory(embedding.flatten(1, 2), self.summary(table), own_share)
 
