@@ -1,6 +1,7 @@
 """Each shortcut of an audit against the library call that it stands for."""
 
 import pickle
+import unicodedata
 import warnings
 
 import numpy as np
@@ -14,18 +15,22 @@ from tabscope.api import sections
 from tabscope.core.sample import Sample, Structure
 from tabscope.drift import marginals
 from tabscope.drift.permutation import Pool
+from tabscope.drift.probes import Probes
 from tabscope.models import Capture, condition, load_model, remembering
-from tabscope.models.builtin import kernels
+from tabscope.models.builtin import cells, kernels
 from tabscope.models.builtin.model import RowPredictor
 from tabscope.models.challengers import challengers
 from tabscope.models.reference import make_folds
 from tabscope.models.scaling import _medians
+from tabscope.report.words import printable
 
 
 def sample_of(rows, classes, seed=0):
     x = np.random.default_rng(seed).standard_normal((rows, 5))
     y = x[:, 0] + x[:, 1] * x[:, 2]
-    return Sample.of_numbers(x, np.digitize(y, [-0.5, 0.5]) if classes else y, classes)
+    return Sample.of_numbers(
+        x, np.digitize(y, [-0.5, 0.5][: classes - 1]) if classes else y, classes
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -54,6 +59,51 @@ def test_a_deal_takes_whole_groups_and_each_equally_often():
     deals = pool.deals(4000, np.random.default_rng(0))
     assert (deals.sum(1) == 15).all() and not np.ptp(deals.reshape(4000, -1, 3), axis=2).any()
     assert deals.mean(0) == pytest.approx(0.2, abs=0.025)
+
+
+@pytest.mark.parametrize("move", [0, 0.3, 0.4, 0.5, 0.6, 1])
+def test_stopping_early_passes_what_all_the_deals_would(move):
+    context, query = sample_of(300, 0), sample_of(80, 0, 1)
+    query.x[:, 3] += move
+    pool, probes, rng = Pool(query, context), Probes(context, 0), np.random.default_rng(0)
+    marks, owners = pool._marks(probes, [])
+    null = np.abs(pool.deals(2000, rng) @ marks).max(1)[1:, None]
+    p_values = (1 + (null >= np.abs(pool.in_query @ marks) * (1 - 1e-5)).sum(0)) / 2000
+    found = pool.test(probes, [], 0.01, np.random.default_rng(0))
+    assert set(found.features) == set(owners[p_values <= 0.01])
+    assert found.p_value == pytest.approx(p_values.min(), abs=0 if found.features else 0.1)
+    assert (found.p_value <= 0.01) == bool(found.features)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cells_rank_is_the_count_of_those_below_and_half_of_its_equals(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((2, 4, 90)).round(seed % 3) * np.r_[[1] * 60, [2] * 30]
+    x[rng.random(x.shape) < np.array([0, 0.1, 0.5, 0.8])[:, None]] = np.nan
+    x = torch.tensor(x, dtype=torch.float32)
+    own, asked = x[..., :60], x[..., 60:]
+    fitted, below = cells._Marginals.of(own)
+    for rows, (shapes, _) in ((own, fitted.expand(own, below)), (asked, fitted.expand(asked))):
+        twice = (own[:, :, None] < rows[..., None]).sum(-1) + (
+            own[:, :, None] <= rows[..., None]
+        ).sum(-1)
+        rank = (twice / (~own.isnan()).sum(-1, keepdim=True) - 1) * 3**0.5
+        assert torch.allclose(shapes[:, :, 0], rank * ~rows.isnan(), atol=1e-6)
+
+
+def test_the_characters_spelt_out_are_unicodes_controls_and_overrides():
+    turning = {"LRE", "RLE", "PDF", "LRO", "RLO", "LRI", "RLI", "FSI", "PDI"}
+    for c in map(chr, range(0x10000)):
+        acts = unicodedata.category(c) in ("Cc", "Cs") or unicodedata.bidirectional(c) in turning
+        assert (printable(c) != c) == acts
+
+
+def test_a_forest_of_two_classes_is_scikit_learns_but_for_tied_splits():
+    context, query = sample_of(400, 2), sample_of(200, 2, 1)
+    fitted = challengers(True)[1].condition(context, 0)
+    forest = RandomForestClassifier(40, random_state=0).fit(fitted._design(context.x), context.y)
+    gaps = fitted.predict(query).distribution - forest.predict_proba(fitted._design(query.x))
+    assert np.abs(gaps).mean() < 0.015  # another seed gives 0.06
 
 
 @pytest.mark.parametrize("classes", [0, 3])

@@ -1,6 +1,7 @@
 """Query and held-out context rows together in the judge's layers, flattened for the report."""
 
 import numpy as np
+from scipy import linalg
 
 from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
@@ -17,7 +18,8 @@ _RARE = 0.2  # of an equal share
 def _principal(layer: np.ndarray, axes: int) -> np.ndarray:
     """The points along that many principal axes, the widest first."""
     centred = np.pad(layer - layer.mean(0, float), ((0, 0), (0, axes)))
-    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -axes - 1 : -1]
+    widest = centred.shape[1] - axes, centred.shape[1] - 1
+    return centred @ linalg.eigh(centred.T @ centred, subset_by_index=widest)[1][:, ::-1]
 
 
 def _boxed(flat: np.ndarray, each_axis: bool = False) -> list[list[int]]:

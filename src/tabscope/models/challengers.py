@@ -38,13 +38,16 @@ class Challenger:
         """Fit it."""
         from sklearn import ensemble, linear_model
 
-        if context.classes:
-            linear = linear_model.LogisticRegression(max_iter=200)
-            forest = ensemble.RandomForestClassifier(trees, random_state=seed)
-        else:
-            linear = linear_model.Ridge()
-            forest = ensemble.RandomForestRegressor(trees, max_features=1 / 3, random_state=seed)
-        return _Fitted(forest if self.forest else linear, self.forest, context, seed)
+        if not self.forest and context.classes:
+            estimator = linear_model.LogisticRegression(max_iter=200)
+        elif not self.forest:
+            estimator = linear_model.Ridge()
+        elif context.classes > 2:
+            estimator = ensemble.RandomForestClassifier(trees, random_state=seed)
+        else:  # on 0 and 1, squared error chooses the splits that Gini's index does, and sooner
+            tried = "sqrt" if context.classes else 1 / 3
+            estimator = ensemble.RandomForestRegressor(trees, max_features=tried, random_state=seed)
+        return _Fitted(estimator, self.forest, context, seed)
 
 
 def challengers(classify: bool) -> tuple[Challenger, Challenger]:
@@ -116,6 +119,8 @@ class _Fitted:
             tree.predict(design) * own[:, None] for tree, own in zip(trees, heard, strict=True)
         )
         outputs = total / heard.sum(0)[:, None]
+        if classes == 2:
+            return Prediction(self._cut.corrected(np.hstack([1 - outputs, outputs])))
         return self._prediction(outputs if classes else outputs[:, 0], classes)
 
     def _prediction(self, outputs: np.ndarray, classes: int) -> Prediction:
