@@ -59,7 +59,7 @@ def pages(loans, tmp_path_factory):
     monitor = tabscope.Monitor(context, "default", window=60)
     monitor.update(query)
     monitor.write_html(folder / "monitor.html")
-    run_study(STUDIES["task-count"], Setup(quick=True, out=folder / "study"), processes=1)
+    run_study(STUDIES["task-count"], Setup(quick=True, out=folder / "study", processes=1))
     return {path.stem: path for path in folder.rglob("*.html")}
 
 

@@ -427,6 +427,18 @@ def test_the_backtest_of_real_shifts_tries_labels_and_the_repair(run, sites, tmp
     assert "does the topology help?" in (tmp_path / "out" / "index.html").read_text()
 
 
+def test_the_backtests_own_fit_of_the_interval_keeps_to_jobs(run, sites, tmp_path, monkeypatch):
+    (shifts := tmp_path / "data" / "shifts").mkdir(parents=True)
+    sites.rename(shifts / "dev")
+
+    def refuse(jobs, store, processes):
+        raise tabscope.InputError(f"Asked for {processes} process.")
+
+    monkeypatch.setattr("tabscope.studies.backtest.run_jobs", refuse)
+    said = run(*quick("backtest", tmp_path / "out"), "--data", shifts.parent)[2]
+    assert "Asked for 1 process." in said
+
+
 def test_calibrate_fits_the_interval_to_the_users_shifts(run, sites, loans, tmp_path):
     fitted = tmp_path / "fit.json"
     status, _, said = run("calibrate", sites, "--out", fitted, "--jobs", 1)

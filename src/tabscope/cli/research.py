@@ -208,9 +208,9 @@ def study(
         else:
             models, quick = tuple(model or ["builtin"]), preset == "quick"
             setup = studies.Setup(
-                models, quick, data, seed, seeds, calibration, nannyml, config, out, device
+                models, quick, data, seed, seeds, calibration, nannyml, config, out, device, jobs
             )
-            studies.run_study(find_study(name), setup, jobs, scheduler)
+            studies.run_study(find_study(name), setup, scheduler)
     tell([f"Wrote {out / studies.PAGE}"])
 
 

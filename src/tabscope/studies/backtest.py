@@ -177,7 +177,12 @@ def _real_jobs(
     )
     if parts.get("dev") and setup.data and not setup.calibration:
         dev = _forecasts(
-            setup.data / "shifts" / "dev", model, setup.seed, 0, RunStore(setup.out / "runs"), -1
+            setup.data / "shifts" / "dev",
+            model,
+            setup.seed,
+            0,
+            RunStore(setup.out / "runs"),
+            setup.processes,
         )
     for split, tables in parts.items():
         for table, source in tables.items():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -180,7 +181,9 @@ def run_jobs(
         needed = [need for job in waiting.values() for need in job.needs]
         run_jobs(needed, RunStore(None), processes, scheduler, "Model", device)
         announce(f"{stage} {len(done)} of {total}", len(done) / total)
-        with _backend(scheduler):
+        with _backend(scheduler), warnings.catch_warnings():
+            # joblib replaces a worker that has grown, as one that loads models does. No run is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
             batch = secrets.token_hex(8)
             calls = (

@@ -37,6 +37,7 @@ class Setup:
     config: Path | None = None
     out: Path = Path()
     device: str = "auto"
+    processes: int = -1
 
     def seed_range(self, default: int) -> range:
         """The seeds of a study whose full preset has ``default`` of them."""
@@ -128,9 +129,7 @@ def read_results(out: Path) -> pd.DataFrame:
     return results
 
 
-def run_study(
-    study: Study, setup: Setup, processes: int = -1, scheduler: str | None = None
-) -> None:
+def run_study(study: Study, setup: Setup, scheduler: str | None = None) -> None:
     """Run whatever the folder lacks, then write the results and the page."""
     out = setup.out
     if not study.takes_models and setup.models != Setup.models:
@@ -141,7 +140,7 @@ def run_study(
     with on_device("cpu" if scheduler else setup.runs_on()):  # a cluster's GPUs are not here
         jobs = study.grid(setup)
     with locked(out):
-        _complete(study, setup, jobs, processes, scheduler)
+        _complete(study, setup, jobs, scheduler)
         redraw(study, out)
 
 
@@ -154,9 +153,7 @@ def _earlier(study: Study, out: Path) -> Record | None:
     return None
 
 
-def _complete(
-    study: Study, setup: Setup, jobs: list[Job], processes: int, scheduler: str | None
-) -> None:
+def _complete(study: Study, setup: Setup, jobs: list[Job], scheduler: str | None) -> None:
     out = setup.out
     earlier, store = _earlier(study, out), RunStore(out / "runs")
     if earlier and (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
@@ -167,7 +164,9 @@ def _complete(
                 store.put(
                     str(key), [{n: plain(v) for n, v in r.items()} for r in kept.to_dict("records")]
                 )
-    results = pd.DataFrame(run_jobs(jobs, store, processes, scheduler, device=setup.runs_on()))
+    results = pd.DataFrame(
+        run_jobs(jobs, store, setup.processes, scheduler, device=setup.runs_on())
+    )
     description = {
         "format": FORMAT,
         "study": study.name,
