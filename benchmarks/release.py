@@ -105,7 +105,7 @@ def whole() -> Iterator[str]:
 def warm() -> Iterator[str]:
     """Against 0.1.0: the same audit in a warm process, and a monitor's window of 200 rows"""
     for shifted in (False, True):
-        for name, rows, rounds in (("audit", 800, 5), ("window", 2000, 9)):
+        for name, rows, rounds in (("audit", 800, 9), ("window", 2000, 9)):
             with tables(rows, shifted) as folder:
                 found = _warm(name, folder, rounds)
             yield f"{name}, {'shifted' if shifted else 'unshifted'}: {found}"

@@ -75,7 +75,10 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def _distance_p_value(apart: float, first: int, second: int) -> float:
     """Twice the one-sided one. Where it is small that is ``ks_2samp``'s, in a tenth of the time."""
-    return min(1.0, 2 * special.smirnov(max(1, round(first * second / (first + second))), apart))
+    size = max(1, round(first * second / (first + second)))
+    if (bound := 2 * np.exp(-2 * size * apart**2)) > 0.5:  # too large to decide anything
+        return min(1.0, bound)
+    return 2 * special.smirnov(size, apart)
 
 
 def critical_distance(first: int, second: int) -> float:

@@ -20,6 +20,7 @@ from tabscope.metrics import Decision, Metric, Outcomes
 
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
+_SCORED_AT_ONCE = 100_000  # drawn labels: a score takes several arrays of their size
 _EVEN_LABELS = 70  # with this many labels, the bias that they show counts as much as the context's
 _UNDERSTATED = 1.15  # resampling a few hundred rows understates the spread of a skewed score
 _FEWEST_HELD = 30  # a segment with fewer held-out rows borrows the bias of the whole
@@ -138,8 +139,10 @@ class _Part:
             case.prediction[whole.drawn_rows[drawn]],
             drawn.sum() / len(rows),
         )
+        lots = 1 + whole.plausible.size // _SCORED_AT_ONCE
         self._plausible, self._central = (
-            Outcomes.of_labels(y[:, drawn], classes) for y in (whole.plausible, whole.central)
+            [Outcomes.of_labels(some[:, drawn], classes) for some in np.array_split(y, lots)]
+            for y in (whole.plausible, whole.central)
         )
         self._resampled = None
         if len(known) and drawn.any():
@@ -170,16 +173,17 @@ class _Part:
         ).tolist()
         return Estimate(value, low, high, self._chance(metric, held))
 
+    def _scores(self, metric: Metric, lots: list[Outcomes]) -> np.ndarray:
+        return np.concatenate([metric.score(self._drawn, lot, self._decision) for lot in lots])
+
     def _sides(self, metric: Metric, held: Bias) -> np.ndarray:
         """How far the plausible scores reach below and above their mean."""
-        if not self._drawn_share or not spread(
-            scores := metric.score(self._drawn, self._plausible, self._decision)
-        ):
+        if not self._drawn_share or not spread(scores := self._scores(metric, self._plausible)):
             return np.zeros(2)
         scores = scores[np.isfinite(scores)]
         noise = min(
             1.0,
-            spread(metric.score(self._drawn, self._central, self._decision)) ** 2 / scores.var(),
+            spread(self._scores(metric, self._central)) ** 2 / scores.var(),
         )
         growth = 1 + (held.scale**2 * self._drawn_share - 1) * noise
         return np.abs(

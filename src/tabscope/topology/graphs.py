@@ -61,6 +61,8 @@ def _each_layer(
     if threads is None:
         threads = min((library["num_threads"] for library in _blas().info()), default=1)
     with _blas().limit(limits=1), ThreadPoolExecutor(whole_number("threads", threads, 1)) as pool:
+        if threads == 1:
+            return [search(layer, k) for layer in layers]
         jobs = [pool.submit(copy_context().run, search, layer, k) for layer in layers]
         return [job.result() for job in jobs]
 

@@ -35,7 +35,6 @@ class ColumnMemory(NamedTuple):
 
     embedding: Tensor  # (B, F * K, E)
     offset: Tensor  # (B, 1, E)
-    own_share: Tensor  # (B, N, E): what a context row's token contributed to its own update
 
 
 class ColumnEmbedding(nn.Module):
@@ -61,8 +60,13 @@ class ColumnEmbedding(nn.Module):
             bias.fill_(-1.5)
             bias[[0, SHAPES]] = 0.0
 
-    def read(self, tokens: Tensor, cells: CellEncoder, directions: Tensor) -> ColumnMemory:
-        """Read context tokens (B, N, E); ``directions`` (MAX_COLUMNS, K, E) are the channels'."""
+    def read(
+        self, tokens: Tensor, cells: CellEncoder, directions: Tensor
+    ) -> tuple[ColumnMemory, Tensor]:
+        """The memory of context tokens (B, N, E), and what each contributes to its own update.
+
+        ``directions`` (MAX_COLUMNS, K, E) are the channels'.
+        """
         rows, columns = tokens.shape[1], cells.active.shape[1]
         value = self.value(normalise(tokens))
         value = (value - value.mean(1, keepdim=True)).unflatten(-1, (_GROUPS, -1))
@@ -88,12 +92,14 @@ class ColumnEmbedding(nn.Module):
         embedding = embedding + volume[..., None] * directions[:columns]
         leverage = product(cells.squares, passed.flatten(1, 2).mT) / rows
         own_share = self.out((leverage[..., None] * value).flatten(2))
-        return ColumnMemory(embedding.flatten(1, 2), self.summary(table), own_share)
+        return ColumnMemory(embedding.flatten(1, 2), self.summary(table)), own_share
 
-    def forward(self, tokens: Tensor, cells: Tensor, memory: ColumnMemory, own: bool) -> Tensor:
-        """Update tokens (B, R, E) from their cells (B, R, F * K); ``own`` marks the context."""
+    def forward(
+        self, tokens: Tensor, cells: Tensor, memory: ColumnMemory, own_share: Tensor | None = None
+    ) -> Tensor:
+        """Update tokens (B, R, E) from their cells (B, R, F * K), less a context's own share."""
         update = product(cells, memory.embedding.mT) + memory.offset
-        return tokens + (update - memory.own_share if own else update)
+        return tokens + (update if own_share is None else update - own_share)
 
 
 class RowMemory(NamedTuple):

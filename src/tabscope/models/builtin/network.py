@@ -105,13 +105,17 @@ class RowNetwork(nn.Module):
         for layer, (embedding, block) in enumerate(self._stack()):
             if embedding:
                 assert isinstance(cells, CellEncoder)
-                memory.columns.append(embedding.read(tokens, cells, self.directions))
-                tokens = embedding(tokens, cells.context, memory.columns[-1], own=True)
+                columns, own_share = embedding.read(tokens, cells, self.directions)
+                memory.columns.append(columns)
+                tokens = embedding(tokens, cells.context, columns, own_share)
             memory.rows.append(block.read(tokens))
             if keep_states or layer < self.layers - 1:  # nothing reads the last update
                 tokens = block(tokens, memory.rows[-1], own=True)
             if keep_states:
                 memory.states.append(tokens)
+        del cells.context  # it is large, and no query needs it
+        if isinstance(cells, CellEncoder):
+            del cells.squares
         return memory
 
     def states(
@@ -127,7 +131,7 @@ class RowNetwork(nn.Module):
         states = []
         for layer, (embedding, block) in enumerate(self._stack()):
             if embedding:
-                tokens = embedding(tokens, cells, memory.columns[layer // 2], own=False)
+                tokens = embedding(tokens, cells, memory.columns[layer // 2])
             tokens = block(tokens, memory.rows[layer], own=False, attention=attention)
             states.append(tokens)
         return states
