@@ -8,7 +8,7 @@ import pandas as pd
 from release import audit_command, tables
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
-from timing import THREADS, process
+from timing import THREADS, in_turn, process
 
 
 def against_nannyml() -> Iterator[str]:
@@ -25,9 +25,9 @@ def against_nannyml() -> Iterator[str]:
         query.to_csv(folder / "query.csv", index=False)
         command = [*audit_command(folder), "--predictions", "score", "--positive", "1"]
         peer = Path(__file__).parent / "baseline" / "peer_nannyml.py"
-        ours = min(process(*command)[0] for _ in range(3))
-        theirs = min(
-            process(peer, folder, python=python, NML_DISABLE_USAGE_LOGGING="1")[0] for _ in range(3)
+        ours, theirs = in_turn(
+            lambda: process(*command)[0],
+            lambda: process(peer, folder, python=python, NML_DISABLE_USAGE_LOGGING="1")[0],
         )
     yield f"{ours:.2f} s against {theirs:.2f} s: {theirs / ours:.2f} times as fast"
 
@@ -36,12 +36,9 @@ def second_core() -> Iterator[str]:
     """The audit on two threads against one"""
     for rows in (800, 60_000):
         with tables(rows) as folder:
-            one, two = (
-                min(
-                    process(*audit_command(folder), **dict.fromkeys(THREADS, n))[0]
-                    for _ in range(2)
-                )
-                for n in "12"
+            one, two = in_turn(
+                lambda: process(*audit_command(folder))[0],
+                lambda: process(*audit_command(folder), **dict.fromkeys(THREADS, "2"))[0],
             )
         yield f"1,200 + {rows:,} rows: {two:.2f} s against {one:.2f} s: {one / two:.2f} times as fast"
 

@@ -20,6 +20,12 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tu
     return min(times), result
 
 
+def in_turn(*calls: Callable[[], float], rounds: int = 3) -> list[float]:
+    """The least time of each. They take turns, since a shared machine's speed wanders."""
+    times = [[call() for call in calls] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
+
+
 def process(
     *arguments: object, python: str = sys.executable, **environment: str
 ) -> tuple[float, float, str]:

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import tabscope
 from tabscope.api import sections
 from tabscope.core.sample import Sample, Structure
+from tabscope.core.threads import OneThread
 from tabscope.drift import marginals
 from tabscope.drift.permutation import Pool
 from tabscope.drift.probes import Probes
@@ -173,3 +176,33 @@ def test_an_audit_is_the_same_when_a_long_table_is_taken_in_parts(loans, monkeyp
     parts = tabscope.audit(*tables).to_dict()
     assert (parts["provenance"], parts["flags"]) == (whole["provenance"], whole["flags"])
     assert parts["estimate"]["value"] == pytest.approx(whole["estimate"]["value"])
+
+
+def blas_threads():
+    return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+
+def test_callers_that_overlap_leave_the_threads_as_they_were():
+    limit = OneThread(user_api="blas")
+    with threadpool_limits(2):
+        before, first, second = blas_threads(), limit.held(), limit.held()
+        assert first.__enter__() == second.__enter__() == min(before)
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
+
+
+def test_an_audit_gives_the_threads_back_and_never_takes_a_users_estimators(loans):
+    seen = []
+
+    class Watching(DummyClassifier):
+        def fit(self, x, y):
+            seen.append(blas_threads())
+            return super().fit(x, y)
+
+    with threadpool_limits(2):
+        before = blas_threads()
+        tabscope.audit(loans(120), "default")
+        tabscope.audit(loans(120), "default", model=Watching())
+        assert seen and all(own == before for own in (*seen, blas_threads()))

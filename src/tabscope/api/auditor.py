@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from tabscope.core.audit_schema import Provenance
 from tabscope.core.errors import check_seed
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample, in_parts
+from tabscope.core.threads import OneThread
 from tabscope.core.version import __version__
 from tabscope.drift.calendar import calendar_features
 from tabscope.estimation.basis import Basis
@@ -25,11 +27,14 @@ from tabscope.estimation.calibration import Calibration
 from tabscope.models import Capture
 from tabscope.models.conditioning import InContext
 from tabscope.models.devices import on_device, resolved
+from tabscope.models.estimator import EstimatorModel
 from tabscope.models.inputs import Prepared
 from tabscope.models.kinds import Offer, source_of, task_for
 from tabscope.models.registry import LIBRARIES
 from tabscope.models.stored import PredictionColumns, by_class
 from tabscope.tables import Table
+
+_OWN_POOLS = OneThread(threading_layer="pthreads")
 
 
 @dataclass(frozen=True)
@@ -119,10 +124,19 @@ class Auditor:
             self._source.query_frame(table),
         )
 
+    def threads(self) -> AbstractContextManager[object]:
+        """Leave the cores to torch. After each small product OpenBLAS's threads spin, and starve it.
+
+        A user's own estimator may need them, and is left alone.
+        """
+        return (
+            nullcontext() if isinstance(self._source.model, EstimatorModel) else _OWN_POOLS.held()
+        )
+
     def validate(self, query_rows: int) -> None:
         """Cross-validate. ``query_rows`` is the longest query to come."""
         model, options = self._source.model, self.options
-        with on_device(options.device):
+        with on_device(options.device), self.threads():
             self.basis = Basis.of(model, self.context, options.seed, options.capture, query_rows)
         self.identity = self.basis.audited.predictor.identity()
         has_states = isinstance(model, InContext)

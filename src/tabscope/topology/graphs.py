@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  (the kernels' BLAS, loaded so that it can be limited)
-from threadpoolctl import ThreadpoolController
 
 from tabscope.core.errors import InputError, quoted, whole_number
+from tabscope.core.threads import OneThread
 from tabscope.topology.approximate import approximate_neighbours
 from tabscope.topology.neighbours import nearest_neighbours
 
@@ -20,6 +19,7 @@ METRICS = ("euclidean", "cosine")
 GRAPHS = ("union", "mutual", "rips")
 
 _MAX_CHOICES = 200_000_000
+_BLAS = OneThread(user_api="blas")
 
 
 def _checked_layers(states: States, k: int) -> list[np.ndarray]:
@@ -46,11 +46,6 @@ def _checked_layers(states: States, k: int) -> list[np.ndarray]:
     return layers
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def _each_layer(
     search: Callable[[np.ndarray, int], np.ndarray],
     layers: list[np.ndarray],
@@ -58,13 +53,13 @@ def _each_layer(
     threads: int | None,
 ) -> list[np.ndarray]:
     """Search every layer. By default, on as many threads as BLAS is allowed."""
-    if threads is None:
-        threads = min((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=1), ThreadPoolExecutor(whole_number("threads", threads, 1)) as pool:
+    with _BLAS.held() as allowed:
+        threads = allowed if threads is None else whole_number("threads", threads, 1)
         if threads == 1:
             return [search(layer, k) for layer in layers]
-        jobs = [pool.submit(copy_context().run, search, layer, k) for layer in layers]
-        return [job.result() for job in jobs]
+        with ThreadPoolExecutor(threads) as pool:
+            jobs = [pool.submit(copy_context().run, search, layer, k) for layer in layers]
+            return [job.result() for job in jobs]
 
 
 def canonical_edges(count: int, edges: np.ndarray, twice: bool = False) -> np.ndarray:
