@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tabscope.cli import main
+from tabscope.models import on_device
 
 ROOT = Path(__file__).parent.parent
 
@@ -16,6 +17,13 @@ gc.set_threshold(100_000, 20, 100)  # as the program does
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def on_cpu():
+    """For a test of what holds only on a CPU, on a machine that has a GPU too."""
+    with on_device("cpu"):
+        yield
 
 
 @pytest.fixture

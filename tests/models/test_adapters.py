@@ -41,6 +41,11 @@ def path_of(folder, architecture, classify=True):
     return checkpoint(folder, architecture, classify).partition(":")[2]
 
 
+def last_state(predictor, trace):
+    network = predictor.model.network(predictor.estimator)
+    return torch.tensor(trace.states[-1], device=next(network.parameters()).device)
+
+
 def hooks(predictor):
     modules = predictor.model.network(predictor.estimator).modules()
     return sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in modules)
@@ -65,23 +70,23 @@ def test_tabpfns_last_state_is_its_own_embedding(folder, architecture):
     predictor = fitted(checkpoint(folder, architecture))
     norm = getattr(predictor.estimator.models_[0], "output_norm", lambda x: x)
     for scope, side in (("query", "test"), ("context_label", "train")):
-        last = torch.tensor(predictor.run(QUERY, Capture(scope)).states[-1])
+        last = last_state(predictor, predictor.run(QUERY, Capture(scope)))
         own = predictor.estimator.get_embeddings(QUERY, side).reshape(last.shape)
-        np.testing.assert_allclose(norm(last).detach(), own, atol=1e-6)
+        np.testing.assert_allclose(norm(last).detach().cpu(), own, atol=1e-6)
 
 
 @pytest.mark.parametrize("architecture", ["tabicl", "tabdpt"])
 def test_the_head_on_the_last_state_gives_the_probabilities(folder, architecture):
     predictor = fitted(checkpoint(folder, architecture))
     trace = predictor.run(QUERY, Capture())
-    last = torch.tensor(trace.states[-1])
+    last = last_state(predictor, trace)
     if architecture == "tabicl":
         stack = predictor.estimator.model_.icl_predictor
         logits = stack.decoder(stack.ln(last)) / 0.9
     else:
         logits = predictor.estimator.model.head(last)
     np.testing.assert_allclose(
-        logits[:, :3].softmax(-1).detach(), trace.prediction.distribution, atol=1e-5
+        logits[:, :3].softmax(-1).detach().cpu(), trace.prediction.distribution, atol=1e-5
     )
 
 
@@ -130,7 +135,7 @@ def test_the_state_after_row_attention_is_what_the_mlp_receives(folder):
     mlp = predictor.estimator.models_[0].blocks[0].mlp
     with mlp.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone())):
         states = predictor.run(QUERY, Capture(sub_blocks=True)).states
-    np.testing.assert_array_equal(states[1], seen[0].view(85, 5, 32)[-25:, -1])
+    np.testing.assert_array_equal(states[1], seen[0].cpu().view(85, 5, 32)[-25:, -1])
 
 
 def test_attention_over_rows_gives_back_the_modules_output(folder):
@@ -141,9 +146,9 @@ def test_attention_over_rows_gives_back_the_modules_output(folder):
         module.out_projection.register_forward_pre_hook(lambda _, x: seen.update(mixed=x[0])),
     ):
         weights = predictor.run(QUERY, Capture(attention="rows")).attention[1]
-    mean_of_heads = seen["mixed"][-1, -25:].view(25, 2, 16).mean(1)
+    mean_of_heads = seen["mixed"].cpu()[-1, -25:].view(25, 2, 16).mean(1)
     np.testing.assert_allclose(
-        weights @ seen["values"][-1, :, :16].numpy(), mean_of_heads, atol=1e-5
+        weights @ seen["values"][-1, :, :16].cpu().numpy(), mean_of_heads, atol=1e-5
     )
     features = predictor.run(QUERY, Capture(attention="features")).attention
     np.testing.assert_allclose(features.sum(-1), np.ones((LAYERS, 25)), atol=1e-5)

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 import tabscope
 from tabscope import InputError, synthetic
 from tabscope.core.sample import Sample
-from tabscope.models import Capture, condition, load_model
+from tabscope.models import Capture, condition, load_model, on_device
 from tabscope.models.builtin import layers
 from tabscope.models.builtin.cells import CellEncoder
 
@@ -19,7 +19,8 @@ SHIPPED = Path(tabscope.__file__).parent / "models" / "builtin" / "shipped"
 
 @pytest.fixture(scope="module")
 def model():
-    return load_model("builtin")
+    with on_device("cpu"):
+        return load_model("builtin")
 
 
 def run(model, x, y, query, classes=2, capture=None):

@@ -13,6 +13,7 @@ from tabscope import InputError
 from tabscope.core.sample import Sample
 from tabscope.estimation import basis
 from tabscope.models import Capture, condition, devices, load_model, on_device, registry
+from tabscope.models.builtin import cell_network
 
 X = np.random.default_rng(0).standard_normal((40, 3))
 Y = 1 * (X[:, 0] > 0)
@@ -86,6 +87,7 @@ def test_a_training_pass_stays_on_the_device(gpu, name):
 def test_the_cell_model_takes_the_cpus_column_embeddings_to_its_device(gpu, monkeypatch):
     model, draw, drawn = load_model("builtin-cell"), torch.randn, []
     monkeypatch.setattr(torch, "randn", lambda *a, **k: drawn.append(draw(*a, **k)) or drawn[-1])
+    cell_network._column_noise.cache_clear()
     tokens = torch.zeros(1, 4, 5, 48, device="meta")
     assert model.weights.network.tabpfn.add_column_embeddings(tokens).is_meta
     assert torch.equal(drawn[0], draw(5, 12, generator=torch.Generator().manual_seed(0)))

@@ -12,8 +12,8 @@ from tabscope.models.builtin import cells, kernels
 CONTEXT = 40
 
 
-@pytest.fixture(scope="module")
-def cell():
+@pytest.fixture
+def cell(on_cpu):
     return load_model("builtin-cell").weights.network
 
 
@@ -79,7 +79,7 @@ def test_the_column_embeddings_do_not_depend_on_the_type(cell):
     torch.testing.assert_close(double.float(), single)
 
 
-def test_the_row_network_trains_the_same_function_on_a_gpu(as_on_a_gpu, monkeypatch):
+def test_the_row_network_trains_the_same_function_on_a_gpu(on_cpu, as_on_a_gpu, monkeypatch):
     network = load_model("builtin").weights.network.train()
     slow, fused, calls = with_gradient(network, network(*tasks())[0]), kernels.fused_attention, []
     as_on_a_gpu()

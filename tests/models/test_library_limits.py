@@ -74,7 +74,7 @@ def test_an_own_tabpfn_keeps_its_choice_of_features_and_the_notes_say_so(tmp_pat
     )
 
 
-def test_limits_that_are_passed_are_noted(tmp_path):
+def test_limits_that_are_passed_are_noted(on_cpu, tmp_path):
     long = np.tile(X[:, :3], (9, 1)), np.tile(CLASSES, 9)
     tabpfn = checkpoint(tmp_path, "tabpfn_v2_6", MAX_NUMBER_OF_SAMPLES=500)
     tabicl, tabdpt = checkpoint(tmp_path, "tabicl"), checkpoint(tmp_path, "tabdpt")
@@ -149,7 +149,7 @@ def test_a_refusing_proxy_is_a_message(tmp_path, monkeypatch, name, download):
 @pytest.mark.parametrize(
     "name", ["builtin", "builtin-cell", "tabpfn_v2", "tabpfn_v3", "tabicl", "tabdpt"]
 )
-def test_too_long_a_query_is_refused_before_cross_validation(tmp_path, monkeypatch, name):
+def test_too_long_a_query_is_refused_before_cross_validation(on_cpu, tmp_path, monkeypatch, name):
     model = name if name.startswith("builtin") else checkpoint(tmp_path, name)
     monkeypatch.setattr(protocol, "MAX_WORKING_BYTES", 2**23)
     monkeypatch.setattr(basis, "validate", lambda *_: 1 / 0)

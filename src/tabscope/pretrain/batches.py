@@ -1,9 +1,11 @@
 """Batches in the order of their steps, drawn on demand or ahead by worker processes."""
 
 import multiprocessing
+import sys
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing.context import BaseContext
 from typing import Any, NamedTuple
 
 import joblib
@@ -29,6 +31,11 @@ class Tensors(NamedTuple):
     categorical: Tensor
     classes: Tensor
     context: int
+
+    def to(self, device: torch.device) -> "Tensors":
+        """The batch on a device, without waiting for it to arrive."""
+        x, y, categorical, classes = (t.to(device, non_blocking=True) for t in self[:-1])
+        return Tensors(x, y, categorical, classes, self.context)
 
 
 @cache
@@ -65,6 +72,17 @@ def _round_as_the_trainer(_: int) -> None:
     torch.set_flush_denormal(True)
 
 
+def _starter() -> BaseContext:
+    """Workers come from a server that imports torch once for them all.
+
+    One forked from the trainer would keep the folder's lock for a while after the run was killed.
+    """
+    if sys.platform == "win32":
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload([__name__])
+    return multiprocessing.get_context("forkserver")
+
+
 def worker_count(settings: Settings, process: Process) -> int:
     """By default none for a CPU, whose cores are better spent on the network."""
     if multiprocessing.current_process().daemon:  # as a Dask worker is; it may start no process
@@ -90,8 +108,7 @@ def batches(
         collate_fn=_as_drawn,
         pin_memory=process.device.type == "cuda",
         worker_init_fn=_round_as_the_trainer,
-        # A forked worker would keep the folder's lock for a while after the run was killed.
-        multiprocessing_context="spawn" if workers else None,
+        multiprocessing_context=_starter() if workers else None,
         generator=torch.Generator(),  # or it would draw from torch's own
     )
     for batch in loader:

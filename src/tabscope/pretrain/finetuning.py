@@ -22,7 +22,7 @@ def fine_tuned(
     """
     assert isinstance(model, Tunable)
     twin, network = model.independent(context)
-    parameters = list(network.requires_grad_().parameters())
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     before, device = parameters_to_vector(parameters).detach().clone(), parameters[0].device
     optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0.0)
     x = np.nan_to_num((context.x - np.nanmean(context.x, 0)) / (np.nanstd(context.x, 0) + 1e-12))

@@ -42,13 +42,17 @@ class Muon(torch.optim.Optimizer):
         """Update every matrix that has a gradient."""
         (group,), alike = self.param_groups, defaultdict(list)
         for matrix in group["params"]:
-            if (gradient := matrix.grad) is not None:
+            if matrix.grad is not None:
                 if not (state := self.state[matrix]):
                     state["momentum_buffer"] = torch.zeros_like(matrix)
-                momentum = state["momentum_buffer"].lerp_(gradient, 1 - _MOMENTUM)
-                alike[matrix.shape].append((matrix, gradient.lerp(momentum, _MOMENTUM)))
-        for shape, pairs in alike.items():
-            updates = _orthogonalised(torch.stack([ahead for _, ahead in pairs]).to(self._dtype))
-            for (matrix, _), update in zip(pairs, updates, strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.add_(update, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
+                alike[matrix.shape].append(matrix)
+        for shape, matrices in alike.items():  # a GPU waits for each call, so they are few
+            gradients = [matrix.grad for matrix in matrices]
+            momenta = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            updates = _orthogonalised(ahead.to(self._dtype)).to(ahead.dtype).contiguous()
+            torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(
+                matrices, updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5
+            )

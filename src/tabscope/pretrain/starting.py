@@ -2,11 +2,15 @@
 
 from dataclasses import asdict
 
+from torch import nn
+
 from tabscope.core.errors import InputError, quoted
 from tabscope.models.builtin import SHIPPED
 from tabscope.models.builtin.weights import Shape, Weights, load_weights
+from tabscope.models.exclusive import seeded
 from tabscope.models.registry import weights_folder
 from tabscope.pretrain.settings import NetworkSettings, Settings
+from tabscope.pretrain.widening import widen
 
 
 def earlier_weights(name: str) -> Weights:
@@ -20,13 +24,18 @@ def earlier_weights(name: str) -> Weights:
 
 
 def settled(settings: Settings, earlier: Weights | None) -> tuple[Settings, Shape]:
-    """A run's settings and its network's shape. Earlier weights decide the shape."""
+    """A run's settings and its network's shape. Earlier weights decide the shape.
+
+    Only a cell network's may be given a greater size.
+    """
     if earlier is None:
         variant = settings.network.model_dump()
         return settings, Shape.of_size(
             settings.architecture, settings.size, settings.heads, **variant
         )
     shape = earlier.shape
+    if shape.architecture == "cell" and "size" in settings.model_fields_set:
+        shape = _widened(shape, settings) if settings.size > shape.size else shape
     theirs = {
         "architecture": shape.architecture,
         "size": shape.size,
@@ -41,3 +50,25 @@ def settled(settings: Settings, earlier: Weights | None) -> tuple[Settings, Shap
                 f"need {value}. Leave it out."
             )
     return settings.model_copy(update=theirs), shape
+
+
+def _widened(narrow: Shape, settings: Settings) -> Shape:
+    wide = Shape.of_size("cell", settings.size, settings.heads)
+    depth = narrow.width // narrow.heads
+    if wide.width % narrow.width or not narrow.heads <= wide.heads <= wide.width // depth:
+        raise InputError(
+            f"To widen these weights, 'size' must be a multiple of {narrow.size}, with "
+            f"{narrow.heads} or more 'heads' of {depth} or more channels."
+        )
+    return wide
+
+
+def first_network(shape: Shape, seed: int, earlier: Weights | None) -> nn.Module:
+    """The network before its first step."""
+    with seeded(seed):
+        network = shape.build()
+    if earlier and earlier.shape == shape:
+        network.load_state_dict(earlier.network.state_dict())
+    elif earlier:
+        widen(earlier.network, network)
+    return network

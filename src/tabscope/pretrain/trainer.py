@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,13 @@ from tabscope.core.locks import locked
 from tabscope.core.progress import announce
 from tabscope.core.version import __version__
 from tabscope.models.builtin.weights import DESCRIPTION, TENSORS, Weights, save_weights
-from tabscope.models.exclusive import seeded
 from tabscope.pretrain import curves, starting
 from tabscope.pretrain.batches import Tensors, batches
 from tabscope.pretrain.checkpoint import CHECKPOINT, RunState, load_checkpoint, save_checkpoint
 from tabscope.pretrain.corpus import Corpus
 from tabscope.pretrain.devices import Process, rank, training_process
 from tabscope.pretrain.objective import make_optimisers, rate_factor, task_losses
+from tabscope.pretrain.replay import Pass, Replayed
 from tabscope.pretrain.settings import Settings
 
 _RUN_FILES = (DESCRIPTION, TENSORS, CHECKPOINT, *curves.FILES)
@@ -75,10 +76,7 @@ def train(
         raise InputError(f"No table is left to train on. {why}")
     settings, shape = starting.settled(settings, earlier)
     with _claimed(out, resume, overwrite), training_process(settings) as process:
-        with seeded(settings.seed):
-            network = shape.build().to(process.device)
-        if earlier:
-            network.load_state_dict(earlier.network.state_dict())
+        network = starting.first_network(shape, settings.seed, earlier).to(process.device)
         optimisers = make_optimisers(network, settings, process.bfloat16)
         fixed = settings.model_dump(mode="json", exclude=_FREE_ON_RESUMING)
         start = {"start": earlier.sha256} if earlier else {}
@@ -121,6 +119,9 @@ def _run(
     grows, model = per_cell and settings.grow, network
     if process.count > 1:
         model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=grows)
+    backward: Pass = partial(_backward, model, process)
+    if process.device.type == "cuda" and process.count == 1 and not grows:
+        backward = Replayed(backward)
     # In a run of steps a batch depends on its step alone, however early it is drawn.
     schedule = (
         (step, _share_done(settings, replace(state, step=step))) for step in count(state.step)
@@ -132,7 +133,7 @@ def _run(
             if grows:
                 _grow(network, done)
             batch = next(drawn)
-            losses = _losses(model, batch, process)
+            losses = backward(batch.to(process.device))
             state.losses.append(
                 _descend(
                     network, optimisers, settings.learning_rate * rate_factor(done), losses, batch
@@ -164,13 +165,17 @@ def _grow(network: Any, done: float) -> None:
 
 
 def _losses(model: nn.Module, batch: Tensors, process: Process) -> Tensor:
-    x, y, categorical, classes = (
-        tensor.to(process.device, non_blocking=True)
-        for tensor in (batch.x, batch.y, batch.categorical, batch.classes)
-    )
+    x, y, categorical, classes, context = batch
     with torch.autocast(process.device.type, torch.bfloat16, enabled=process.bfloat16):
-        logits, quantiles = model(x, y[:, : batch.context], categorical, classes)
-    return task_losses(logits, quantiles, y[:, batch.context :], classes)
+        logits, quantiles = model(x, y[:, :context], categorical, classes)
+    return task_losses(logits, quantiles, y[:, context:], classes)
+
+
+def _backward(model: nn.Module, process: Process, batch: Tensors) -> Tensor:
+    """Each task's loss. The gradient of their mean is left in the model, in the last one's place."""
+    model.zero_grad(set_to_none=False)
+    (losses := _losses(model, batch, process)).mean().backward()
+    return losses.detach()
 
 
 def _descend(
@@ -181,13 +186,11 @@ def _descend(
     batch: Tensors,
 ) -> curves.StepLoss:
     """Take a step down the batch's losses, unless their gradient overflows."""
-    losses.mean().backward()
     recorded = curves.PASSED_OVER
     if nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
         # Read first, so that a GPU can take the step while the next batch is fetched.
-        recorded = curves.by_task(losses.detach().cpu().numpy(), batch.classes.numpy())
+        recorded = curves.by_task(losses.cpu().numpy(), batch.classes.numpy())
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
-    network.zero_grad()
     return recorded

@@ -6,6 +6,7 @@ tabpfn predicts with it. Training takes the same function by a shorter way, on t
 Shapes: B tasks, N context rows, M query rows, F features, E width.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,13 +21,22 @@ from tabscope.models.builtin.network import MAX_CLASSES, working_type
 _REACH = 12  # standard deviations, beyond which TabPFNClassifier tames a cell too
 
 
+@cache
+@torch.inference_mode(False)  # training may follow a prediction
+def _column_noise(columns: int, width: int, seed: int, device: torch.device) -> Tensor:
+    return torch.randn((columns, width), generator=torch.Generator().manual_seed(seed)).to(device)
+
+
 class PortableV2(tabpfn_v2.TabPFNV2):  # type: ignore[misc]
     """tabpfn draws its column embeddings anew for each device and type. These are always the same."""
 
+    def column_noise(self, columns: int, device: torch.device) -> Tensor:
+        """What the embeddings are a linear map of: (columns, E / 4), as a CPU draws it in float32."""
+        return _column_noise(columns, self.emsize // 4, self.seed, device)
+
     def add_column_embeddings(self, tokens: Tensor) -> Tensor:
-        """Add to tokens (..., columns, E) the embeddings that a CPU draws in float32."""
-        shape, generator = (tokens.shape[-2], self.emsize // 4), torch.Generator()
-        noise = torch.randn(shape, generator=generator.manual_seed(self.seed)).to(tokens)
+        """Add their columns' embeddings to tokens (..., columns, E)."""
+        noise = self.column_noise(tokens.shape[-2], tokens.device).to(tokens.dtype)
         return tokens + self.feature_positional_embedding_embeddings(noise)
 
 

@@ -76,7 +76,7 @@ def _decorrelate(x: Tensor) -> Tensor:
     rows = x.shape[2]
     used = (x != 0).any(-1).sum(-1, keepdim=True)
     covariance, shrinkage = (x @ x.mT / rows).double(), 0.5 * used / rows
-    if kernels.on_gpu(x) and len(x) > 1:  # there, eigh is slow on a batch
+    if kernels.on_gpu(x):  # there, eigh is slow on a batch, and waits for its result
         ridge = (_WHITE_RIDGE + shrinkage).expand(x.shape[:2]).diag_embed()
         return kernels.inverse_root(covariance + ridge).float()
     values, vectors = torch.linalg.eigh(covariance)
@@ -89,7 +89,7 @@ def _relevance(shapes: Tensor, target: Tensor) -> Tensor:
     target = target - target.mean(1, keepdim=True)
     explained = (shapes.flatten(1, 2) @ target / rows).square().sum(-1).view(shapes.shape[:3])
     chance = shapes.square().mean(-1) * target.square().mean(1).sum(-1)[:, None, None] / rows
-    weight = torch.tensor([1.0, *[0.5] * (SHAPES - 1)], device=shapes.device)
+    weight = torch.cat([shapes.new_ones(1), shapes.new_full((SHAPES - 1,), 0.5)])
     return (explained - chance) @ weight
 
 
@@ -132,7 +132,7 @@ class CellEncoder:
             self.redundancy.log(),
             torch.arange(self.order.shape[1], device=x.device).log1p() / 2 - 1,
             self.active.sum(-1, keepdim=True).log1p() - 2.5,
-            torch.tensor(math.log(rows / 256), device=x.device),
+            x.new_full((), math.log(rows / 256)),
         )
         self.facts = torch.cat([self.energy.sqrt(), torch.stack(facts, -1)], -1)
 

@@ -9,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 _BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _LARGEST_BATCH = 65_535  # CUDA's limit on a side of a kernel's grid
+_SHORTEST_FOR_FLASH = 64  # keys: on a GPU it pads them to 128, and the next backend to 64
 _MOST_WRITTEN_OUT = 2**25  # scores, which every block holds until the backward pass
 _ROOT_ITERATIONS = 16  # enough for eigenvalues down to a ten-thousandth of the norm
 
@@ -54,7 +55,8 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None)
     if len(q) > _LARGEST_BATCH:
         parts = zip(*(tensor.split(_LARGEST_BATCH) for tensor in (q, k, v)), strict=True)
         return torch.cat([fused_attention(a, b, c, mask) for a, b, c in parts])
-    with sdpa_kernel(_BACKENDS):
+    short = not k.is_cpu and k.shape[2] < _SHORTEST_FOR_FLASH
+    with sdpa_kernel(_BACKENDS[1:] if short else _BACKENDS):
         return functional.scaled_dot_product_attention(q, k, v, mask, scale=1.0)
 
 

@@ -88,7 +88,8 @@ class RowNetwork(nn.Module):
 
     def _projected(self, cells: Tensor) -> Tensor:
         """Columns past ``MAX_COLUMNS`` use the directions again."""
-        return cells @ self.directions[torch.arange(cells.shape[-1]) % MAX_COLUMNS, 0]
+        columns = cells.shape[-1]
+        return cells @ self.directions[:, 0].repeat(columns // MAX_COLUMNS + 1, 1)[:columns]
 
     def read(
         self, x: Tensor, y: Tensor, categorical: Tensor, classes: Tensor, keep_states: bool = False
