@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 import safetensors.torch
 import torch
 
+# The second stage of builtin-cell: trained, and a sixteenth of its size.
+NARROW_CELL = Path(__file__).parent / "data" / "narrow-cell"
 LAYERS = 3
 _ROWS = {
     "embed_dim": 16,

@@ -1,5 +1,6 @@
 import pickle
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,15 @@ def test_the_state_after_row_attention_is_what_the_mlp_receives(folder):
     with mlp.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone())):
         states = predictor.run(QUERY, Capture(sub_blocks=True)).states
     np.testing.assert_array_equal(states[1], seen[0].cpu().view(85, 5, 32)[-25:, -1])
+
+
+def test_a_category_of_many_levels_is_not_called_free_text(folder, recwarn):
+    x = np.column_stack([np.arange(240) % 120, np.arange(240.0)])
+    context = replace(
+        Sample.of_numbers(x, np.arange(240) % 2, 2), categorical=np.array([True, False])
+    )
+    load_model(checkpoint(folder, "tabpfn_v2")).condition(context, 0)
+    assert not [warning for warning in recwarn if "free text" in str(warning.message)]
 
 
 def test_attention_over_rows_gives_back_the_modules_output(folder):

@@ -37,7 +37,7 @@ def test_it_learns_digits_and_a_smooth_function(model):
     assert 0.7 < ((low < y[500:]) & (y[500:] < high)).mean() < 0.92
 
 
-@pytest.mark.parametrize(("level", "limit"), [(0, 0.1), (1, 0.1), (2, 0.1), (3, 0.2)])
+@pytest.mark.parametrize(("level", "limit"), [(0, 0.1), (2, 0.1), (4, 0.12)])
 def test_the_cell_model_finds_the_circle_among_nuisance_columns(level, limit):
     task = synthetic.make("circle", level, seed=11)
     trace = run(
@@ -142,9 +142,10 @@ def test_the_shipped_weights_are_small_and_were_trained_as_their_recipes_say():
 
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 20e6
     recipes = Path(__file__).parents[2] / "recipes"
-    for name, stages in {"builtin": [""], "builtin-cell": ["", "-2"]}.items():
+    for name, stages in {"builtin": ["", "-2"], "builtin-cell": ["", "-2", "-3"]}.items():
         weights = load_model(name).weights
-        assert [Settings(**s["settings"] | {"steps": s["steps"]}) for s in weights.stages] == [
-            read_settings(recipes / f"{name}{stage}.toml") for stage in stages
-        ]
+        for stage, ending in zip(weights.stages, stages, strict=True):
+            recipe = read_settings(recipes / f"{name}{ending}.toml")
+            free = {"steps": stage["steps"], "minutes": recipe.minutes, "workers": recipe.workers}
+            assert Settings(**stage["settings"] | free) == recipe
         assert not [table for table in weights.tables if table.startswith(("kick", "ipums"))]

@@ -88,9 +88,9 @@ def test_the_cell_model_takes_the_cpus_column_embeddings_to_its_device(gpu, monk
     model, draw, drawn = load_model("builtin-cell"), torch.randn, []
     monkeypatch.setattr(torch, "randn", lambda *a, **k: drawn.append(draw(*a, **k)) or drawn[-1])
     cell_network._column_noise.cache_clear()
-    tokens = torch.zeros(1, 4, 5, 48, device="meta")
+    tokens = torch.zeros(1, 4, 5, 192, device="meta")
     assert model.weights.network.tabpfn.add_column_embeddings(tokens).is_meta
-    assert torch.equal(drawn[0], draw(5, 12, generator=torch.Generator().manual_seed(0)))
+    assert torch.equal(drawn[0], draw(5, 48, generator=torch.Generator().manual_seed(0)))
     assert model.by_name(classify=True).device == "meta"
 
 

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from checkpoints import NARROW_CELL
 from tabpfn.architectures.tabpfn_v2 import get_architecture
 
 from tabscope.models import load_model
@@ -14,7 +15,7 @@ CONTEXT = 40
 
 @pytest.fixture
 def cell(on_cpu):
-    return load_model("builtin-cell").weights.network
+    return load_model(NARROW_CELL).weights.network
 
 
 @pytest.fixture

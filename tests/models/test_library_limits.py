@@ -9,7 +9,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
-from checkpoints import checkpoint
+from checkpoints import NARROW_CELL, checkpoint
 from tabicl import FinetunedTabICLClassifier, TabICLClassifier
 from tabpfn import TabPFNClassifier, errors
 from tabpfn.finetuning import FinetunedTabPFNClassifier
@@ -45,13 +45,13 @@ def notes(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "classify"), [("builtin-cell", True), ("tabpfn_v2_5", True), ("tabpfn_v3", False)]
+    ("name", "classify"), [("cell", True), ("tabpfn_v2_5", True), ("tabpfn_v3", False)]
 )
 def test_tabpfn_is_given_the_features_that_matter(tmp_path, name, classify):
     x, telling = X.copy(), np.arange(9, 900, 99)
     x[:, telling] += 3 * CLASSES[:, None]
     x[:, 899] = np.where(CLASSES, np.abs(x[:, 899]) + 2, 0) * np.sign(x[:, 898]) + x[:, 897] / 9
-    model = name if name == "builtin-cell" else checkpoint(tmp_path, name, classify)
+    model = NARROW_CELL if name == "cell" else checkpoint(tmp_path, name, classify)
     predictor = given(model, x, CLASSES if classify else CLASSES + X[:, 1] / 9)
     inner = predictor.passes[0]
     assert {*telling, 899} <= set(inner.context.positions)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from checkpoints import NARROW_CELL
 
 from tabscope.models import load_model
 from tabscope.pretrain import Settings, read_settings, starting
@@ -46,11 +47,28 @@ def test_a_run_starts_from_the_given_weights_and_remembers_their_tables(pretrain
 
 
 def test_every_block_of_a_trained_cell_network_is_trained_on(pretrain):
-    assert pretrain("first.csv --out a --steps 1 --start builtin-cell")[0] == 0
-    old, new = (load_model(name).weights for name in ("builtin-cell", "a"))
+    assert pretrain(f"first.csv --out a --steps 1 --start {NARROW_CELL}")[0] == 0
+    old, new = (load_model(name).weights for name in (NARROW_CELL, "a"))
     last = [weights.network.tabpfn.blocks[-1].mlp[0].weight for weights in (old, new)]
     assert 0 < (last[0] - last[1]).abs().max() < 0.01
     assert (len(new.stages), new.tables) == (3, ("first", *old.tables))
+
+
+@pytest.mark.parametrize(("size", "heads"), [(6, 6), (6, 3), (12, 6)])
+def test_a_widened_cell_network_predicts_as_before_and_its_copies_part(
+    on_cpu, pretrain, size, heads
+):
+    command = f"first.csv --start {NARROW_CELL} --size {size} --out"
+    assert pretrain(f"{command} wide --steps 0", f"heads = {heads}")[0] == 0
+    assert pretrain(f"{command} on --steps 1", f"heads = {heads}")[0] == 0
+    narrow, wide, on = (load_model(name).weights for name in (NARROW_CELL, "wide", "on"))
+    assert (wide.shape.width, wide.shape.heads, len(wide.stages)) == (16 * size, heads, 3)
+    x = torch.randn(2, 50, 8, generator=torch.Generator().manual_seed(0))
+    batch = x, 1.0 * (x[:, :40, 0] > 0), None, None
+    torch.testing.assert_close(wide.network(*batch), narrow.network(*batch), atol=1e-3, rtol=0)
+    before, after = (w.network.tabpfn.blocks[3].mlp[2].weight for w in (wide, on))
+    assert torch.equal(before[:48], before[48:96])
+    assert (after[:48] - after[48:96]).norm() > (after - before)[:48].norm() / 2
 
 
 def test_a_run_resumes_only_with_the_same_start(pretrain):
@@ -68,6 +86,10 @@ def test_a_run_resumes_only_with_the_same_start(pretrain):
         ("--start .", "", "no finished model"),
         ("--start builtin --size 2", "", "'size' is 2, and the weights to start from need 4"),
         ("--start builtin", "architecture = 'cell'", "'architecture' is cell"),
+        ("--start builtin --size 8", "", "'size' is 8, and the weights to start from need 4"),
+        (f"--start {NARROW_CELL} --size 4", "", "'size' must be a multiple of 3"),
+        (f"--start {NARROW_CELL} --size 6", "heads = 2", "3 or more 'heads' of 16 or more"),
+        (f"--start {NARROW_CELL} --size 6", "heads = 12", "3 or more 'heads' of 16 or more"),
         ("", "heads = 5", "width of 128 does not divide into 5"),
         ("--workers -1", "", "'workers' is wrong"),
     ],
@@ -98,7 +120,7 @@ def test_settings_at_their_defaults_are_written_as_the_first_release_wrote_them(
 def test_the_recipes_are_valid_and_one_has_the_published_size():
     recipes = (Path(__file__).parents[2] / "recipes").glob("*.toml")
     shapes = {path.stem: starting.settled(read_settings(path), None)[1] for path in recipes}
-    published = shapes["cell-gpu"]
+    published = shapes["builtin-cell-3"]
     assert (published.width, published.layers, published.heads) == (192, 12, 6)
-    assert shapes["builtin-gpu"] == load_model("builtin").weights.shape
-    assert shapes["builtin-cell-2"] == load_model("builtin-cell").weights.shape
+    assert published == load_model("builtin-cell").weights.shape
+    assert shapes["builtin-2"] == load_model("builtin").weights.shape

@@ -13,16 +13,17 @@ import torch
 from checkpoints import checkpoint
 
 import tabscope
-from tabscope import synthetic
+from tabscope import InputError, synthetic
 from tabscope.core.locks import locked
 from tabscope.core.sample import Sample
 from tabscope.models import condition, load_model
 from tabscope.pretrain import Settings, batches, prepare_corpus, trainer
-from tabscope.pretrain.devices import Process
+from tabscope.pretrain.devices import Process, training_process
 from tabscope.pretrain.finetuning import fine_tuned
 from tabscope.pretrain.objective import task_losses
 
 SMALL = """size = 1
+device = "cpu"
 tokens_per_step = 300
 checkpoint_seconds = {seconds}
 {more}
@@ -275,6 +276,22 @@ def test_fine_tuning_moves_a_twin_and_leaves_the_model(tmp_path, name):
     assert moved > 1e-5
     assert np.abs(predicted(twin) - before).max() > 1e-5
     np.testing.assert_array_equal(predicted(model), before)
+
+
+def test_fine_tuning_does_not_depend_on_what_the_model_has_predicted(tmp_path):
+    spec, x = checkpoint(tmp_path, "tabicl"), np.random.default_rng(0).standard_normal((40, 6))
+    context, used = Sample.of_numbers(x, 1 * (x[:, 0] > 0), 2), load_model(spec)
+    condition(used, context, 0).run(x)  # TabICL now keeps its fixed frequencies, with no gradient
+    fresh, later = (fine_tuned(model, context, 0, 1)[1] for model in (load_model(spec), used))
+    assert later == pytest.approx(fresh, rel=1e-6)
+
+
+def test_more_processes_than_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="2 processes on 1 GPU"), training_process(Settings()):
+        pass
 
 
 def test_an_interrupted_overwrite_leaves_the_old_model_usable(

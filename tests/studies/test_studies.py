@@ -228,6 +228,14 @@ def each_arm_trains_another_model(results, shown, arms, with_seeds=None):
     assert arms <= shown
 
 
+@checks("monitoring")
+def with_all_labels_a_window_shows_its_true_error(results, shown):
+    assert (results["table"].nunique() > 1, results["window"].min()) == (True, 0)
+    assert results["all_value"].tolist() == pytest.approx(results["truth"].tolist(), abs=1e-4)
+    assert results["none_value"].ne(results["truth"]).any()
+    assert set(results["none"]) <= {"quiet", "input", "performance"}
+
+
 @checks("looped")
 def a_loop_saves_parameters_and_its_gate_costs_some(results, shown):
     each_arm_trains_another_model(results, shown, {"control", "looped", "gated loop"})

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from tabscope.core.errors import InputError, counted
 from tabscope.models.devices import resolved
 from tabscope.pretrain.settings import Settings
 
@@ -47,6 +48,11 @@ def training_process(settings: Settings) -> Iterator[Process]:
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "65536")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "65536")
     if resolved(settings.device) == "cuda":
+        if (here := int(os.environ.get("LOCAL_WORLD_SIZE", "1"))) > torch.cuda.device_count():
+            raise InputError(
+                f"Cannot train {here} processes on {counted(torch.cuda.device_count(), 'GPU')}. "
+                "Start one for each GPU, or pass --device cpu."
+            )
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
         fast = torch.cuda.is_bf16_supported(including_emulation=False)

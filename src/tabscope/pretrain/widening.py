@@ -65,4 +65,6 @@ def _column_embeddings(old: Any, new: Any, copies: int) -> None:
     columns, layer = new.emsize // 8, new.feature_positional_embedding_embeddings
     wanted = old.add_column_embeddings(torch.zeros(columns, old.emsize)).repeat(1, copies)
     layer.bias.copy_(old.feature_positional_embedding_embeddings.bias.repeat(copies))
-    layer.weight.copy_((new.column_noise(columns, wanted.device).pinverse() @ (wanted - layer.bias)).T)
+    layer.weight.copy_(
+        (new.column_noise(columns, wanted.device).pinverse() @ (wanted - layer.bias)).T
+    )

@@ -1,6 +1,7 @@
 """TabPFN, v2 to v3.5, and tabscope's own weights for its v2 architecture."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -93,7 +94,9 @@ class Adapter(LibraryModel):
         if (declared := template.categorical_features_indices) is not None:
             moved = np.flatnonzero(np.isin(context.positions, declared))
             estimator.categorical_features_indices = moved.tolist()
-        return estimator.fit(self.table(context.x, context.categorical), context.y)
+        with warnings.catch_warnings():  # they are categories, which ``table`` writes as text
+            warnings.filterwarnings("ignore", "These columns look like free text")
+            return estimator.fit(self.table(context.x, context.categorical), context.y)
 
     def predict(self, estimator: Any, table: Any, classify: bool, seed: int) -> Prediction:
         if classify:
