@@ -5,10 +5,12 @@ import json
 
 import pandas as pd
 import pytest
+from checkpoints import NARROW_CELL
 
 import tabscope
+from tabscope.models import registry
 from tabscope.pretrain import trainer
-from tabscope.studies import revisions, runner
+from tabscope.studies import revisions, runner, study
 
 MONITOR = "monitor labelled.csv --target default --id loan_id --window 150 --state monitor-state"
 STUDY = "study main --preset quick --out study --jobs 1"
@@ -55,7 +57,9 @@ def test_the_monitor_carries_on(stored):
     assert (as_released(monitor.to_dict()["windows"]), monitor.waiting) == (earlier, 100)
 
     assert (monitor.update("week2.csv"), monitor.waiting) == ([], 100)
-    assert "Skipped 200 rows" in monitor.notes[-1]
+    assert all(
+        words in " ".join(monitor.notes) for words in ("Skipped 200", "weights have changed")
+    )
 
     later = monitor.update("week3.csv")
     assert ([w.first_row for w in later], monitor.waiting) == ([300, 450], 0)
@@ -94,7 +98,11 @@ def test_late_labels_decide_a_window_that_the_release_judged(run, stored):
     assert read(stored / "now.json")["windows"][0]["verdict"] == "reliable"
 
 
-def test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed(stored):
+def test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed(stored, monkeypatch):
+    folder = registry.weights_folder  # the narrow weights are quicker, and as new to this state
+    monkeypatch.setattr(
+        registry, "weights_folder", lambda m: NARROW_CELL if m == "builtin-cell" else folder(m)
+    )
     state = read(path := stored / "monitor-state" / "state.json")
     state["setup"]["model"] = "709425783816083e8f8cb54ddb5a76e781fcfa1ddda5a868735c0680e8b0db07"
     state["setup"]["setting"]["k"] = 7
@@ -117,17 +125,25 @@ def test_the_study_redraws(run, stored):
     assert "9 runs" in (stored / "study" / "index.html").read_text()
 
 
-def test_the_study_resumes_at_the_revision_that_made_it(run, stored, monkeypatch):
+def test_the_study_resumes_at_the_revision_and_weights_that_made_it(run, stored, monkeypatch):
     before, execute, made = pd.read_csv("study/results.csv"), runner._execute, []
     (stored / "study" / "results.csv").unlink()
     (stored / "study" / "runs" / f"{before['run'][0]}.json").unlink()
     monkeypatch.setitem(revisions.REVISIONS, "topology.runs.suite_run", 1)
+    monkeypatch.setattr(study, "weights_hash", read(stored / "study" / "study.json")["weights"].get)
     monkeypatch.setattr(
         runner, "_execute", lambda job, *rest: made.append(job.key) or execute(job, *rest)
     )
     assert run(*STUDY.split())[0] == 0
     assert made == [before["run"][0]]
     pd.testing.assert_frame_equal(pd.read_csv("study/results.csv")[before.columns][1:], before[1:])
+
+
+def test_with_todays_weights_the_study_is_run_again_and_keeps_its_earlier_runs(run, stored):
+    earlier = {path: path.read_bytes() for path in (stored / "study" / "runs").iterdir()}
+    assert run(*STUDY.split())[0] == 0
+    assert {path.stem for path in earlier}.isdisjoint(pd.read_csv("study/results.csv")["run"])
+    assert {path: path.read_bytes() for path in earlier} == earlier
 
 
 def test_the_training_run_predicts_as_it_did(run, stored):

@@ -194,7 +194,7 @@ def test_dates_gaps_and_unusual_columns_pass_through(loans):
         opened=pd.date_range("2024-01-01", periods=200, tz="Europe/Oslo"), fixed=1
     )
     table.loc[::9, ["income", "region"]] = None
-    data = tabscope.audit(table[:150], "default", table[150:]).to_dict()
+    data = tabscope.audit(table[:150], "default", table[150:].drop(columns="default")).to_dict()
     assert data["verdict"] == "reliable"
     assert {c["name"]: c["kind"] for c in data["columns"]}["opened"] == "date"
 

@@ -239,12 +239,11 @@ def test_a_fall_in_recall_of_a_rare_class_is_not_reliable(calls):
 
 
 def test_the_rows_likeliest_to_be_mislabelled_are_not_just_the_rare_class(calls):
-    context = calls[:2000].copy()
-    longest = context.query("y")["length"].nlargest(3).index
-    context.loc[longest, "y"] = False
+    context = calls[:2000]
     found = tabscope.audit(context, "y", calls[2000:2200]).to_dict()["attribution"]["context_rows"]
     rows = [entry["row"] for entry in found]
-    assert len(set(longest) & set(rows)) >= 2
+    long_but_no = (context["length"] > context["length"].quantile(0.97)) & ~context["y"]
+    assert long_but_no[rows].mean() > 0.7
     assert context["y"][rows].mean() < 0.5
 
 
