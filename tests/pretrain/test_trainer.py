@@ -140,10 +140,13 @@ def test_a_killed_process_resumes_to_the_same_weights(arguments, tmp_path):
         return [sys.executable, "-m", "tabscope", *arguments(out, 40, seconds=0), "--resume"]
 
     subprocess.run(command("whole"), check=True)
-    with subprocess.Popen([*command("killed"), "--workers", "1"]) as process:
+    with subprocess.Popen(
+        [*command("killed"), "--workers", "1"], stdout=subprocess.PIPE
+    ) as process:
         while not (tmp_path / "killed" / "curve.svg").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGKILL)
+        process.communicate(timeout=20)  # a worker that lived on would keep the pipe open
     assert not (tmp_path / "killed" / "model.json").exists()
     subprocess.run(command("killed"), check=True)
     assert digest(tmp_path / "killed") == digest(tmp_path / "whole")

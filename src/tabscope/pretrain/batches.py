@@ -1,7 +1,9 @@
 """Batches in the order of their steps, drawn on demand or ahead by worker processes."""
 
 import multiprocessing
+import os
 import sys
+import threading
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -68,8 +70,16 @@ def _as_drawn(batch: Any) -> Any:
     return batch
 
 
-def _round_as_the_trainer(_: int) -> None:
-    torch.set_flush_denormal(True)
+def _begin_work(_: int) -> None:
+    torch.set_flush_denormal(True)  # to round as the trainer does
+    threading.Thread(target=_end_with_the_trainer, daemon=True).start()
+
+
+def _end_with_the_trainer() -> None:
+    """torch watches only the server that forked the worker, and that outlives a killed run."""
+    if trainer := multiprocessing.parent_process():
+        trainer.join()
+        os._exit(1)
 
 
 def _starter() -> BaseContext:
@@ -107,7 +117,7 @@ def batches(
         num_workers=workers,
         collate_fn=_as_drawn,
         pin_memory=process.device.type == "cuda",
-        worker_init_fn=_round_as_the_trainer,
+        worker_init_fn=_begin_work,
         multiprocessing_context=_starter() if workers else None,
         generator=torch.Generator(),  # or it would draw from torch's own
     )
