@@ -119,6 +119,7 @@ def test_every_metric_is_shown_overall_and_by_segment(fitted):
     ("requirement", "shown"),
     [
         ("auc>=0.75", "AUC at least 0.75 0.9"),
+        ("auc>=0.800001", "AUC at least 0.8 0.9"),
         ("auc>=0.85", "AUC at least 0.85: in doubt 0.9"),
         ("auc>=0.95", "AUC at least 0.95: not met 0.9"),
         ("log_loss<=0.95", "Log loss at most 0.95 0.9"),

@@ -7,7 +7,7 @@ import tabscope
 
 
 def test_adapting_repairs_the_model_in_the_same_history(monitor, loans, flipped, tmp_path):
-    rows, options = flipped(loans(400, 2)), {"window": 100, "state": tmp_path}
+    rows, options = flipped(loans(400, 1)), {"window": 100, "state": tmp_path}
     (first,) = monitor(**options).update(rows[:100])
     watcher = monitor(**options, adapt=True)
     predicted = watcher.predict(rows[100:200])["prediction"]

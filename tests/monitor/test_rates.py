@@ -84,3 +84,16 @@ def test_the_monitor_catches_a_small_lasting_rise_and_nothing_before_it(kind, qu
     caught = next(w for w in after if w.lasting_since is not None)
     assert (caught.kind, caught.verdict) == ("performance", "degraded")
     assert "above its limit" in caught.reasons[0]
+
+
+def test_an_error_exactly_at_the_limit_is_not_past_it():
+    def rows(count, wrong, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal(count)
+        missed = rng.permutation(count) < wrong
+        return pd.DataFrame({"x": x, "p": np.where(x > 0, 0.82, 0.18), "y": (x > 0) ^ missed})
+
+    watcher = tabscope.Monitor(rows(300, 54, 0), "y", 100, predictions="p", tolerance=0.05)
+    assert 0.2299 < watcher.to_dict()["reference"]["limit"] < 0.23  # 0.18 + 0.05
+    windows = [watcher.update(rows(100, wrong, wrong))[0] for wrong in (80, 23, 24)]
+    assert [window.kind for window in windows] == ["performance", None, "performance"]

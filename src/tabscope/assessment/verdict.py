@@ -10,7 +10,7 @@ from tabscope.assessment.checks import row_hashes
 from tabscope.assessment.requirements import Requirement
 from tabscope.assessment.skill import Skill
 from tabscope.core.errors import counted, quoted
-from tabscope.core.results import Verdict, amount, title
+from tabscope.core.results import Verdict, above, amount, title
 from tabscope.core.sample import Sample
 from tabscope.estimation.estimates import Estimate
 from tabscope.estimation.forecast import Z
@@ -72,7 +72,7 @@ def distinct_rows(context: Sample, query: Sample) -> dict[str, int]:
 
 def chance_broken(requirement: Requirement, estimate: Estimate) -> float:
     """From the side of the interval that faces the limit. A tolerance also allows for chance."""
-    past = estimate.value - requirement.limit
+    past = above(estimate.value, requirement.limit)
     side = (estimate.value - estimate.low if past > 0 else estimate.high - estimate.value) / Z
     error = np.hypot(side, estimate.chance) + 1e-12
     return float(special.ndtr((-past if requirement.metric.higher_is_better else past) / error))
@@ -170,7 +170,7 @@ def decide(evidence: Evidence) -> Decided:
             chance > 0.5
             and bool(evidence.labels or evidence.earlier_labels or not requirement.relative)
         )
-        if chance >= bar and suspect:
+        if chance > bar and suspect:
             found["degraded"].append(f"{summary}: {_limit(evidence, requirement)}.")
         elif chance > holds_under and suspect:
             found["uncertain"].append(

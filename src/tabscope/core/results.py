@@ -1,5 +1,6 @@
 """The words and plain records that results are made of."""
 
+import math
 from typing import Any, Literal, TypedDict, get_args
 
 AUDIT_FORMAT = 2
@@ -54,6 +55,14 @@ _PERCENTAGES = ("error_rate", "balanced_error", "precision", "recall", "interval
 def title(metric: str) -> str:
     """A metric's name in a sentence."""
     return _TITLES.get(metric, metric.replace("_", " "))
+
+
+def above(value: float, limit: float) -> float:
+    """How far, or 0 if they differ only by rounding: 0.18 + 0.05 is a little less than 0.23.
+
+    A limit is stored to six figures.
+    """
+    return 0.0 if math.isclose(value, limit, rel_tol=5e-6) else value - limit
 
 
 def amount(value: float | None, metric: str) -> str:

@@ -17,7 +17,7 @@ from tabscope.core.errors import counted, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import listening
 from tabscope.core.randomness import stream
-from tabscope.core.results import Record, amount, title
+from tabscope.core.results import Record, above, amount, title
 from tabscope.core.sample import Sample
 from tabscope.drift.permutation import MODEL, query_clusters
 from tabscope.estimation.asking import labelling_order
@@ -240,7 +240,9 @@ class Assessor:
 def lasting_reason(entry: Entry, test: SequentialTest) -> str | None:
     """The sequential test's alarm, in a window whose own labels put it past the limit too."""
     own, since = entry.judged.with_labels, entry.standing.since
-    if not own or since is None or own.value <= test.limit or not test.alarms(entry.standing):
+    if not own or above(own.value, test.limit) <= 0:
+        return None
+    if since is None or not test.alarms(entry.standing):
         return None
     if since == entry.judged.index:
         return None if entry.judged.kind == "performance" else _lasting(own, test, "This window's")

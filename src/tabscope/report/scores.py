@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tabscope.core.results import Record, amount
+from tabscope.core.results import Record, above, amount
 
 _UNKNOWN = dict.fromkeys(("reference", "value", "low", "high", "observed"))
 
@@ -47,7 +47,7 @@ def _limits(requirements: list[str], metric: str, entry: Record) -> list[Limit]:
             if floor and limit < 0 and metric != "r2":  # a tolerated fall to below zero
                 continue
             past = [
-                value is not None and (value < limit if floor else value > limit)
+                value is not None and above(value, limit) * (-1 if floor else 1) > 0
                 for value in (entry["value"], entry["low"], entry["high"])
             ]
             state = "not met" if all(past) else "in doubt" if past[0] else ""
