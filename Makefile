@@ -8,7 +8,8 @@ OLDEST ?= .venv/oldest
 OLDEST_TESTS ?= tests/test_cli.py tests/test_stored.py tests/test_damaged.py tests/tables \
 	tests/topology tests/monitor tests/audit/test_result.py tests/studies/test_runner.py \
 	tests/studies/test_evaluation.py tests/studies/test_studies.py::test_evaluate \
-	--deselect tests/audit/test_result.py::test_other_scopes_and_complexes
+	--deselect tests/audit/test_result.py::test_other_scopes_and_complexes \
+	--deselect tests/test_stored.py::test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed
 
 .PHONY: demo test test-all test-oldest repin lint bench
 
