@@ -9,12 +9,12 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
 from sklearn.datasets import make_classification
-from timing import THREADS, process
+from timing import THREADS, in_turn, process
 
 RELEASE, ROOT = "e52956a", Path(__file__).parents[1]
 _SCRATCH = tempfile.TemporaryDirectory()
@@ -61,11 +61,8 @@ def _line(then: float, now: float) -> str:
 
 
 def _whole(folder: Path, repeats: int) -> str:
-    runs = [
-        [process(*audit_command(folder), PYTHONPATH=source)[:2] for source in _sources()]
-        for _ in range(repeats)
-    ]
-    then, now = map(min, zip(*runs, strict=True))
+    audits = (partial(process, *audit_command(folder), PYTHONPATH=source) for source in _sources())
+    then, now = in_turn(*audits, rounds=repeats)
     return f"{_line(then[0], now[0])}, in {now[1]:,.0f} MB against {then[1]:,.0f}"
 
 

@@ -20,10 +20,10 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> tu
     return min(times), result
 
 
-def in_turn(*calls: Callable[[], float], rounds: int = 3) -> list[float]:
-    """The least time of each. They take turns, since a shared machine's speed wanders."""
-    times = [[call() for call in calls] for _ in range(rounds)]
-    return [min(own) for own in zip(*times, strict=True)]
+def in_turn(*calls: Callable[[], Any], rounds: int = 3) -> list[Any]:
+    """The least result of each. They take turns, since a shared machine's speed wanders."""
+    results = [[call() for call in calls] for _ in range(rounds)]
+    return [min(own) for own in zip(*results, strict=True)]
 
 
 def process(

@@ -6,23 +6,23 @@ import sys
 import threading
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from functools import cache
 from multiprocessing.context import BaseContext
 from typing import Any, NamedTuple
 
 import joblib
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from tabscope.core.errors import InputError
+from tabscope.core.threads import OneThread
 from tabscope.pretrain.corpus import Corpus
 from tabscope.pretrain.devices import Process
 from tabscope.pretrain.sampler import Sampler
 from tabscope.pretrain.settings import Settings
 
 _MOST_WORKERS = 8  # unless more are asked for: each holds torch and a copy of the corpus
+_BLAS = OneThread(user_api="blas")
 
 
 class Tensors(NamedTuple):
@@ -40,11 +40,6 @@ class Tensors(NamedTuple):
         return Tensors(x, y, categorical, classes, self.context)
 
 
-@cache
-def _pools() -> Any:
-    return ThreadpoolController()
-
-
 @dataclass(frozen=True)
 class _Draws(Dataset[Tensors | InputError]):
     sampler: Sampler
@@ -56,7 +51,7 @@ class _Draws(Dataset[Tensors | InputError]):
         """An error is handed back, since torch would add a worker's traceback to its message."""
         step, done = at
         try:
-            with _pools().limit(limits=1, user_api="blas"):  # every process then rounds alike
+            with _BLAS.held():  # every process then rounds alike
                 batch = self.sampler.batch(step, self.rank, done, self.tokens, self.per_cell)
         except InputError as error:
             return error

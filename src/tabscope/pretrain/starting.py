@@ -34,8 +34,9 @@ def settled(settings: Settings, earlier: Weights | None) -> tuple[Settings, Shap
             settings.architecture, settings.size, settings.heads, **variant
         )
     shape = earlier.shape
-    if shape.architecture == "cell" and "size" in settings.model_fields_set:
-        shape = _widened(shape, settings) if settings.size > shape.size else shape
+    wider = "size" in settings.model_fields_set and settings.size > shape.size
+    if wider and shape.architecture == "cell":
+        shape = _widened(shape, settings)
     theirs = {
         "architecture": shape.architecture,
         "size": shape.size,
