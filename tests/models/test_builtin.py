@@ -37,7 +37,7 @@ def test_it_learns_digits_and_a_smooth_function(model):
     assert 0.7 < ((low < y[500:]) & (y[500:] < high)).mean() < 0.92
 
 
-@pytest.mark.parametrize(("level", "limit"), [(0, 0.1), (2, 0.1), (4, 0.12)])
+@pytest.mark.parametrize(("level", "limit"), [(0, 0.1), (1, 0.1), (2, 0.1), (3, 0.2), (4, 0.12)])
 def test_the_cell_model_finds_the_circle_among_nuisance_columns(level, limit):
     task = synthetic.make("circle", level, seed=11)
     trace = run(
