@@ -12,14 +12,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tabscope.api.auditor import Auditor, Options
-from tabscope.api.roles import Roles
-from tabscope.assessment import Limits
+from tabscope.auditing.auditor import Auditor, Options
+from tabscope.auditing.limits import Limits
 from tabscope.estimation.case import Case
 from tabscope.estimation.estimates import Estimator
 from tabscope.estimation.forecast import Forecast, Z
 from tabscope.metrics import Outcomes, metrics_of
 from tabscope.tables import load
+from tabscope.tables.roles import Roles
 
 CONTEXTS, QUERIES = 48, 4  # a context's queries miss together, so a dozen contexts cannot tell
 FEATURES = list("abcd")

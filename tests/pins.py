@@ -15,15 +15,15 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.sample import Sample
-from tabscope.evaluation.rivals import SKLEARN_RIVALS
+from tabscope.lab.evaluation.rivals import SKLEARN_RIVALS
+from tabscope.lab.pretrain import Settings
+from tabscope.lab.studies import backtest, monitoring, revisions, scoring, streams
+from tabscope.lab.studies.generalisation import non_tabular, training
+from tabscope.lab.studies.generalisation import runs as general
+from tabscope.lab.studies.runner import plain
+from tabscope.lab.studies.topology import runs as topological
 from tabscope.models import Capture, condition, load_model
 from tabscope.models.registry import LIBRARIES
-from tabscope.pretrain import Settings
-from tabscope.studies import backtest, monitoring, revisions, scoring, streams
-from tabscope.studies.generalisation import non_tabular, training
-from tabscope.studies.generalisation import runs as general
-from tabscope.studies.runner import plain
-from tabscope.studies.topology import runs as topological
 
 DATA = Path(__file__).parent / "data"
 PINS = DATA / "pinned-runs.json"

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import tabscope
-from tabscope.studies.catalogue import STUDIES
-from tabscope.studies.study import Setup, run_study
+from tabscope.lab.studies.catalogue import STUDIES
+from tabscope.lab.studies.study import Setup, run_study
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 NASTY = "<img src=x.png onerror=alert(1)> $a^$ " + "a_very_long_name_" * 3

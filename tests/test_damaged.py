@@ -12,13 +12,13 @@ import safetensors.torch
 
 import tabscope
 from tabscope.estimation import calibration
+from tabscope.lab.pretrain.checkpoint import RunState, load_checkpoint
+from tabscope.lab.pretrain.corpus import Corpus
+from tabscope.lab.studies.catalogue import STUDIES
+from tabscope.lab.studies.runner import RunStore
+from tabscope.lab.studies.study import redraw
 from tabscope.models import load_model
 from tabscope.monitor.store import Store
-from tabscope.pretrain.checkpoint import RunState, load_checkpoint
-from tabscope.pretrain.corpus import Corpus
-from tabscope.studies.catalogue import STUDIES
-from tabscope.studies.runner import RunStore
-from tabscope.studies.study import redraw
 
 
 def places(value, path=()):

@@ -14,7 +14,7 @@ import pytest
 import typer
 
 from tabscope.cli import app
-from tabscope.studies.catalogue import STUDIES
+from tabscope.lab.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import tabscope
-from tabscope.api import sections
+from tabscope.auditing.sections import others as sections
 from tabscope.core.sample import Sample, Structure
 from tabscope.core.threads import OneThread
 from tabscope.drift import marginals

@@ -8,9 +8,9 @@ import pytest
 from checkpoints import NARROW_CELL
 
 import tabscope
+from tabscope.lab.pretrain import trainer
+from tabscope.lab.studies import revisions, runner, study
 from tabscope.models import registry
-from tabscope.pretrain import trainer
-from tabscope.studies import revisions, runner, study
 
 MONITOR = "monitor labelled.csv --target default --id loan_id --window 150 --state monitor-state"
 STUDY = "study main --preset quick --out study --jobs 1"

@@ -8,8 +8,12 @@ from tabscope.core.version import __version__
 
 if TYPE_CHECKING:
     from tabscope import synthetic, topology
-    from tabscope.api import Audit, Monitor, Trace, audit, trace
+    from tabscope.auditing.one_call import audit
+    from tabscope.auditing.result import Audit
+    from tabscope.inference.trace_result import Trace
+    from tabscope.inference.tracing import trace
     from tabscope.models.estimators import Classifier, Regressor
+    from tabscope.monitor.monitor import Monitor
     from tabscope.tables import read_table
 
 __all__ = [
@@ -29,11 +33,11 @@ __all__ = [
 
 # Loaded on first use, so that importing tabscope loads none of torch, numba and matplotlib.
 _HOMES = {
-    "Audit": "api",
-    "Monitor": "api",
-    "Trace": "api",
-    "audit": "api",
-    "trace": "api",
+    "Audit": "auditing.result",
+    "Monitor": "monitor.monitor",
+    "Trace": "inference.trace_result",
+    "audit": "auditing.one_call",
+    "trace": "inference.tracing",
     "Classifier": "models.estimators",
     "Regressor": "models.estimators",
     "read_table": "tables",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import tabscope
-from tabscope.api import bins
+from tabscope.auditing.sections import bins
 
 
 def table(found):

@@ -9,9 +9,8 @@ import pytest
 
 import tabscope
 from tabscope import InputError
-from tabscope.api import labels
 from tabscope.models import load_model
-from tabscope.tables import ReadOptions, Target, load
+from tabscope.tables import ReadOptions, Target, labels, load
 
 Y = "default"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tabscope import InputError
-from tabscope.assessment import topology
+from tabscope.auditing import topology
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
 from tabscope.drift import Profile
@@ -16,7 +16,7 @@ from tabscope.drift.separation import separation
 from tabscope.estimation.asking import herded
 from tabscope.estimation.posterior import Prior, posterior
 from tabscope.estimation.tilts import tilts_of
-from tabscope.evaluation.class_shares import estimated_shares
+from tabscope.lab.evaluation.class_shares import estimated_shares
 
 
 def linked(rows, seed):

@@ -138,7 +138,7 @@ def test_unknown_models():
 
 
 def test_the_shipped_weights_are_small_and_were_trained_as_their_recipes_say():
-    from tabscope.pretrain import Settings, read_settings
+    from tabscope.lab.pretrain import Settings, read_settings
 
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 20e6
     recipes = Path(__file__).parents[2] / "recipes"

@@ -5,8 +5,8 @@ from checkpoints import checkpoint
 from sklearn.metrics import roc_auc_score
 
 import tabscope
-from tabscope.api import sections
-from tabscope.assessment import skill
+from tabscope.auditing import skill
+from tabscope.auditing.sections import others as sections
 from tabscope.core.sample import Sample
 from tabscope.estimation.basis import Basis
 from tabscope.models import Prediction, Trace, challengers, condition, load_model, reference

@@ -7,8 +7,8 @@ from checkpoints import ARCHITECTURES, checkpoint
 
 import tabscope
 from tabscope.core.sample import Sample
+from tabscope.lab.pretrain.finetuning import fine_tuned
 from tabscope.models import Capture, condition, load_model, on_device
-from tabscope.pretrain.finetuning import fine_tuned
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -20,9 +20,9 @@ from tabpfn import TabPFNClassifier
 
 import tabscope
 from tabscope.core.sample import Sample
+from tabscope.lab.pretrain.finetuning import fine_tuned
 from tabscope.models import Capture, condition, load_model
 from tabscope.models.exclusive import seeded
-from tabscope.pretrain.finetuning import fine_tuned
 
 X = np.random.default_rng(0).standard_normal((70, 14))
 CLASSES = (X[:, 0] > 0).astype(int)

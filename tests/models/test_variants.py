@@ -4,9 +4,9 @@ import torch
 
 from tabscope import InputError
 from tabscope.core.sample import Sample
+from tabscope.lab.pretrain import read_settings
 from tabscope.models import Capture, condition, load_model
 from tabscope.models.builtin.weights import Shape, save_weights
-from tabscope.pretrain import read_settings
 
 VARIANTS = [
     {"encoder": "plain"},

@@ -9,9 +9,9 @@ import tabscope
 from tabscope.estimation.basis import Basis
 from tabscope.models import load_model
 from tabscope.models.conditioning import InContext
-from tabscope.models.inputs import Prepared
 from tabscope.monitor import alarm
 from tabscope.tables import load
+from tabscope.tables.prepared import Prepared
 
 
 def test_false_alarms_agree_with_the_stated_rate(loans):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tabscope import InputError
-from tabscope.pretrain import prepare_corpus
-from tabscope.pretrain.settings import CorpusSettings
+from tabscope.lab.pretrain import prepare_corpus
+from tabscope.lab.pretrain.settings import CorpusSettings
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
-from tabscope.pretrain import generators, geometry
+from tabscope.lab.pretrain import generators, geometry
 
 rng = np.random.default_rng
 

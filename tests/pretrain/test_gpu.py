@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 
-from tabscope.pretrain import trainer
+from tabscope.lab.pretrain import trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabscope.pretrain import usefulness
-from tabscope.pretrain.corpus import CorpusTable
-from tabscope.studies.generalisation.table_pages import measured_tables
-from tabscope.studies.study import read_results
+from tabscope.lab.pretrain import usefulness
+from tabscope.lab.pretrain.corpus import CorpusTable
+from tabscope.lab.studies.generalisation.table_pages import measured_tables
+from tabscope.lab.studies.study import read_results
 
 
 def test_inspect_corpus(run, tmp_path, make_table):

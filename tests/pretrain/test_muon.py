@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tabscope.pretrain.muon import Muon
+from tabscope.lab.pretrain.muon import Muon
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tabscope.pretrain import geometry
-from tabscope.pretrain.corpus import CorpusTable
-from tabscope.pretrain.sampler import Sampler
-from tabscope.pretrain.settings import SamplerSettings
+from tabscope.lab.pretrain import geometry
+from tabscope.lab.pretrain.corpus import CorpusTable
+from tabscope.lab.pretrain.sampler import Sampler
+from tabscope.lab.pretrain.settings import SamplerSettings
 
 
 def sampler(rows=2000, **settings):

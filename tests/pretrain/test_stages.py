@@ -7,8 +7,8 @@ import pytest
 import torch
 from checkpoints import NARROW_CELL
 
+from tabscope.lab.pretrain import Settings, read_settings, starting
 from tabscope.models import load_model
-from tabscope.pretrain import Settings, read_settings, starting
 
 
 def about(folder):

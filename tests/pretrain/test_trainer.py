@@ -16,11 +16,11 @@ import tabscope
 from tabscope import InputError, synthetic
 from tabscope.core.locks import locked
 from tabscope.core.sample import Sample
+from tabscope.lab.pretrain import Settings, batches, prepare_corpus, trainer
+from tabscope.lab.pretrain.devices import Process, training_process
+from tabscope.lab.pretrain.finetuning import fine_tuned
+from tabscope.lab.pretrain.objective import task_losses
 from tabscope.models import condition, load_model
-from tabscope.pretrain import Settings, batches, prepare_corpus, trainer
-from tabscope.pretrain.devices import Process, training_process
-from tabscope.pretrain.finetuning import fine_tuned
-from tabscope.pretrain.objective import task_losses
 
 SMALL = """size = 1
 device = "cpu"
@@ -197,7 +197,7 @@ def test_a_run_that_finished_while_the_tables_were_read_is_kept(run, arguments, 
         assert run(*arguments("run", 1))[0] == 0
         return prepare_corpus(*given)
 
-    monkeypatch.setattr(tabscope.pretrain, "prepare_corpus", slowly)
+    monkeypatch.setattr(tabscope.lab.pretrain, "prepare_corpus", slowly)
     assert "already holds a run" in run(*arguments("run", 2))[2]
 
 

@@ -11,9 +11,9 @@ from sklearn.utils import Bunch
 
 from tabscope import InputError
 from tabscope.core.sample import Sample
-from tabscope.evaluation import datasets, fitting, published, statistics
-from tabscope.evaluation.scores import scores
-from tabscope.evaluation.shifts import SHIFTS, Pool
+from tabscope.lab.evaluation import datasets, fitting, published, statistics
+from tabscope.lab.evaluation.scores import scores
+from tabscope.lab.evaluation.shifts import SHIFTS, Pool
 from tabscope.models import Prediction
 
 

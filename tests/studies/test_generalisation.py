@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tabscope.studies.generalisation import comparison, grids, mechanism_pages, runs, training
-from tabscope.studies.generalisation.data import Data
-from tabscope.studies.study import Setup
+from tabscope.lab.studies.generalisation import comparison, grids, mechanism_pages, runs, training
+from tabscope.lab.studies.generalisation.data import Data
+from tabscope.lab.studies.study import Setup
 
 
 def study(run, name, out, *options):

@@ -3,9 +3,9 @@ import json
 import pins
 import pytest
 
-from tabscope.studies import revisions
-from tabscope.studies.runner import Job
-from tabscope.studies.topology import runs
+from tabscope.lab.studies import revisions
+from tabscope.lab.studies.runner import Job
+from tabscope.lab.studies.topology import runs
 
 PINNED = json.loads(pins.PINS.read_bytes())
 

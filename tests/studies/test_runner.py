@@ -9,12 +9,12 @@ from distributed import LocalCluster
 
 from tabscope import InputError
 from tabscope.core.progress import listening
+from tabscope.lab.studies import runner
+from tabscope.lab.studies.generalisation import grids
+from tabscope.lab.studies.runner import Job, RunStore, run_jobs
+from tabscope.lab.studies.study import Setup
 from tabscope.models import devices
 from tabscope.models.builtin import weights
-from tabscope.studies import runner
-from tabscope.studies.generalisation import grids
-from tabscope.studies.runner import Job, RunStore, run_jobs
-from tabscope.studies.study import Setup
 
 
 def grid(folder, count=6, depends=(), fatal=None):

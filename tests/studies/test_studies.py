@@ -11,9 +11,9 @@ import pytest
 from checkpoints import checkpoint
 
 import tabscope
-from tabscope.studies import runner
-from tabscope.studies.catalogue import STUDIES
-from tabscope.studies.generalisation import training
+from tabscope.lab.studies import runner
+from tabscope.lab.studies.catalogue import STUDIES
+from tabscope.lab.studies.generalisation import training
 
 RESULTS = Path(__file__).parents[2] / "results"
 
@@ -442,7 +442,7 @@ def test_the_backtests_own_fit_of_the_interval_keeps_to_jobs(run, sites, tmp_pat
     def refuse(jobs, store, processes):
         raise tabscope.InputError(f"Asked for {processes} process.")
 
-    monkeypatch.setattr("tabscope.studies.backtest.run_jobs", refuse)
+    monkeypatch.setattr("tabscope.lab.studies.backtest.run_jobs", refuse)
     said = run(*quick("backtest", tmp_path / "out"), "--data", shifts.parent)[2]
     assert "Asked for 1 process." in said
 

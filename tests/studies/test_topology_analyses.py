@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 from tabscope import topology
-from tabscope.evaluation.statistics import with_t_interval
-from tabscope.studies import runner
-from tabscope.studies.topology import chance, extension_pages, flagging, readings_page, runs
-from tabscope.studies.topology.grids import FRESH_SEED
-from tabscope.studies.topology.readings import Reading, reread
+from tabscope.lab.evaluation.statistics import with_t_interval
+from tabscope.lab.studies import runner
+from tabscope.lab.studies.topology import chance, extension_pages, flagging, readings_page, runs
+from tabscope.lab.studies.topology.grids import FRESH_SEED
+from tabscope.lab.studies.topology.readings import Reading, reread
 
 # A cut of the studies that release 0.1.0 published, from the builtin-cell that it shipped.
 FIRST_CELL = Path(__file__).parents[1] / "data" / "first-builtin-cell"

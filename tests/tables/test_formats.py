@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 
 from tabscope import InputError, read_table
-from tabscope.api.roles import ids
 from tabscope.tables import Preparation, Target, cells, limits, load, workbook
+from tabscope.tables.roles import ids
 
 ROWS = [
     ["city", "price", "kind"],

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import tabscope
-from tabscope.models.inputs import Prepared
 from tabscope.tables import ReadOptions, load
+from tabscope.tables.prepared import Prepared
 
 ROWS = 300
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import tabscope
-from tabscope.models.inputs import Prepared
 from tabscope.tables import load, load_query
+from tabscope.tables.prepared import Prepared
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,8 @@ from tabscope.core.results import at_least
 from tabscope.core.storage import check_outputs, json_bytes, write_files
 
 if TYPE_CHECKING:
-    from tabscope.api import Audit, Monitor
+    from tabscope.auditing.result import Audit
+    from tabscope.monitor.monitor import Monitor
 
 Context = Annotated[Path, Argument(metavar="TABLE", help="Labelled rows; - is standard input.")]
 
@@ -79,14 +80,14 @@ def audit(
         del settings[name]
     check_outputs([html, json, to_label], [table, query, calibration, *(labels or [])])
     with progress():
-        from tabscope import api
-        from tabscope.api.labels import check_unfilled
+        from tabscope.auditing import one_call
         from tabscope.report.spreadsheet import check_table_name
+        from tabscope.tables.labels import check_unfilled
 
         if to_label:
             check_table_name(to_label)
             check_unfilled(to_label, target)
-        result = api.audit(table, **settings, **reading)
+        result = one_call.audit(table, **settings, **reading)
         write_result(result, html, json)
         rows = len(result.rows_to_label(budget)) if to_label else 0
         if to_label and rows:
@@ -120,9 +121,9 @@ def predict(
     """Write a prediction, with probabilities or quantiles, for each row of a query."""
     check_outputs([out], [table, query, *(labels or [])])
     with progress(), o.on_device(device):
-        from tabscope.api import predicting, roles
+        from tabscope.inference import predicting
         from tabscope.report.spreadsheet import check_table_name, table_bytes
-        from tabscope.tables import ReadOptions, load, load_query
+        from tabscope.tables import ReadOptions, load, load_query, roles
 
         check_table_name(out)
         context = load(table, "the context", ReadOptions(**reading))

@@ -89,10 +89,10 @@ def monitor(
     with progress():
         import pandas as pd
 
-        from tabscope import api
-        from tabscope.api.labels import check_unfilled
+        from tabscope.monitor.monitor import Monitor
         from tabscope.report.spreadsheet import check_table_name, table_bytes
         from tabscope.report.timeline import windows_summary
+        from tabscope.tables.labels import check_unfilled
 
         for path in filter(None, [to_label, out]):
             check_table_name(path)
@@ -100,7 +100,7 @@ def monitor(
             check_unfilled(to_label, target)
         if out and not stream:
             raise InputError("--out writes the predictions of a batch, and none was given.")
-        watcher, predictions = api.Monitor(**settings, **reading), []
+        watcher, predictions = Monitor(**settings, **reading), []
         if labels:  # first, so that they inform the windows that the batches complete
             watcher.add_labels(labels)
         for batch in map(watcher.read, stream or []):

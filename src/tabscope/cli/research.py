@@ -58,8 +58,8 @@ def pretrain(
 ) -> None:
     """Train a model by self-supervision, on one table or on many."""
     with progress():
+        from tabscope.lab.pretrain import curves, prepare_corpus, read_settings, starting, trainer
         from tabscope.models import devices
-        from tabscope.pretrain import curves, prepare_corpus, read_settings, starting, trainer
         from tabscope.tables import ReadOptions
 
         given = {"minutes": minutes, "steps": steps, "size": size, "seed": seed, "workers": workers}
@@ -104,7 +104,7 @@ def inspect_corpus(
     """Show what pre-training would drop, and how useful each table is likely to be."""
     check_outputs([json], [config, *(path for folder in tables for path in _tables_in(folder))])
     with progress():
-        from tabscope.pretrain import inspection, read_settings
+        from tabscope.lab.pretrain import inspection, read_settings
         from tabscope.tables import ReadOptions
 
         options = ReadOptions(**reading)
@@ -140,8 +140,8 @@ def evaluate(
     """Score models beside classical rivals, on the same splits."""
     check_outputs([json], _tables_in(folder))
     with progress(), o.on_device(device):
-        from tabscope.evaluation import datasets, rivals
-        from tabscope.studies import runner, scoring, study
+        from tabscope.lab.evaluation import datasets, rivals
+        from tabscope.lab.studies import runner, scoring, study
 
         tell(datasets.fetch_suite(fetch, folder) if fetch else [])
         setup = study.Setup(tuple(model or ["builtin"]), seed=seed)
@@ -168,7 +168,7 @@ def calibrate(
     """Fit the estimate's interval to the shifts in labelled tables of your own."""
     check_outputs([out], _tables_in(folder))
     with progress(), o.on_device(device):
-        from tabscope.studies import backtest, runner, study
+        from tabscope.lab.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
         fitted = backtest.calibrate(folder, setup, other_targets, runner.RunStore(runs), jobs)
@@ -200,8 +200,8 @@ def study(
 ) -> None:
     """Run a study, and write its results and a page about them."""
     with progress():
-        from tabscope.studies import study as studies
-        from tabscope.studies.catalogue import find_study
+        from tabscope.lab.studies import study as studies
+        from tabscope.lab.studies.catalogue import find_study
 
         if redraw:
             studies.redraw(find_study(name), out)

@@ -17,10 +17,10 @@ from tabscope.core.prediction import Prediction
 from tabscope.models.adapting import adapt
 from tabscope.models.conditioning import condition
 from tabscope.models.devices import on_device
-from tabscope.models.inputs import as_context
 from tabscope.models.protocol import Predictor
 from tabscope.models.registry import load_model
 from tabscope.tables import Preparation, ReadOptions, Table, load
+from tabscope.tables.prepared import as_context
 
 
 class _InContext(BaseEstimator):  # type: ignore[misc]

@@ -13,11 +13,11 @@ from tabscope.models.builtin import SHIPPED
 from tabscope.models.conditioning import InContext
 from tabscope.models.estimator import Columns, EstimatorModel, is_fitted, task_of
 from tabscope.models.estimators import Classifier, Regressor
-from tabscope.models.inputs import Prepared
 from tabscope.models.protocol import Model
 from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel
 from tabscope.tables import Table
+from tabscope.tables.prepared import Prepared
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from tabscope.assessment import Labels, Outlook, Standard, assess
-from tabscope.assessment.assess import label_free_estimate, on_labels_alone
-from tabscope.assessment.labels import settled
-from tabscope.assessment.topology import TopologyReference
-from tabscope.assessment.verdict import Decided
+from tabscope.auditing.assessment import (
+    Labels,
+    Outlook,
+    Standard,
+    assess,
+    label_free_estimate,
+    on_labels_alone,
+)
+from tabscope.auditing.topology import TopologyReference
+from tabscope.auditing.verdict import Decided
 from tabscope.core import audit_schema as schema
 from tabscope.core.errors import counted, quoted
 from tabscope.core.prediction import Prediction
@@ -29,6 +34,7 @@ from tabscope.monitor.history import Rows
 from tabscope.monitor.rows import restored, unpacked
 from tabscope.monitor.sequential import SequentialTest
 from tabscope.monitor.window import Adaptation, Entry, Judged, Look
+from tabscope.tables.labels import settled
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
 

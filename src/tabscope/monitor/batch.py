@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tabscope.assessment.checks import row_hashes
-from tabscope.assessment.verdict import MIN_DISTINCT
+from tabscope.auditing.checks import row_hashes
+from tabscope.auditing.verdict import MIN_DISTINCT
 from tabscope.core.errors import InputError
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import Delivery, History, Label

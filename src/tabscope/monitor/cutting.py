@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tabscope.assessment.verdict import MIN_DISTINCT
+from tabscope.auditing.verdict import MIN_DISTINCT
 from tabscope.core.errors import InputError, quoted, whole_number
 from tabscope.tables.dates import as_dates
 

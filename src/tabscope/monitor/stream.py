@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tabscope.assessment.verdict import MIN_DISTINCT
+from tabscope.auditing.verdict import MIN_DISTINCT
 from tabscope.core.errors import counted
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track

@@ -1,0 +1,39 @@
+"""Flags on the data, and a sentence for each."""
+
+import numpy as np
+
+from tabscope.auditing import checks
+from tabscope.core.results import Flag
+from tabscope.tables import Encoded, Table
+from tabscope.tables.prepared import Prepared
+
+
+def context_flags(prepared: Prepared, hashes: np.ndarray, seed: int) -> list[Flag]:
+    """What is amiss in the context."""
+    context, index = prepared.context, prepared.table.frame.index
+    used, flags = prepared.preparation.used, list(prepared.flags)
+    leaks = np.unique(prepared.preparation.owners[checks.leaking_features(context, seed)])
+    flags += [Flag(code="target_leak", columns=[used[i].name], rows=[]) for i in leaks]
+    if repeats := index[checks.repeated_rows(hashes)].tolist():
+        flags.append(Flag(code="duplicates", columns=[], rows=repeats))
+    if context.classes and (alone := index[np.bincount(context.y)[context.y] == 1].tolist()):
+        flags.append(Flag(code="rare_class", columns=[prepared.target.name], rows=alone))
+    return flags
+
+
+def query_flags(
+    prepared: Prepared, hashes: np.ndarray, query: Table, encoded: Encoded
+) -> list[Flag]:
+    """What is amiss in a query, which comes without its target."""
+    preparation, flags = prepared.preparation, list(encoded.flags)
+    for owner in np.unique(preparation.owners[np.isnan(encoded.x).all(0)]):
+        flags.append(Flag(code="empty_in_query", columns=[preparation.used[owner].name], rows=[]))
+    shared = checks.overlapping_rows(hashes, checks.row_hashes(encoded.x))
+    if rows := query.frame.index[shared].tolist():
+        flags.append(Flag(code="overlap", columns=[], rows=rows))
+    matched = [found for column in preparation.columns if (found := query.find(column.name))]
+    if extra := [name for name in query.frame.columns if name not in matched]:
+        flags.append(Flag(code="extra_columns", columns=extra, rows=[]))
+    if matched != [name for name in query.frame.columns if name not in extra]:
+        flags.append(Flag(code="reordered_columns", columns=[], rows=[]))
+    return flags

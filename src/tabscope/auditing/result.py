@@ -1,0 +1,126 @@
+"""The result of an audit."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rich.console import RenderableType
+
+from tabscope.core.audit_schema import StoredAudit
+from tabscope.core.errors import InputError, whole_number
+from tabscope.core.results import AUDIT_FORMAT, Record
+from tabscope.core.storage import PathLike, json_bytes, write_files
+from tabscope.report import pages, terminal
+from tabscope.report.spreadsheet import check_table_name, table_bytes
+from tabscope.tables import Table, labels
+
+
+class Audit:
+    """Typed sections, and their renderings. docs/formats.md lists the keys of ``to_dict()``."""
+
+    def __init__(
+        self, sections: StoredAudit, query: tuple[Table, str | None] | None = None
+    ) -> None:
+        """``query`` is its rows and their id column, which are never stored."""
+        self._sections, self._query = sections, query
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Audit":
+        """Read back the file at ``path``, which ``write_json`` or ``--json`` wrote."""
+        return cls(StoredAudit.model_validate(StoredAudit.read(Path(path), AUDIT_FORMAT)))
+
+    @property
+    def verdict(self) -> str:
+        """``reliable``, ``uncertain``, ``degraded``, ``unreliable`` or ``cannot_assess``."""
+        return self._sections.verdict
+
+    @property
+    def reasons(self) -> list[str]:
+        """Plain sentences, the most important first."""
+        return list(self._sections.reasons)
+
+    @property
+    def estimate(self) -> Record:
+        """The query's error without its labels: ``metric``, ``value``, ``low`` and ``high``."""
+        return self._sections.estimate.model_dump()
+
+    @property
+    def with_labels(self) -> Record | None:
+        """The whole query's error given its ``labels``, or None if it has none."""
+        found = self._sections.with_labels
+        return found.model_dump() if found else None
+
+    @property
+    def metrics(self) -> Record:
+        """By name, each metric's ``reference``, ``value``, ``low``, ``high`` and ``observed``."""
+        return {name: entry.model_dump() for name, entry in self._sections.metrics.items()}
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """One row per query row, as ``tabscope predict`` writes them."""
+        return pd.DataFrame(self._sections.predictions)
+
+    def rows_to_label(self, count: int = 30) -> list[int]:
+        """The unlabelled rows whose labels would tell most, as row numbers counted from 0.
+
+        Args:
+            count: How many. Rows that already have a label are taken into account.
+
+        Example:
+            >>> import tabscope
+            >>> from sklearn.datasets import load_wine
+            >>> wine = load_wine(as_frame=True).frame
+            >>> context, query = wine[::2], wine[1::2].reset_index(drop=True)
+            >>> rows = tabscope.audit(context, "target", query.drop(columns="target")).rows_to_label(10)
+            >>> query["target"] = query["target"].where(query.index.isin(rows))
+            >>> tabscope.audit(context, "target", query).with_labels["labels"]
+            10
+        """
+        if not (labelling := self._sections.labelling):
+            raise InputError("This audit is from a release that chose no rows. Run it again.")
+        unlabelled = labelling.order[: len(labelling.order) - len(labelling.labelled)]
+        chosen = sorted(unlabelled[: whole_number("The number of rows", count, 1)])
+        return np.array(self._sections.predictions["row"])[chosen].tolist()
+
+    def to_label(self, count: int = 30) -> pd.DataFrame:
+        """Those ``count`` rows with an empty target column, to fill in and hand back as ``labels``."""
+        rows, target = self.rows_to_label(count), self._sections.target.name
+        if self._query is None:
+            return pd.DataFrame({labels.ROW: rows, target: None})
+        return labels.sheet_for(rows, self._query[0], target, self._query[1])
+
+    def write_to_label(self, path: PathLike, count: int = 30) -> None:
+        """Write that sheet of ``count`` rows to ``path``, unless one there already holds labels."""
+        check_table_name(Path(path))
+        labels.check_unfilled(Path(path), self._sections.target.name)
+        if (sheet := self.to_label(count)).empty:
+            raise InputError("Every row of the query has a label, so there is no sheet to write.")
+        write_files({Path(path): table_bytes(sheet, Path(path))})
+
+    def to_dict(self) -> Record:
+        """The whole result, with no NaN in it."""
+        return self._sections.model_dump(mode="json", exclude_unset=True)
+
+    def summary(self) -> RenderableType:
+        """What the command prints."""
+        return terminal.audit_summary(self._sections.model_dump(mode="json"))
+
+    def to_html(self) -> str:
+        """One self-contained page."""
+        count = pages.listed_rows(self._sections.labels_needed)
+        to_label = self.rows_to_label(count) if self._sections.labelling else []
+        return pages.audit_page(self._sections.model_dump(mode="json"), to_label)
+
+    def write_html(self, path: PathLike) -> None:
+        """Write that page to ``path``. An earlier file is replaced only once the new one is whole."""
+        write_files({Path(path): self.to_html().encode()})
+
+    def write_json(self, path: PathLike) -> None:
+        """Write ``to_dict()`` to ``path`` in the same way."""
+        write_files({Path(path): json_bytes(self.to_dict())})
+
+    def __repr__(self) -> str:
+        return terminal.plain(self.summary())
+
+    def _repr_html_(self) -> str:
+        return pages.framed(self.to_html())

@@ -1,0 +1,1 @@
+"""The sections of an audit's result, a file for each."""

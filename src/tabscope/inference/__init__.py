@@ -1,0 +1,1 @@
+"""One run of a model on a query, with no verdict: its predictions, or its hidden states."""

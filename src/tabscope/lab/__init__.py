@@ -1,0 +1,1 @@
+"""Pre-training, evaluation and the studies: all that trains the product, or measures it."""

@@ -1,0 +1,272 @@
+"""The backtest's grid, and ``tabscope calibrate``, which fits the interval on part of it.
+
+In a data folder, ``shifts/dev`` and ``shifts/eval`` hold the real shifts, ``eval`` the tables for
+the simulated ones, and ``drift`` tables in time order. In any other folder, tables with a column
+``_domain`` are real shifts, and the others are given simulated ones.
+"""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tabscope.auditing.assessment import Outlook
+from tabscope.core.errors import InputError
+from tabscope.core.progress import announce, track
+from tabscope.core.results import Record
+from tabscope.estimation import calibration
+from tabscope.estimation.basis import Basis
+from tabscope.estimation.calibration import Calibration, StoredCalibration, Widths
+from tabscope.estimation.case import Case
+from tabscope.estimation.forecast import Forecast
+from tabscope.lab.evaluation import ablation, backtest, datasets, fitting
+from tabscope.lab.evaluation.domains import DOMAIN, domains_of
+from tabscope.lab.evaluation.nannyml_client import nannyml_estimates
+from tabscope.lab.evaluation.simulated import Trial, simulated_table
+from tabscope.lab.studies.backtest_page import sections
+from tabscope.lab.studies.runner import (
+    Job,
+    RunStore,
+    cached_model,
+    file_hash,
+    run_jobs,
+    table_identity,
+)
+from tabscope.lab.studies.scoring import named_tables
+from tabscope.lab.studies.streams import stream_job
+from tabscope.lab.studies.study import Setup, Study
+from tabscope.models.conditioning import InContext
+
+_FEWEST_ROWS = 150
+
+
+def forecast_job(
+    source: str, model: str, target: str | None, task: str | None, seed: int
+) -> list[Record]:
+    """The label-free estimate of each query of a table, and its truth."""
+    try:
+        domains = domains_of(source, target, task, seed)
+        basis = Basis.of(InContext(cached_model(model)), domains.context, seed)
+    except InputError:
+        if DOMAIN in datasets.labelled_table(source, target, task)[0].frame:
+            raise
+        return []  # the cut left the context nothing to learn from
+    widths, records = Calibration.load(None, domains.context.task).widths, []
+    for query in domains.queries.values():
+        rows = domains.context.query(query.x)
+        case = Case(basis, rows, basis.audited.predictor.predict(rows), basis.profile.compare(rows))
+        records.append(backtest.forecast_record(Forecast.of(case, widths), query))
+    return records
+
+
+def real_job(
+    source: str,
+    model: str,
+    task: str | None,
+    seed: int,
+    widths: Record,
+    lightgbm: bool,
+    nannyml: str | None,
+) -> list[Record]:
+    """Every query of a table with real shifts: for the model or, with ``lightgbm``, for that."""
+    domains, records = domains_of(source, None, task, seed), []
+    context, queries = domains.context, list(domains.queries.values())
+    standard = backtest.standard_of(context, Widths.model_validate(widths))
+    if lightgbm:
+        basis, samples = backtest.stored_lightgbm(context, queries, seed)
+    else:
+        basis = Basis.of(InContext(cached_model(model)), context, seed)
+        samples = [context.query(query.x) for query in queries]
+    outlooks = [Outlook.of(basis, sample, standard.widths) for sample in samples]
+    for (name, query), outlook in zip(domains.queries.items(), outlooks, strict=True):
+        record = {"shift": "real", "domain": name} | backtest.label_free(outlook, standard, query)
+        order = backtest.asked(outlook, len(query.y))
+        chosen = {str(n): order[:n] for n in ((30,) if lightgbm else backtest.BUDGETS)}
+        if not lightgbm:
+            chosen["riskiest"] = np.argsort(-outlook.risks, kind="stable")[:30]
+            record |= backtest.repaired(outlook, query) | ablation.measures(outlook.forecast.case)
+        for key, rows in chosen.items():
+            record |= backtest.with_labels(outlook, standard, query, key, rows)
+        records.append(record)
+    if nannyml:
+        seen = [
+            (outlook.forecast.case.query.x, outlook.forecast.case.prediction)
+            for outlook in outlooks
+        ]
+        theirs = nannyml_estimates(nannyml, basis, standard.decision.positive, seen)
+        records = [record | more for record, more in zip(records, theirs, strict=True)]
+    return records
+
+
+def simulated_job(
+    source: str, model: str, seed: int, trial: Record, calibration: Path | None
+) -> list[Record]:
+    """Every simulated shift of a table."""
+    return simulated_table(source, cached_model(model), Trial(**trial), seed, calibration)
+
+
+def _usable(source: str, target: str | None, task: str | None, spec: str) -> bool:
+    table, decided = datasets.labelled_table(source, target, task)
+    takes_task = bool(decided.classes) or cached_model(spec).regresses
+    return takes_task and len(table.frame) >= _FEWEST_ROWS
+
+
+def _has_domains(source: str) -> bool:
+    return source not in datasets.BUNDLED and DOMAIN in datasets.labelled_table(source)[0].frame
+
+
+def _forecasts(
+    folder: Path,
+    model: tuple[str, str, str],
+    seed: int,
+    others: int,
+    store: RunStore,
+    processes: int,
+) -> pd.DataFrame:
+    """A table without domains also gives ``others`` of its columns as targets."""
+    (spec, _, weights), tasks, jobs = model, datasets.tasks_by_manifest(folder), []
+    for table, source in track(named_tables(folder).items(), "Choosing targets"):
+        for target in [
+            None,
+            *([] if _has_domains(source) else datasets.other_targets(source, others)),
+        ]:
+            settings = {
+                "target": target,
+                "task": None if target else tasks.get(source),
+                "seed": seed,
+            }
+            if _usable(source, target, settings["task"], spec):  # type: ignore[arg-type]
+                depends = (*table_identity(source), weights)
+                jobs.append(
+                    Job(
+                        forecast_job,
+                        settings,
+                        {"source": source, "model": spec},
+                        depends,
+                        {"table": table},
+                    )
+                )
+    return pd.DataFrame(run_jobs(jobs, store, processes), columns=None) if jobs else pd.DataFrame()
+
+
+def _fitted(records: pd.DataFrame) -> dict[str, Widths]:
+    parts = records.groupby("task") if len(records) else []
+    return {
+        task: fitting.fit_widths(own)
+        for task, own in parts
+        if own["table"].nunique() >= fitting.MIN_TABLES
+    }
+
+
+def calibrate(folder: Path, setup: Setup, others: int, store: RunStore, processes: int) -> Record:
+    """Fit the interval to a folder of tables."""
+    (model,) = setup.hashed_models()
+    records = _forecasts(folder, model, setup.seed, others, store, processes)
+    announce("Fitting the interval")
+    if not (tasks := _fitted(records)):
+        raise InputError(
+            f"Calibration needs {fitting.MIN_TABLES} or more tables of one task, each with "
+            f"{_FEWEST_ROWS} labelled rows, and {folder} has fewer. A dozen or more is better."
+        )
+    return StoredCalibration.model_validate({"tasks": tasks}).model_dump()
+
+
+def _real_jobs(
+    setup: Setup, parts: dict[str, dict[str, str]], model: tuple[str, str, str]
+) -> list[Job]:
+    """The shipped interval is fitted on ``dev``, so each of those tables gets one fitted without it."""
+    (spec, name, weights), jobs, dev = model, [], pd.DataFrame()
+    tasks = datasets.tasks_by_manifest(
+        setup.data / "shifts"
+        if setup.data and (setup.data / "shifts").is_dir()
+        else setup.data or Path()
+    )
+    if parts.get("dev") and setup.data and not setup.calibration:
+        dev = _forecasts(
+            setup.data / "shifts" / "dev",
+            model,
+            setup.seed,
+            0,
+            RunStore(setup.out / "runs"),
+            setup.processes,
+        )
+    for split, tables in parts.items():
+        for table, source in tables.items():
+            if not _usable(source, None, tasks.get(source), spec):
+                continue
+            task = datasets.labelled_table(source, None, tasks.get(source))[1].task
+            widths = Calibration.load(setup.calibration, task).widths
+            if split == "dev" and len(dev):
+                widths = _fitted(dev[(dev["table"] != table) & (dev["task"] == task)]).get(
+                    task, widths
+                )
+            for lightgbm in (False, True) if find_spec("lightgbm") else (False,):
+                settings = {
+                    "task": task,
+                    "seed": setup.seed,
+                    "widths": widths.model_dump(exclude={"checked"}),
+                    "lightgbm": lightgbm,
+                }
+                labels = {"model": "LightGBM" if lightgbm else name, "split": split, "table": table}
+                depends = (
+                    *table_identity(source),
+                    "" if lightgbm else weights,
+                    f"nannyml {bool(setup.nannyml)}",
+                )
+                jobs.append(
+                    Job(
+                        real_job,
+                        settings,
+                        {"source": source, "model": spec, "nannyml": setup.nannyml},
+                        depends,
+                        labels,
+                    )
+                )
+    return jobs
+
+
+def _grid(setup: Setup) -> list[Job]:
+    real: dict[str, dict[str, str]] = {}
+    plain, streams = {name: name for name in datasets.BUNDLED}, {}
+    if (data := setup.data_folder()) and ((data / "eval").is_dir() or (data / "shifts").is_dir()):
+        found = {
+            p: named_tables(data / p) if (data / p).is_dir() else {}
+            for p in ("shifts/dev", "shifts/eval", "eval", "drift")
+        }
+        real, plain, streams = (
+            {"dev": found["shifts/dev"], "eval": found["shifts/eval"]},
+            found["eval"],
+            found["drift"],
+        )
+    elif data:
+        tables = {name: source for name, source in named_tables(data).items() if name != "manifest"}
+        real = {"eval": {name: source for name, source in tables.items() if _has_domains(source)}}
+        plain = {name: source for name, source in tables.items() if name not in real["eval"]}
+    trial = {"context_rows": 80, "query_rows": 60, "repeats": 1} if setup.quick else {}
+    path = setup.calibration and setup.calibration.absolute()
+    jobs = []
+    for spec, name, weights in setup.hashed_models():
+        jobs += _real_jobs(setup, real, (spec, name, weights))
+        for split, function, sources in (
+            ("simulated", simulated_job, plain),
+            ("drift", stream_job, streams),
+        ):
+            for table, source in sources.items():
+                if not _usable(source, None, None, spec):
+                    continue
+                labels = {"model": name, "split": split, "table": table}
+                depends = (*table_identity(source), weights, file_hash(path or calibration.SHIPPED))
+                resources = {"source": source, "model": spec, "calibration": path}
+                for seed in setup.seed_range(1):
+                    jobs.append(
+                        Job(function, {"seed": seed, "trial": trial}, resources, depends, labels)
+                    )
+    if not any(job.labels["split"] != "drift" for job in jobs):
+        raise InputError(f"{setup.data} holds no table of {_FEWEST_ROWS} labelled rows or more.")
+    return list({job.key: job for job in jobs}.values())  # LightGBM's are the same for every model
+
+
+STUDY = Study(
+    "backtest", "How well is the error estimated, without labels and with a few?", _grid, sections
+)

@@ -1,0 +1,141 @@
+"""Which runs each topology study makes. The quick preset takes a corner of the same grid."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+from tabscope.core.errors import InputError
+from tabscope.core.results import Record
+from tabscope.lab.evaluation import datasets
+from tabscope.lab.pretrain.finetuning import STEPS
+from tabscope.lab.studies.runner import Job, cached_model, table_identity
+from tabscope.lab.studies.scoring import named_tables
+from tabscope.lab.studies.study import Setup
+from tabscope.lab.studies.topology import runs
+from tabscope.synthetic import PUBLISHED_FAMILIES
+
+PAPER_SEEDS, ADDED_SEEDS = 5, 3
+FRESH_SEED = 1000
+SUITES: dict[str, Record] = {
+    "main": {},
+    "extreme": {"levels": range(6, 9)},
+    "half": {"families": ["circle"], "levels": range(9), "rows": (3333, 2500)},
+    "large": {"families": ["circle"], "levels": range(9), "rows": (6667, 5000)},
+}
+FACTORS = {
+    "noise": (0.02, 0.1, 0.18, 0.28, 0.45),
+    "nuisance": (0, 4, 10, 20, 30),
+    "warp": (1, 1.2, 1.5, 2, 3.5),
+}
+
+_QUICK_ROWS = (50, 40)
+
+
+def _jobs(
+    setup: Setup,
+    function: Callable[..., list[Record]],
+    seeds: int,
+    families: Sequence[str] = PUBLISHED_FAMILIES,
+    levels: Sequence[int] = range(6),
+    rows: tuple[int, int] = (400, 300),
+    overrides: Sequence[Record] = ({},),
+    **settings: object,
+) -> list[Job]:
+    if setup.quick:
+        families = [family for family in families if family in ("circle", "sphere", "hopf")]
+        levels, rows = levels[:: max(1, len(levels) // 3)], _QUICK_ROWS
+    jobs = []
+    axes = product(setup.hashed_models(), setup.seed_range(seeds), families, levels, overrides)
+    for (spec, name, weights), seed, family, level, override in axes:
+        labels = {"family": family, "level": level, "seed": seed, **override}
+        task = labels | {"n_context": rows[0], "n_query": rows[1]}
+        jobs.append(
+            Job(
+                function,
+                {"task": task, **settings},
+                {"model": spec},
+                (weights,),
+                {"model": name, **labels},
+            )
+        )
+    return jobs
+
+
+def suite(name: str, setup: Setup) -> list[Job]:
+    """One of the paper's four suites."""
+    return _jobs(setup, runs.suite_run, PAPER_SEEDS, **SUITES[name])
+
+
+def scopes(setup: Setup) -> list[Job]:
+    """The main suite's tasks, in every scope."""
+    return _jobs(setup, runs.scopes_run, PAPER_SEEDS)
+
+
+def finetune(setup: Setup) -> list[Job]:
+    """Levels 3 to 8."""
+    return _jobs(
+        setup, runs.finetune_run, PAPER_SEEDS, levels=range(3, 9), steps=2 if setup.quick else STEPS
+    )
+
+
+def confounds(setup: Setup) -> list[Job]:
+    """The main suite with cross-validation, then level 0 with one factor raised at a time."""
+    step = 4 if setup.quick else 1
+    alone = [{factor: value} for factor, values in FACTORS.items() for value in values[::step]]
+    return [
+        *_jobs(setup, runs.confounds_run, ADDED_SEEDS, cross_validate=True),
+        *_jobs(
+            setup,
+            runs.confounds_run,
+            ADDED_SEEDS,
+            levels=[0],
+            overrides=alone,
+            cross_validate=False,
+        ),
+    ]
+
+
+def sensitivity(setup: Setup) -> list[Job]:
+    """The main suite's tasks."""
+    return _jobs(setup, runs.sensitivity_run, ADDED_SEEDS)
+
+
+def attention(setup: Setup) -> list[Job]:
+    """The main suite's tasks, and more on fresh seeds, where one correlation is tested."""
+    fresh = replace(setup, seed=setup.seed + FRESH_SEED)
+    return [
+        *_jobs(setup, runs.attention_run, ADDED_SEEDS),
+        *_jobs(fresh, runs.attention_run, PAPER_SEEDS),
+    ]
+
+
+def real_tables(setup: Setup) -> list[Job]:
+    """Every table with enough rows for a query of the common size."""
+    data = setup.data_folder()
+    folder = data / "eval" if data and (data / "eval").is_dir() else data
+    sources = named_tables(folder) if folder else {name: name for name in datasets.BUNDLED}
+    n_context, n_query = _QUICK_ROWS if setup.quick else (400, 300)
+    jobs, models = [], setup.hashed_models()
+    for table, source in sources.items():
+        rows, target = datasets.labelled_table(source)
+        for (spec, name, weights), seed in product(models, setup.seed_range(1)):
+            if len(rows.frame) >= n_query + n_context // 2 and (
+                target.classes or cached_model(spec).regresses
+            ):
+                settings = {"seed": seed, "n_context": n_context, "n_query": n_query}
+                depends = (*table_identity(source), weights)
+                labels = {"model": name, "table": table, "seed": seed}
+                jobs.append(
+                    Job(
+                        runs.real_table_run,
+                        settings,
+                        {"model": spec, "source": source},
+                        depends,
+                        labels,
+                    )
+                )
+    if not jobs:
+        raise InputError(
+            f"{folder} holds no table of {n_query + n_context // 2} labelled rows or more."
+        )
+    return jobs

@@ -1,0 +1,212 @@
+"""One run of each topology study."""
+
+import copy
+
+import numpy as np
+
+from tabscope import synthetic, topology
+from tabscope.core.results import Record
+from tabscope.core.sample import Sample
+from tabscope.lab.evaluation import datasets
+from tabscope.lab.evaluation.turnover import turnover
+from tabscope.lab.pretrain.finetuning import fine_tuned
+from tabscope.lab.studies.runner import cached_model
+from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
+from tabscope.models.conditioning import InContext
+from tabscope.models.protocol import MissingStatesError
+from tabscope.models.reference import make_folds, unit_of, validate
+
+KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area")
+NEIGHBOUR_COUNTS = (2, 3, 4, 6, 8, 10, 15)
+_ATTENDED = 4
+
+
+def _uncapped(spec: str) -> Network:
+    """The model, reading the whole context however long it is, as the paper's does."""
+    model = copy.copy(cached_model(spec))
+    model.max_context = None
+    return model
+
+
+def _opened(model: str, task: Record) -> tuple[synthetic.Task, Sample, NetworkPredictor]:
+    made = synthetic.make(**task)
+    context = Sample.of_numbers(made.x_context, made.y_context, 2)
+    return made, context, condition(_uncapped(model), context, task["seed"])
+
+
+def _scores(made: synthetic.Task, trace: Trace) -> Record:
+    return {
+        "columns": made.x_query.shape[1],
+        **synthetic.reliability(made, trace.prediction.distribution[:, 1]),
+        "doubt": trace.prediction.expected_errors().mean(),
+    }
+
+
+def _states(trace: Trace) -> np.ndarray:
+    assert trace.states is not None
+    return trace.states
+
+
+def _key_descriptors(barcode: topology.Barcode) -> Record:
+    described = topology.describe(barcode)
+    names = (*KEY_DESCRIPTORS, "h2_count", "h2_area")
+    return {"layers": barcode.layers} | {
+        name: described[name] for name in names if name in described
+    }
+
+
+def _all_descriptors(states: np.ndarray) -> tuple[Record, topology.Barcode]:
+    graphs = topology.knn_graphs(states)
+    barcode = topology.zigzag_from_graphs(states.shape[1], graphs)
+    return {
+        "layers": len(states),
+        "turnover": turnover(graphs),
+        **topology.describe(barcode),
+    }, barcode
+
+
+def _packed(values: np.ndarray) -> str:
+    return " ".join(f"{value:.3g}" for value in values.ravel())
+
+
+def _spans(barcode: topology.Barcode, dim: int) -> str:
+    """Bars counted by their length in positions, first those born at a layer and then the rest.
+
+    Any reading of a bar as an interval of layers follows from these.
+    """
+    chosen, positions = barcode.dim == dim, 2 * barcode.layers - 1
+    birth, death = barcode.birth[chosen], barcode.death[chosen]
+    counts = np.bincount(birth % 2 * positions + death - birth, minlength=2 * positions)
+    return " ".join(map(str, counts))
+
+
+def suite_run(model: str, task: Record) -> list[Record]:
+    """The paper's measurement: reliability and descriptors, with what its figures need."""
+    made, _, predictor = _opened(model, task)
+    trace = predictor.run(made.x_query, Capture())
+    described, barcode = _all_descriptors(_states(trace))
+    record = _scores(made, trace) | described
+    for dim in (0, 1):
+        record[f"h{dim}_births"] = _packed(topology.birth_histogram(barcode, dim))
+        record[f"h{dim}_spans"] = _spans(barcode, dim)
+    if task["family"] == "hopf":
+        record |= {f"h{dim}_heat": _packed(topology.heat_map(barcode, dim)) for dim in (0, 1)}
+    return [record]
+
+
+def _where_possible(predictor: NetworkPredictor, x: np.ndarray, capture: Capture) -> Trace | None:
+    """The trace, or None if the model lacks what is asked for."""
+    try:
+        return predictor.run(x, capture)
+    except MissingStatesError:
+        return None
+
+
+def scopes_run(model: str, task: Record) -> list[Record]:
+    """The descriptors in each scope that the model has."""
+    made, _, predictor = _opened(model, task)
+    return [
+        {
+            "scope": scope,
+            **_scores(made, trace),
+            **_key_descriptors(topology.zigzag(_states(trace))),
+        }
+        for scope in SCOPES
+        if (trace := _where_possible(predictor, made.x_query, Capture(scope)))
+    ]
+
+
+def finetune_run(model: str, task: Record, steps: int) -> list[Record]:
+    """The task before and after gradient descent on its context."""
+    made, context, base = _opened(model, task)
+    twin, moved = fine_tuned(_uncapped(model), context, task["seed"], steps)
+    records = []
+    for stage, predictor in (("base", base), ("tuned", condition(twin, context, task["seed"]))):
+        trace = predictor.run(made.x_query, Capture())
+        described = _key_descriptors(topology.zigzag(_states(trace)))
+        records.append(
+            {
+                "stage": stage,
+                "moved": moved * (stage == "tuned"),
+                **_scores(made, trace),
+                **described,
+            }
+        )
+    return records
+
+
+def _cross_validated(network: Network, context: Sample, seed: int) -> float:
+    return validate(InContext(network), context, make_folds(context, seed), seed).reference.error
+
+
+def confounds_run(model: str, task: Record, cross_validate: bool) -> list[Record]:
+    """The descriptors beside their cheap rivals."""
+    made, context, predictor = _opened(model, task)
+    trace = predictor.run(made.x_query, Capture())
+    record = _scores(made, trace) | _all_descriptors(_states(trace))[0]
+    if cross_validate:
+        record["cross_validation"] = _cross_validated(_uncapped(model), context, task["seed"])
+    return [record]
+
+
+def sensitivity_run(model: str, task: Record) -> list[Record]:
+    """One set of states, under each way of building complexes."""
+    made, _, predictor = _opened(model, task)
+    finer = _where_possible(predictor, made.x_query, Capture(sub_blocks=True))
+    trace = finer or predictor.run(made.x_query, Capture())
+    states = _states(trace)[2::3] if finer else _states(trace)
+    barcodes = {
+        f"k = {k}": topology.zigzag(states, k, 2 if k in (4, 8) else 1) for k in NEIGHBOUR_COUNTS
+    }
+    barcodes["cosine"] = topology.zigzag(states, metric="cosine")
+    barcodes |= {graph: topology.zigzag(states, graph=graph) for graph in ("mutual", "rips")}
+    if finer:
+        barcodes["sub-blocks"] = topology.zigzag(_states(finer))
+    scores = {name: _scores(made, trace)[name] for name in ("mar", "doubt")}
+    return [{"variant": name, **scores, **_key_descriptors(b)} for name, b in barcodes.items()]
+
+
+def attention_run(model: str, task: Record) -> list[Record]:
+    """The zigzag of the states, of attention over context rows, and of attention over features.
+
+    Over rows, each query row is joined to the four context rows that it weighs most. Over features,
+    the query rows are points whose coordinates are their label tokens' weights.
+    """
+    made, context, predictor = _opened(model, task)
+    trace = predictor.run(made.x_query, Capture(attention="rows"))
+    assert trace.attention is not None
+    queries = len(made.x_query)
+    chosen = np.argsort(-trace.attention, kind="stable")[..., :_ATTENDED]
+    graphs = [
+        np.column_stack([np.arange(queries).repeat(_ATTENDED), queries + c.ravel()]) for c in chosen
+    ]
+    barcodes = {
+        "states": topology.zigzag(_states(trace)),
+        "attention over rows": topology.zigzag_from_graphs(queries + len(context.y), graphs),
+    }
+    features = _where_possible(predictor, made.x_query, Capture(attention="features"))
+    if features and features.attention is not None:
+        barcodes["attention over features"] = topology.zigzag(features.attention)
+    scores = {name: _scores(made, trace)[name] for name in ("mar", "doubt")}
+    return [{"variant": name, **scores, **_key_descriptors(b)} for name, b in barcodes.items()]
+
+
+def real_table_run(
+    model: str, source: str, seed: int, n_context: int, n_query: int
+) -> list[Record]:
+    """The descriptors, their rivals and the observed error on one real table."""
+    table, target = datasets.labelled_table(source)
+    order = np.random.default_rng(seed).permutation(len(table.frame))
+    context, x, y = datasets.split(
+        table, target, order[n_query : n_query + n_context], order[:n_query]
+    )
+    trace = condition(cached_model(model), context, seed).run(x, Capture())
+    unit = unit_of(context, make_folds(context, seed))
+    record = {
+        "task": target.task,
+        "columns": x.shape[1],
+        "observed_error": trace.prediction.errors(y).mean() / unit,
+        "doubt": trace.prediction.expected_errors().mean() / unit,
+        "cross_validation": _cross_validated(cached_model(model), context, seed) / unit,
+    }
+    return [record | _all_descriptors(_states(trace))[0]]

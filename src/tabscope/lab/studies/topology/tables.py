@@ -1,0 +1,104 @@
+"""The tables that the topology pages share. Each sets the models side by side."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tabscope.lab.evaluation.statistics import cohens_d, spearman
+from tabscope.lab.studies.topology import published
+from tabscope.report.sections import bracketed
+from tabscope.report.words import number
+
+NAMES = {
+    "mar": "MAR",
+    "bayes_error": "Bayes error",
+    "observed_error": "observed error",
+    "doubt": "1 − confidence",
+    "cross_validation": "cross-validated error",
+    "columns": "column count",
+    "turnover": "neighbour turnover",
+}
+_GROW_WITH_DEPTH = r"h\d_(count|total|area|durable)$"
+
+
+def label(name: str) -> str:
+    """A column's name on a page."""
+    return NAMES.get(name, name)
+
+
+def unpacked(column: pd.Series) -> np.ndarray:
+    """Arrays that were stored as text, one to a row."""
+    return np.array([str(text).split() for text in column], float)
+
+
+def from_to(values: Iterable[float]) -> str:
+    """A change, as its two ends."""
+    return " to ".join(map(number, values))
+
+
+def at_common_depth(results: pd.DataFrame) -> pd.DataFrame:
+    """Counts scaled to the paper's 12 layers, and peak layers as a share of the depth."""
+    scaled = results.filter(regex=_GROW_WITH_DEPTH).mul(
+        published.LAYERS / results["layers"], axis=0
+    )
+    peaks = results.filter(like="peak_layer").div(results["layers"] - 1, axis=0)
+    return results.assign(**scaled, **peaks)
+
+
+def rho(rows: pd.DataFrame, first: str, second: str, *controls: str) -> str:
+    """Spearman's ρ with its interval."""
+    rows = rows.dropna(subset=[first, second])
+    return bracketed(*spearman(*(rows[name] for name in (first, second, *controls))), digits=2)
+
+
+def by_model(
+    results: pd.DataFrame,
+    keys: Iterable[tuple[str, ...]],
+    cell: Callable[..., str],
+    paper: Callable[..., object] | None = None,
+) -> pd.DataFrame:
+    """One row per key and one column per model, holding ``cell(its rows, *key)``."""
+    keys = list(keys)
+    reported = [paper(*key) or "" for key in keys] if paper else []
+    table = {"published": reported} if any(reported) else {}
+    for model, rows in results.groupby("model", sort=False):
+        table[str(model)] = [cell(rows, *key) for key in keys]
+    return pd.DataFrame(table, pd.MultiIndex.from_tuples([tuple(map(label, key)) for key in keys]))
+
+
+def correlations(
+    results: pd.DataFrame,
+    signals: Sequence[str],
+    metrics: Sequence[str],
+    paper: Mapping[str, Mapping[str, float]],
+) -> pd.DataFrame:
+    """Each signal against each metric, beside the published value where there is one."""
+    keys = [(signal, metric) for signal in signals for metric in metrics]
+    return by_model(results, keys, rho, lambda signal, metric: paper.get(signal, {}).get(metric))
+
+
+def thirds(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The runs at the easiest third of the levels, and at the hardest."""
+    levels = sorted(rows["level"].unique())
+    count = max(1, len(levels) // 3)
+    return rows[rows["level"].isin(levels[:count])], rows[rows["level"].isin(levels[-count:])]
+
+
+def easy_against_hard(
+    results: pd.DataFrame, names: Sequence[str], paper: Mapping[str, tuple[float, float]]
+) -> pd.DataFrame:
+    """Means, Cohen's d and the Mann-Whitney p-value."""
+
+    def cell(rows: pd.DataFrame, name: str) -> str:
+        easy, hard = (part[name] for part in thirds(rows))
+        means = from_to((easy.mean(), hard.mean()))
+        size, p_value = (
+            number(round(cohens_d(easy, hard), 2)),
+            stats.mannwhitneyu(easy, hard).pvalue,
+        )
+        return f"{means} (d {size}, p {p_value:.1g})"
+
+    keys = [(name,) for name in names]
+    return by_model(results, keys, cell, lambda name: from_to(paper.get(name, ())))

@@ -1,0 +1,1 @@
+"""The states of earlier releases, brought to today's format."""

@@ -1,0 +1,73 @@
+"""Carrying on a monitor of release 0.1.0 whose reference is prepared in another way today."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tabscope.auditing.auditor import Auditor, Options, digest
+from tabscope.monitor.assessor import Assessor, Subject
+from tabscope.monitor.batch import Released
+from tabscope.monitor.history import About
+from tabscope.monitor.migrations.released import ReleasedState
+from tabscope.monitor.window import Entry
+from tabscope.tables import Table, first_rules
+from tabscope.tables.prepared import Prepared
+
+
+@dataclass(frozen=True)
+class FirstRules:
+    """Such a state knows its reference, batches and waiting rows only as they were encoded then."""
+
+    reference: Table
+    today: Prepared
+    options: Options
+    rate: float
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        """The reference as it was prepared then."""
+        table = replace(self.reference, options=first_rules.options_then(self.reference.options))
+        target = self.today.target
+        return Prepared.of(
+            table, target.name, target.task, self.options.left_out(table), as_first_released=True
+        )
+
+    def released(self, rows: Table, x: np.ndarray, ids: list[str] | None, about: About) -> Released:
+        """A batch whose encoding today is ``x``, as it was known then."""
+        x = self.prepared.preparation.encode(rows).x if about.first_rules else x
+        named = np.frombuffer("\n".join(ids or []).encode(), np.uint8)
+        return Released(x, f"0.1.0 {digest(x, named)}")
+
+    def finish(self, subject: Subject) -> tuple[Entry, np.ndarray]:
+        """Judge the one window that the waiting rows began, without its labels."""
+        auditor = Auditor(self.reference, self.prepared, self.options)
+        auditor.validate(len(subject.rows.numbers))
+        assessor = Assessor(auditor.basis, auditor.standard, self.rate, auditor.topology, str)
+        rows = replace(subject.rows, labels=subject.rows.labels.assign(y=np.nan, text=None))
+        entry = assessor.judge(replace(subject, rows=rows, look=assessor.look(subject.index, rows)))
+        return entry, self.renumbered(assessor.outlook(rows).forecast.case.prediction.point)
+
+    def renumbered(self, values: list[float] | np.ndarray) -> np.ndarray:
+        """Labels or predictions, in today's numbering of the classes."""
+        if not (classes := self.prepared.target.classes):
+            return np.asarray(values)
+        return np.append(self.today.target.numbers_of(classes), -1.0)[np.asarray(values, int)]
+
+    def renumber(self, state: ReleasedState) -> bool:
+        """Make the state one of today's reference, if it was made with that in another encoding."""
+        today, found = self.today, (state.setup.get("reference"), state.setup.get("classes"))
+        now = digest(today.context.x, today.context.y), today.target.classes
+        if found == now:
+            return False
+        then = self.prepared
+        classes = then.target.classes
+        if then.target.kind == "number":  # their leading zeros were lost
+            classes = then.target.keys.tolist()
+        if found != (digest(then.context.x, then.context.y), classes):
+            return False
+        labels = self.renumbered(list(state.labels.values())).tolist()
+        state.setup |= {"reference": now[0], "classes": now[1]}
+        state.points = self.renumbered(state.points).tolist()
+        state.labels = dict(zip(state.labels, labels, strict=True))
+        return True

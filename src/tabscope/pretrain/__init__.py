@@ -1,7 +1,0 @@
-"""Self-supervised pre-training: the corpus, the task sampler and the trainer."""
-
-from tabscope.pretrain.corpus import Corpus, prepare_corpus
-from tabscope.pretrain.settings import Settings, read_settings
-from tabscope.pretrain.trainer import train
-
-__all__ = ["Corpus", "Settings", "prepare_corpus", "read_settings", "train"]
