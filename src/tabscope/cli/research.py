@@ -10,7 +10,7 @@ from tabscope.cli import options as o
 from tabscope.cli.console import progress, show, tell
 from tabscope.core.errors import counted
 from tabscope.core.storage import check_outputs, json_bytes, write_files
-from tabscope.report import terminal
+from tabscope.lab import summaries
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="Tables whose last column is the target.")]
 Tables = Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER", help="No labels needed.")]
@@ -112,7 +112,7 @@ def inspect_corpus(
             tables, read_settings(config), _unused(id, ignore), options
         )
         write_files({json: json_bytes(found)} if json else {})
-    show(terminal.corpus_summary(found))
+    show(summaries.corpus(found))
 
 
 def evaluate(
@@ -150,7 +150,7 @@ def evaluate(
             folder, setup, chosen, rows, max_classes, runner.RunStore(runs), jobs
         )
         write_files({json: json_bytes(summary)} if json else {})
-    show(terminal.leaderboard_summary(summary))
+    show(summaries.leaderboard(summary))
     if not rival and len(chosen) < len(rivals.RIVALS):
         tell(["For LightGBM and CatBoost too: pip install 'tabscope[rivals]'."])
 
@@ -173,7 +173,7 @@ def calibrate(
         setup = study.Setup((model,), seed=seed)
         fitted = backtest.calibrate(folder, setup, other_targets, runner.RunStore(runs), jobs)
         write_files({out: json_bytes(fitted)})
-    show(terminal.calibration_summary(fitted))
+    show(summaries.calibration(fitted))
 
 
 def study(

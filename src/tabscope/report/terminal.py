@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tabscope.core.errors import counted, quoted
-from tabscope.core.results import TASKS, Record, amount, title
+from tabscope.core.results import Record, amount, title
 from tabscope.report import scores, steps, words
 
 COLOURS = {
@@ -18,12 +18,7 @@ COLOURS = {
     "unreliable": "red",
     "cannot_assess": "blue",
 }
-_TABLE_REMARKS = {
-    "skipped": "is skipped",
-    "same_rows": "shares its rows with",
-    "same_columns": "has the columns of",
-}
-_LISTED_COLUMNS, _LISTED_SEGMENTS = 12, 3
+_LISTED_SEGMENTS = 3
 
 
 def text(value: object, style: str = "") -> Text:
@@ -117,84 +112,3 @@ def audit_summary(audit: Record) -> RenderableType:
         )
         notes.append(f"{left_out}: {quoted(unused)}.")
     return Group(*parts, *[""] * bool(notes), *(text(note, "dim") for note in notes))
-
-
-def leaderboard_summary(summary: Record) -> RenderableType:
-    """Per task: each contender's scores, then how often each row beats each column."""
-    parts: list[RenderableType] = []
-    for task in (task for task in TASKS if task in summary):
-        contenders, wins = summary[task]["contenders"], summary[task]["win_rates"]
-        metrics = [name for name in next(iter(contenders.values())) if name != "elo"]
-        rows = [
-            (
-                name,
-                f"{entry['elo']:.0f}",
-                f"{entry[metrics[0]]['mean']:.4f}",
-                *(
-                    "{iqm:.3f} [{low:.3f}, {high:.3f}]".format(**entry[metric])
-                    for metric in metrics
-                ),
-            )
-            for name, entry in contenders.items()
-        ]
-        header = ("", "Elo", f"mean {metrics[0]}", *(f"IQM {metric} [95%]" for metric in metrics))
-        matrix = [(a, *(f"{wins[a][b]:.0%}" * (a != b) for b in contenders)) for a in contenders]
-        heading = text(f"{task.capitalize()}, {counted(summary[task]['tables'], 'table')}", "bold")
-        parts += [heading, grid(rows, header), "", grid(matrix, ("wins against", *contenders)), ""]
-    return Group(*parts)
-
-
-def calibration_summary(calibration: Record) -> RenderableType:
-    """How a fitted interval did on tables that it was not fitted on."""
-    rows = [
-        (
-            task,
-            c["tables"],
-            c["queries"],
-            f"{c['coverage']:.0%}",
-            f"{c['width']:.3f}",
-            f"{c['interval_score']:.3f}",
-        )
-        for task, fitted in calibration["tasks"].items()
-        for c in [fitted["checked"]]
-    ]
-    return grid(
-        rows, ("", "tables", "queries", "coverage on unseen tables", "width", "interval score")
-    )
-
-
-def _task_count(log10: float | None) -> str:
-    if log10 is None:
-        return "0"
-    return f"{10**log10:,.0f}" if log10 < 6 else f"1e{log10:.0f}"
-
-
-def corpus_summary(corpus: Record) -> RenderableType:
-    """One line per table, then what cleaning does to each."""
-    rows, details = [], list[RenderableType]()
-    for table in corpus["tables"]:
-        kept, tasks = f"{table['kept']} of {table['columns']}", _task_count(table["log10_tasks"])
-        expected, skipped = words.number(table["usefulness"]), "skipped" * bool(table["skipped"])
-        rows.append(
-            (table["name"], f"{table['rows']:,}", kept, table["targets"], tasks, expected, skipped)
-        )
-        remarks = [(label, table[key]) for key, label in _TABLE_REMARKS.items() if table[key]]
-        remarks += [("the file", note) for note in table["notes"]]
-        dropped = [(f"drops {name!r}", why) for name, why in table["dropped"].items()]
-        if len(dropped) > _LISTED_COLUMNS:
-            rest = len(dropped) - _LISTED_COLUMNS + 1
-            dropped[_LISTED_COLUMNS - 1 :] = [(f"drops {rest} more", "--json FILE lists them all")]
-        if remarks or dropped:
-            details += [
-                "",
-                text(table["name"], "bold"),
-                grid(("", *row) for row in remarks + dropped),
-            ]
-    fit = corpus["predictor"]
-    note = (
-        "Usefulness is the mean AUC on unseen tables to expect of a very small model trained on "
-        f"that table alone, uncleaned. Cross-validated on {fit['tables']} tables, it is off by "
-        f"{fit['error']:.3f} (R² {fit['r2']:.2f}); a constant is off by {fit['constant_error']:.3f}."
-    )
-    header = ("table", "rows", "columns kept", "targets", "tasks", "usefulness", "")
-    return Group(grid(rows, header), "", text(note, "dim"), *details)
