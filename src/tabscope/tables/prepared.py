@@ -9,7 +9,6 @@ from tabscope.core.errors import InputError, counted
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
 from tabscope.tables import Preparation, Table, Target
-from tabscope.tables.first_rules import preparation_then
 
 MIN_CONTEXT_ROWS = 10
 
@@ -36,12 +35,7 @@ class Prepared:
 
     @classmethod
     def of(
-        cls,
-        table: Table,
-        target: str,
-        task: str | None,
-        left_out: Mapping[str, str],
-        as_first_released: bool = False,
+        cls, table: Table, target: str, task: str | None, left_out: Mapping[str, str]
     ) -> "Prepared":
         """Prepare a table. ``left_out`` maps columns to the reason that they are no features."""
         decided = Target.fit(table, table.require(target, "the target"), task)
@@ -57,10 +51,7 @@ class Prepared:
                 f"The context from {table.name} has {counted(rows, 'labelled row')}, which is too "
                 f"few: at least {MIN_CONTEXT_ROWS} are needed."
             )
-        if as_first_released:
-            preparation = preparation_then(labelled, unused)
-        else:
-            preparation = Preparation.fit(labelled, unused, y[~np.isnan(y)], bool(decided.classes))
+        preparation = Preparation.fit(labelled, unused, y[~np.isnan(y)], bool(decided.classes))
         encoded = preparation.encode(labelled)
         flags = [
             f | {"code": "unparsed_in_context"} if f["code"] == "unparsed" else f

@@ -15,7 +15,7 @@ from tabscope.core.progress import track
 from tabscope.lab.pretrain.overlap import Fingerprint
 from tabscope.lab.pretrain.settings import CorpusSettings
 from tabscope.models.scaling import Scaling
-from tabscope.tables import Preparation, ReadOptions, Table, first_rules, load
+from tabscope.tables import Preparation, ReadOptions, Table, earlier, load
 from tabscope.tables.reader import table_files
 
 MIN_ROWS = 50
@@ -102,7 +102,7 @@ def prepare_tables(
 
     With ``first``, tables are prepared as release 0.1.0 did it.
     """
-    options = first_rules.options_then(options or ReadOptions()) if first else options
+    options = earlier.RULES[-1].options(options or ReadOptions()) if first else options
     files = [
         file
         for file in table_files(list(paths))
@@ -143,7 +143,7 @@ def _numbers(
     table: Table, ignore: Sequence[str], first: bool = False
 ) -> tuple[np.ndarray, Preparation]:
     ignored = {found: "ignored" for name in ignore if (found := table.find(name))}
-    preparation = (first_rules.preparation_then if first else Preparation.fit)(table, ignored)
+    preparation = (earlier.RULES[-1].fit if first else Preparation.fit)(table, ignored)
     return preparation.encode(table).x, preparation
 
 

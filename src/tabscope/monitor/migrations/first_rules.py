@@ -11,7 +11,7 @@ from tabscope.monitor.batch import Released
 from tabscope.monitor.history import About
 from tabscope.monitor.migrations.released import ReleasedState
 from tabscope.monitor.window import Entry
-from tabscope.tables import Table, first_rules
+from tabscope.tables import Table, earlier
 from tabscope.tables.prepared import Prepared
 
 
@@ -27,11 +27,10 @@ class FirstRules:
     @cached_property
     def prepared(self) -> Prepared:
         """The reference as it was prepared then."""
-        table = replace(self.reference, options=first_rules.options_then(self.reference.options))
-        target = self.today.target
-        return Prepared.of(
-            table, target.name, target.task, self.options.left_out(table), as_first_released=True
-        )
+        table, target = self.reference, self.today.target
+        left_out = self.options.left_out(table)
+        found = earlier.preparations(table, target.name, target.task, left_out, release="0.1.0")
+        return next(found, self.today)
 
     def released(self, rows: Table, x: np.ndarray, ids: list[str] | None, about: About) -> Released:
         """A batch whose encoding today is ``x``, as it was known then."""
