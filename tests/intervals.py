@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 
 from tabscope.auditing.auditor import Auditor, Options
 from tabscope.auditing.limits import Limits
-from tabscope.estimation.case import Case
+from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimator
-from tabscope.estimation.forecast import Forecast, Z
+from tabscope.estimation.label_free import LabelFreeEstimate, Z
 from tabscope.metrics import Outcomes, metrics_of
 from tabscope.tables import load
 from tabscope.tables.roles import Roles
@@ -75,24 +75,26 @@ def scored(model, kind, seed):
     context = table(sizes[0])
     auditor = Auditor(context, prepared := options.prepare(context, "y"), options)
     auditor.validate(sizes[1])
-    basis, decision = auditor.basis, auditor.standard.decision
+    fitted, decision = auditor.fitted, auditor.standard.decision
     for _ in range(QUERIES):
         labelled = table(sizes[1])
         unlabelled, truth = prepared.without_labels(labelled), prepared.target.encode(labelled)
         query = auditor.query(unlabelled, prepared.preparation.encode(unlabelled).x)
-        case = Case(
-            basis, query, basis.audited.predictor.predict(query), basis.profile.compare(query)
+        comparison = Comparison(
+            fitted, query, fitted.audited.predictor.predict(query), fitted.profile.compare(query)
         )
-        metrics = metrics_of(case.prediction, decision)
-        found = Estimator(Forecast.of(case, auditor.standard.widths), query.y, decision).estimates(
-            metrics
-        )
+        metrics = metrics_of(comparison.prediction, decision)
+        found = Estimator(
+            LabelFreeEstimate.of(comparison, auditor.standard.widths), query.y, decision
+        ).estimates(metrics)
         for metric in metrics:
             true = float(
-                metric.score(case.prediction, Outcomes.of_labels(truth, query.classes), decision)
+                metric.score(
+                    comparison.prediction, Outcomes.of_labels(truth, query.classes), decision
+                )
             )
             before = float(
-                metric.score(basis.reference.prediction, basis.reference.outcomes, decision)
+                metric.score(fitted.reference.prediction, fitted.reference.outcomes, decision)
             )
             yield metric.name, found[metric.name].low, found[metric.name].high, true, before
 

@@ -22,7 +22,7 @@ from tabscope.drift.probes import Probes
 from tabscope.models import Capture, condition, load_model, remembering
 from tabscope.models.builtin import cells, kernels
 from tabscope.models.builtin.model import RowPredictor
-from tabscope.models.challengers import challengers
+from tabscope.models.challengers import Challenger
 from tabscope.models.reference import make_folds
 from tabscope.models.scaling import _medians
 from tabscope.report.words import printable
@@ -103,7 +103,7 @@ def test_the_characters_spelt_out_are_unicodes_controls_and_overrides():
 
 def test_a_forest_of_two_classes_is_scikit_learns_but_for_tied_splits():
     context, query = sample_of(400, 2), sample_of(200, 2, 1)
-    fitted = challengers(True)[1].condition(context, 0)
+    fitted = Challenger(forest=True, classify=True).condition(context, 0)
     forest = RandomForestClassifier(40, random_state=0).fit(fitted._design(context.x), context.y)
     gaps = fitted.predict(query).distribution - forest.predict_proba(fitted._design(query.x))
     assert np.abs(gaps).mean() < 0.015  # another seed gives 0.06
@@ -112,7 +112,9 @@ def test_a_forest_of_two_classes_is_scikit_learns_but_for_tied_splits():
 @pytest.mark.parametrize("classes", [0, 3])
 def test_the_forest_and_its_out_of_bag_predictions_are_scikit_learns(classes):
     context, query = sample_of(200, classes), sample_of(30, classes, 1)
-    found = challengers(bool(classes))[1].validated(context, make_folds(context, 0), 0)
+    found = Challenger(forest=True, classify=bool(classes)).validated(
+        context, make_folds(context, 0), 0
+    )
     kind = RandomForestClassifier if classes else RandomForestRegressor
     settings = found.predictor._estimator.get_params() | {"oob_score": True}
     forest = kind(**settings).fit(found.predictor._design(context.x), context.y)

@@ -6,7 +6,7 @@ from scipy import special
 from sklearn import metrics as sk
 
 from tabscope.core.prediction import LEVELS, Prediction
-from tabscope.metrics import METRICS, Decision, Outcomes, metrics_of
+from tabscope.metrics import METRICS, DecisionRule, Outcomes, metrics_of
 
 ROWS = 80
 COSTS = np.array([[0, 1, 2], [5, 0, 3], [4, 0.5, 0]])
@@ -80,7 +80,7 @@ def predicted(rng, classes, ties=False):
 
 
 def decision(classes):
-    return Decision(1 if classes == 2 else None, None, COSTS[:classes, :classes])
+    return DecisionRule(1 if classes == 2 else None, None, COSTS[:classes, :classes])
 
 
 @each_metric
@@ -131,7 +131,7 @@ def test_a_threshold_decides_the_positive_class_and_its_cost(rng, probabilistic)
         "cost": COSTS[y, 1 - called].mean(),
         "error_rate": sk.zero_one_loss(y, prediction.point),
     }
-    outcomes, rule = Outcomes.of_labels(y, 2), Decision(0, 0.3, COSTS[:2, :2])
+    outcomes, rule = Outcomes.of_labels(y, 2), DecisionRule(0, 0.3, COSTS[:2, :2])
     found = {name: METRICS[name].score(prediction, outcomes, rule) for name in expected}
     assert found == pytest.approx(expected)
 
@@ -148,20 +148,22 @@ def test_a_new_class_is_an_error_and_a_negative():
 def test_what_is_undefined_is_nan():
     never, negatives = Prediction(np.tile([0.9, 0.1], (4, 1))), Outcomes.of_labels(np.zeros(4), 2)
     for name in ("auc", "average_precision", "precision", "recall", "f1"):
-        assert np.isnan(METRICS[name].score(never, negatives, Decision(1)))
+        assert np.isnan(METRICS[name].score(never, negatives, DecisionRule(1)))
     constant = Outcomes.of_labels(np.full(4, 0.1), 0)
-    assert np.isnan(METRICS["r2"].score(Prediction.of_values(np.arange(4.0)), constant, Decision()))
+    assert np.isnan(
+        METRICS["r2"].score(Prediction.of_values(np.arange(4.0)), constant, DecisionRule())
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_r2_does_not_depend_on_the_unit(rng, unit):
     y, values = rng.normal(size=(2, ROWS))
     outcomes = Outcomes.of_labels(y * unit, 0)
-    found = METRICS["r2"].score(Prediction.of_values(values * unit), outcomes, Decision())
+    found = METRICS["r2"].score(Prediction.of_values(values * unit), outcomes, DecisionRule())
     assert found == pytest.approx(sk.r2_score(y, values))
 
 
 def test_mere_scores_and_values_get_no_metric_of_probabilities():
     scores, values = Prediction(np.eye(2), probabilistic=False), Prediction.of_values(np.ones(2))
-    assert [m.name for m in metrics_of(values, Decision())] == ["mae", "rmse", "r2"]
-    assert not {"log_loss", "brier", "cost"} & {m.name for m in metrics_of(scores, Decision())}
+    assert [m.name for m in metrics_of(values, DecisionRule())] == ["mae", "rmse", "r2"]
+    assert not {"log_loss", "brier", "cost"} & {m.name for m in metrics_of(scores, DecisionRule())}

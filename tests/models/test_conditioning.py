@@ -8,10 +8,10 @@ import tabscope
 from tabscope.auditing import skill
 from tabscope.auditing.sections import others as sections
 from tabscope.core.sample import Sample
-from tabscope.estimation.basis import Basis
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Prediction, Trace, challengers, condition, load_model, reference
-from tabscope.models.conditioning import InContext
 from tabscope.models.cutting import Cut
+from tabscope.models.in_context import InContext
 from tabscope.models.protocol import Identity
 
 
@@ -95,7 +95,7 @@ def test_a_rare_class_counts_in_the_test_of_skill_and_among_the_challengers(rng,
     x, y = rng.normal(size=(20_000, 2)), np.arange(20_000) < 25
     x[y] += 2.5
     context, model = Sample.of_numbers(x, y.astype(int), 2), InContext(short("builtin", 400))
-    learned = Basis.of(model, context)
+    learned = FittedContext.of(model, context)
     held = learned.reference
     assert held.sample.y.sum() >= 20
     assert np.average(held.sample.y, weights=held.weights) == pytest.approx(y.mean(), rel=0.05)
@@ -103,7 +103,7 @@ def test_a_rare_class_counts_in_the_test_of_skill_and_among_the_challengers(rng,
     assert max(challenger.error for challenger in skill.challengers(learned)) < 0.005
 
     noise = Sample.of_numbers(rng.normal(size=x.shape), context.y, 2)
-    assert not skill.skill(Basis.of(model, noise)).learned
+    assert not skill.skill(FittedContext.of(model, noise)).learned
 
 
 @pytest.mark.parametrize("categorical", [False, True])

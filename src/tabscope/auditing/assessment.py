@@ -14,12 +14,12 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.results import amount, title
 from tabscope.core.sample import Sample
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Widths
-from tabscope.estimation.case import Case
+from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimate, Estimator
-from tabscope.estimation.forecast import LEVEL, Forecast, Z
-from tabscope.metrics import Decision, Metric, Outcomes, metrics_of
+from tabscope.estimation.fitted_context import FittedContext
+from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate, Z
+from tabscope.metrics import DecisionRule, Metric, Outcomes, metrics_of
 
 _COVERAGE_FALL = 0.08  # of a prediction interval, from which the report speaks of it
 
@@ -31,18 +31,20 @@ class Standard:
     names: list[str]
     widths: Widths
     limits: Limits = field(default_factory=Limits)
-    decision: Decision = field(default_factory=Decision)
+    decision: DecisionRule = field(default_factory=DecisionRule)
     threshold_given: bool = False
 
-    def reference(self, basis: Basis) -> dict[str, float | None]:
+    def reference(self, fitted: FittedContext) -> dict[str, float | None]:
         """Each metric on the held-out rows, the error first."""
-        whole = basis.whole_reference
+        whole = fitted.whole_reference
         metrics = metrics_of(whole.prediction, self.decision)
         return scores(metrics, whole.prediction, whole.outcomes, self.decision)
 
-    def requirements(self, basis: Basis) -> list[Requirement]:
+    def requirements(self, fitted: FittedContext) -> list[Requirement]:
         """All that the verdict watches, the error's tolerance first."""
-        return self.limits.requirements(basis.context, self.reference(basis), self.threshold_given)
+        return self.limits.requirements(
+            fitted.context, self.reference(fitted), self.threshold_given
+        )
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,13 @@ class Labels:
 class Outlook:
     """What is known of a query before any of its labels."""
 
-    forecast: Forecast
+    label_free: LabelFreeEstimate
     blames: list[Blame]
 
     @classmethod
     def of(
         cls,
-        basis: Basis,
+        fitted: FittedContext,
         query: Sample,
         widths: Widths,
         prediction: Prediction | None = None,
@@ -79,17 +81,17 @@ class Outlook:
     ) -> "Outlook":
         """``prediction`` is the audited model's, if already made. For ``by_chance`` see ``blame_columns``."""
         announce("Predicting the query")
-        prediction = prediction or basis.audited.predictor.predict(query)
+        prediction = prediction or fitted.audited.predictor.predict(query)
         announce("Estimating the error")
-        case = Case(basis, query, prediction, basis.profile.compare(query))
-        forecast = Forecast.of(case, widths)
+        comparison = Comparison(fitted, query, prediction, fitted.profile.compare(query))
+        label_free = LabelFreeEstimate.of(comparison, widths)
         announce("Looking for causes")
-        return cls(forecast, blame_columns(case, by_chance))
+        return cls(label_free, blame_columns(comparison, by_chance))
 
     @property
     def risks(self) -> np.ndarray:
         """The expected error of each row."""
-        return self.forecast.risks
+        return self.label_free.risks
 
     def adapted(self, prediction: Prediction, learned: set[int]) -> "Outlook":
         """That of the model once labelled rows have joined its context, and it predicts this.
@@ -100,8 +102,8 @@ class Outlook:
             replace(b, relied_on=b.relied_on and b.column not in learned) for b in self.blames
         ]
         misled = any(blame.fault and blame.relied_on for blame in blames)
-        case = self.forecast.case.answered(prediction, knows_best=not misled)
-        return Outlook(Forecast.of(case, self.forecast.widths), blames)
+        comparison = self.label_free.comparison.answered(prediction, knows_best=not misled)
+        return Outlook(LabelFreeEstimate.of(comparison, self.label_free.widths), blames)
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Assessment:
 
 
 def scores(
-    metrics: list[Metric], prediction: Prediction, outcomes: Outcomes, decision: Decision
+    metrics: list[Metric], prediction: Prediction, outcomes: Outcomes, decision: DecisionRule
 ) -> dict[str, float | None]:
     """Each metric against labels, or None where it is undefined."""
     found = {
@@ -150,45 +152,45 @@ def metric_entries(
 
 def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -> Assessment:
     """Estimate every metric from all the evidence, and decide."""
-    forecast, decision = outlook.forecast, standard.decision
-    case, basis = forecast.case, forecast.case.basis
-    labels = labels or Labels(case.query.y)
-    metrics, known = metrics_of(case.prediction, decision), labels.known
+    label_free, decision = outlook.label_free, standard.decision
+    comparison, fitted = label_free.comparison, label_free.comparison.fitted
+    labels = labels or Labels(comparison.query.y)
+    metrics, known = metrics_of(comparison.prediction, decision), labels.known
     announce("Estimating each metric")
-    estimator = Estimator(forecast, labels.y, decision)
+    estimator = Estimator(label_free, labels.y, decision)
     estimates = estimator.estimates(metrics)
-    reference = standard.reference(basis)
+    reference = standard.reference(fitted)
     observed = scores(
         metrics,
-        case.prediction[known],
-        Outcomes.of_labels(labels.y[known], case.query.classes),
+        comparison.prediction[known],
+        Outcomes.of_labels(labels.y[known], comparison.query.classes),
         decision,
     )
     columns = [_column(estimator, blame, standard.names) for blame in outlook.blames]
     error = estimates[metrics[0].name]
     assert error is not None
     evidence = Evidence(
-        distinct=distinct_rows(basis.context, case.query),
-        skill=skill(basis),
+        distinct=distinct_rows(fitted.context, comparison.query),
+        skill=skill(fitted),
         broken={
             c.name: str(c.fault)
             for c, b in zip(columns, outlook.blames, strict=True)
             if c.fault and b.relied_on
         },
         requirements=standard.limits.requirements(
-            basis.context, reference, standard.threshold_given
+            fitted.context, reference, standard.threshold_given
         ),
         reference=reference,
         estimates=estimates,
-        differs=case.differs,
+        differs=comparison.differs,
         rows=len(known),
         labels=int(known.sum()),
-        label_spread=basis.reference.spread_at(error.value),
+        label_spread=fitted.reference.spread_at(error.value),
         strangers=labels.strangers,
-        earlier_labels=forecast.earlier_labels,
+        earlier_labels=label_free.earlier_labels,
     )
     decided = decide(evidence)
-    estimate, with_labels = label_free_estimate(forecast), None
+    estimate, with_labels = label_free_estimate(label_free), None
     if known.any():
         with_labels = schema.WithLabels(
             metric=estimate.metric,
@@ -198,7 +200,9 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
             labels=evidence.labels,
         )
     confidence = (
-        float(case.prediction.expected_errors().mean()) if case.prediction.probabilistic else None
+        float(comparison.prediction.expected_errors().mean())
+        if comparison.prediction.probabilistic
+        else None
     )
     remarks = _on_columns(columns, evidence, decided, estimate.metric) + _on_coverage(evidence)
     return Assessment(
@@ -207,7 +211,7 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
         evidence.requirements,
         decided._replace(reasons=decided.reasons + remarks),
         estimate,
-        schema.Baselines(confidence=confidence, cross_validation=basis.whole_reference.error),
+        schema.Baselines(confidence=confidence, cross_validation=fitted.whole_reference.error),
         with_labels,
         metric_entries(reference, estimates, observed),
         columns,
@@ -215,21 +219,21 @@ def assess(outlook: Outlook, standard: Standard, labels: Labels | None = None) -
 
 
 def on_labels_alone(
-    basis: Basis, standard: Standard, labels: Labels, errors: np.ndarray, differs: bool
+    fitted: FittedContext, standard: Standard, labels: Labels, errors: np.ndarray, differs: bool
 ) -> tuple[Decided, schema.WithLabels]:
     """The verdict on a query of which nothing is known but the ``errors`` of its labelled rows."""
-    reference, count, rows = basis.whole_reference, len(errors), len(labels.y)
-    value, top = float(errors.mean()), 1 if basis.context.classes else np.inf
+    reference, count, rows = fitted.whole_reference, len(errors), len(labels.y)
+    value, top = float(errors.mean()), 1 if fitted.context.classes else np.inf
     # Two imagined rows keep a few labels from looking certain.
-    spread = reference.spread_at((errors.sum() + basis.unit) / (count + 2))
+    spread = reference.spread_at((errors.sum() + fitted.unit) / (count + 2))
     reach = Z * spread * np.sqrt(1 / count - 1 / rows)
     chance = np.hypot(spread / np.sqrt(rows), reference.errors.std() / np.sqrt(len(reference.rows)))
     error = Estimate(value, max(0.0, value - reach), min(top, value + reach), float(chance))
-    requirements = standard.requirements(basis)
+    requirements = standard.requirements(fitted)
     name = requirements[0].metric.name
     evidence = Evidence(
-        distinct={"context": len(basis.context.y), "query": rows},
-        skill=skill(basis),
+        distinct={"context": len(fitted.context.y), "query": rows},
+        skill=skill(fitted),
         broken={},
         requirements=[r for r in requirements if r.metric.name == name],
         reference={name: reference.error},
@@ -244,10 +248,10 @@ def on_labels_alone(
     return decide(evidence), schema.WithLabels.model_validate(fields)
 
 
-def label_free_estimate(forecast: Forecast) -> schema.Estimate:
+def label_free_estimate(label_free: LabelFreeEstimate) -> schema.Estimate:
     """The forecast as a report has it."""
-    metric = "error_rate" if forecast.case.query.classes else "mae"
-    before, (low, high) = forecast.case.basis.whole_reference.error, forecast.interval
+    metric = "error_rate" if label_free.comparison.query.classes else "mae"
+    before, (low, high) = label_free.comparison.fitted.whole_reference.error, label_free.interval
     signals = [
         schema.Signal(
             name=o.way.name,
@@ -255,13 +259,13 @@ def label_free_estimate(forecast: Forecast) -> schema.Estimate:
             value=o.error,
             moved=o.weight * (o.error - before),
         )
-        for o in forecast.blend.opinions
+        for o in label_free.blend.opinions
     ]
     signals.sort(key=lambda signal: -abs(signal.moved))
     return schema.Estimate.model_validate(
         {
             "metric": metric,
-            "value": forecast.value,
+            "value": label_free.value,
             "low": low,
             "high": high,
             "level": LEVEL,

@@ -10,9 +10,8 @@ from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.drift import Finding
 from tabscope.drift.profile import applied
-from tabscope.estimation.basis import Basis
-from tabscope.estimation.case import Case
-from tabscope.models.conditioning import InContext
+from tabscope.estimation.comparison import Comparison
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Reference
 
 # How far a fault must move the predictions, over a constant guess's error, for the model to rely on
@@ -35,40 +34,40 @@ class Blame:
     relied_on: bool
 
 
-def _replayer(basis: Basis, rows: np.ndarray) -> Callable[[Sample], Prediction]:
+def _replayer(fitted: FittedContext, rows: np.ndarray) -> Callable[[Sample], Prediction]:
     """What predicts changed copies of these rows of the reference.
 
     A model that takes the user's own frame, or cannot be run, has the judge stand in for it,
     taught with that model's answers in place of the labels.
     """
-    if isinstance(basis.audited.model, InContext):
-        fold_of = basis.fold_of[rows]
-        return lambda copies: basis.through_folds(
-            basis.audited, copies, np.resize(fold_of, len(copies.x))
+    if fitted.audited.model.takes_changed_rows:
+        fold_of = fitted.fold_of[rows]
+        return lambda copies: fitted.through_folds(
+            fitted.audited, copies, np.resize(fold_of, len(copies.x))
         )
-    answers = basis.reference.prediction.point
+    answers = fitted.reference.prediction.point
     if len(np.unique(answers)) < 2:  # they show nothing of what the model reads
-        answers = basis.reference.sample.y
-    return basis.judge.model.condition(
-        replace(basis.reference.sample, y=answers, frame=None), basis.seed
+        answers = fitted.reference.sample.y
+    return fitted.judge.model.condition(
+        replace(fitted.reference.sample, y=answers, frame=None), fitted.seed
     ).predict
 
 
-def blame_columns(case: Case, by_chance: bool = True) -> list[Blame]:
+def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]:
     """Replay each suspect column's change alone on held-out rows, and see the predictions move.
 
     The score is the mean total variation, or distance, between predictions before and after, over
     a constant guess's error. Columns that were not tested score 0. ``by_chance`` also tests a few
     whose difference chance explains, if hardly any have changed.
     """
-    basis, drift, owners = case.basis, case.drift, case.basis.context.owners
+    fitted, drift, owners = comparison.fitted, comparison.drift, comparison.fitted.context.owners
     columns = range(owners[-1] + 1)
     sizes = np.zeros(len(columns))
     np.maximum.at(sizes, owners, drift.sizes)
     changed = {int(owners[finding.feature]) for finding in drift.findings}
     faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.broken}
-    own = isinstance(basis.audited.model, InContext)
-    predictive = set(owners[basis.profile.probes.most_predictive]) if own else set()
+    own = fitted.audited.model.takes_changed_rows
+    predictive = set(owners[fitted.profile.probes.most_predictive]) if own else set()
     suspects = sorted(
         columns,
         key=lambda c: (c not in faults, c not in changed, c not in changed & predictive, -sizes[c]),
@@ -76,16 +75,16 @@ def blame_columns(case: Case, by_chance: bool = True) -> list[Blame]:
     count = max(len(faults), min(_TESTED, max(_TESTED_BY_CHANCE * by_chance, len(changed))))
     suspects = suspects[: min(count, _MOST_TESTED)]
 
-    rows = basis.spread_rows(_ROWS if faults else _ROWS_TO_RANK)
-    x, copies, rng = basis.reference.sample.x[rows], [], stream(basis.seed, "attribution")
+    rows = fitted.spread_rows(_ROWS if faults else _ROWS_TO_RANK)
+    x, copies, rng = fitted.reference.sample.x[rows], [], stream(fitted.seed, "attribution")
     for column in suspects:
         findings = [f for f in drift.findings if owners[f.feature] == column]
-        undated = np.setdiff1d(np.flatnonzero(owners == column), basis.context.dated).tolist()
-        slight = [basis.profile.describe(case.query, f, drift.marginals[f]) for f in undated]
+        undated = np.setdiff1d(np.flatnonzero(owners == column), fitted.context.dated).tolist()
+        slight = [fitted.profile.describe(comparison.query, f, drift.marginals[f]) for f in undated]
         copies.append(applied(findings or slight, x, rng))
     scores = dict.fromkeys(columns, 0.0)
     if suspects:
-        after = _replayer(basis, rows)(basis.context.query(np.vstack([x, *copies])))
+        after = _replayer(fitted, rows)(fitted.context.query(np.vstack([x, *copies])))
     for index, column in enumerate(suspects, 1):
         before, part = after[: len(rows)], after[index * len(rows) : (index + 1) * len(rows)]
         if part.mean is None:
@@ -93,7 +92,7 @@ def blame_columns(case: Case, by_chance: bool = True) -> list[Blame]:
         else:
             moved = np.abs(part.mean - before.point).mean()
         # A difference that chance explains is replayed too, but must not outrank a real one.
-        scores[column] = float(moved / (basis.constant_error or basis.unit)) * (
+        scores[column] = float(moved / (fitted.constant_error or fitted.unit)) * (
             1.0 if column in changed else 0.1
         )
     blames = [

@@ -23,10 +23,9 @@ from tabscope.core.sample import Sample, in_parts
 from tabscope.core.threads import OneThread
 from tabscope.core.version import __version__
 from tabscope.drift.calendar import calendar_features
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Capture
-from tabscope.models.conditioning import InContext
 from tabscope.models.devices import on_device, resolved
 from tabscope.models.estimator import EstimatorModel
 from tabscope.models.kinds import Offer, source_of, task_for
@@ -88,7 +87,7 @@ def digest(*arrays: np.ndarray) -> str:
 class Auditor:
     """Making one checks the options, and is quick. ``validate`` does the long work."""
 
-    basis: Basis
+    fitted: FittedContext
     topology: TopologyReference | None
 
     def __init__(self, table: Table, prepared: Prepared, options: Options) -> None:
@@ -139,11 +138,13 @@ class Auditor:
         """Cross-validate. ``query_rows`` is the longest query to come."""
         model, options = self._source.model, self.options
         with on_device(options.device), self.threads():
-            self.basis = Basis.of(model, self.context, options.seed, options.capture, query_rows)
-        self.identity = self.basis.audited.predictor.identity()
-        has_states = isinstance(model, InContext)
+            self.fitted = FittedContext.of(
+                model, self.context, options.seed, options.capture, query_rows
+            )
+        self.identity = self.fitted.audited.predictor.identity()
+        has_states = model.gives_states
         self.topology = (
-            TopologyReference(self.basis, options.capture, options.complexes)
+            TopologyReference(self.fitted, options.capture, options.complexes)
             if has_states
             else None
         )
@@ -151,7 +152,7 @@ class Auditor:
     @property
     def context_flags(self) -> list[Flag]:
         """What is amiss in the context."""
-        exposed = [Flag(code="training_rows", columns=[], rows=[])] * self.basis.exposed
+        exposed = [Flag(code="training_rows", columns=[], rows=[])] * self.fitted.exposed
         return exposed + flags.context_flags(self.prepared, self.context_hashes, self.options.seed)
 
     @property

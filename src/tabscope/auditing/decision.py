@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.metrics import Decision
+from tabscope.metrics import DecisionRule
 from tabscope.tables import Target
 from tabscope.tables.prepared import Prepared
 
@@ -14,7 +14,7 @@ Costs = Mapping[object, float] | Sequence[str]
 
 def decision_of(
     prepared: Prepared, threshold: float | None, positive: object, cost: Costs | None
-) -> Decision:
+) -> DecisionRule:
     """Of two classes, the rarer is positive by default."""
     target = prepared.target
     if threshold is not None and not 0 <= threshold <= 1:
@@ -27,7 +27,7 @@ def decision_of(
         number = 1 - int(np.bincount(prepared.context.y)[::-1].argmin())
     elif threshold is not None:
         raise InputError("A threshold needs two classes, or one class named with --positive.")
-    return Decision(number, threshold, _costs(target, number, cost) if cost else None)
+    return DecisionRule(number, threshold, _costs(target, number, cost) if cost else None)
 
 
 def _class(target: Target, name: object) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.sample import Sample
-from tabscope.metrics import METRICS, Decision, Metric
+from tabscope.metrics import METRICS, DecisionRule, Metric
 
 _RISE_IN_RATE, _RISE_IN_MAE = 0.05, 0.15  # the second is a share of the reference's
 _RARE = 0.1  # the error rate can stay within its tolerance while most of such a class is missed
@@ -71,7 +71,7 @@ class Limits:
         texts = [self.require] if isinstance(self.require, str) else self.require or ()
         return [Requirement.parse(text) for text in texts]
 
-    def check(self, context: Sample, decision: Decision) -> None:
+    def check(self, context: Sample, decision: DecisionRule) -> None:
         """Refuse, before any long work, what cannot be asked of this target."""
         for name in ("tolerance", "max_error"):
             if context.classes and (value := getattr(self, name) or 0) > 1:

@@ -148,15 +148,21 @@ def audit(
     y, strangers, more_notes = settled(written, classify, new_labels)
 
     auditor.validate(len(encoded.x))
-    if query is None and auditor.basis.exposed:
+    if query is None and auditor.fitted.exposed:
         y, strangers = np.full(len(y), np.nan), {}
         more_notes = [_SEEN_TOO]
-    basis, decision, known = auditor.basis, auditor.standard.decision, Labels(y, strangers)
+    fitted, decision, known = auditor.fitted, auditor.standard.decision, Labels(y, strangers)
     with auditor.threads():
-        outlook = Outlook.of(basis, sample, auditor.standard.widths)
-        assessed, case = assess(outlook, auditor.standard, known), outlook.forecast.case
+        outlook = Outlook.of(fitted, sample, auditor.standard.widths)
+        assessed, comparison = (
+            assess(outlook, auditor.standard, known),
+            outlook.label_free.comparison,
+        )
         announce("Following the layers")
-        topology, challengers = sections.topology(auditor, rows, assessed), skill.challengers(basis)
+        topology, challengers = (
+            sections.topology(auditor, rows, assessed),
+            skill.challengers(fitted),
+        )
         raised = auditor.context_flags + flags.query_flags(
             prepared, auditor.context_hashes, rows, encoded
         )
@@ -175,7 +181,7 @@ def audit(
             flags=[schema.Flag(**flag) for flag in raised],
             estimate=assessed.estimate,
             baselines=assessed.baselines,
-            constant_guess=basis.constant_error,
+            constant_guess=fitted.constant_error,
             challengers=challengers,
             performance=sections.performance(assessed, prepared.target.classes, decision),
             segments=parts and sections.segments(str(segment), *parts, assessed, known, decision),
@@ -184,17 +190,17 @@ def audit(
             metrics=assessed.metrics,
             requirements=list(map(str, assessed.requirements)),
             labels_needed=assessed.decided.labels_needed,
-            repair=None if query is None else repair(outlook.forecast, y),
+            repair=None if query is None else repair(outlook.label_free, y),
             calibration_curves=calibration_curves(
-                basis.reference, case.prediction, y, decision.positive
+                fitted.reference, comparison.prediction, y, decision.positive
             ),
-            separation=schema.Separation(**case.separation._asdict()),
-            layer_maps=layer_maps(case),
-            distributions=distribution_section(prepared, rows, case, assessed.columns),
+            separation=schema.Separation(**comparison.separation._asdict()),
+            layer_maps=layer_maps(comparison),
+            distributions=distribution_section(prepared, rows, comparison, assessed.columns),
             labelling=sections.labelling(assessed, known),
             topology=topology,
             attribution=sections.attribution(auditor, rows, row_ids, assessed),
-            predictions=prediction_record(case.prediction, prepared.target.classes, rows, id),
+            predictions=prediction_record(comparison.prediction, prepared.target.classes, rows, id),
             provenance=auditor.provenance(encoded.x),
         )
     hidden = filter(None, map(rows.find, (options.stored(table) or {}).values()))

@@ -7,33 +7,30 @@ from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.drift import Finding
 from tabscope.estimation.estimates import Estimator
-from tabscope.estimation.forecast import Forecast, Z
-from tabscope.models.adapting import adapt
-from tabscope.models.conditioning import InContext
+from tabscope.estimation.label_free import LabelFreeEstimate, Z
 
 _FEWEST_LABELS = 10  # fewer cannot both teach and test
 _FOLDS, _MOST_LABELS = 5, 1000
 
 
-def repair(forecast: Forecast, labels: np.ndarray) -> Repair | None:
+def repair(label_free: LabelFreeEstimate, labels: np.ndarray) -> Repair | None:
     """Cross-validated on the labelled rows. For a model that cannot adapt, the judge does."""
-    case, basis = forecast.case, forecast.case.basis
-    known = stream(basis.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))[
+    comparison, fitted = label_free.comparison, label_free.comparison.fitted
+    known = stream(fitted.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))[
         :_MOST_LABELS
     ]
     if len(known) < _FEWEST_LABELS:
         return None
-    model = basis.audited.model if isinstance(basis.audited.model, InContext) else basis.judge.model
-    assert isinstance(model, InContext)
-    y, context = labels[known], basis.context
+    model = fitted.adaptable.model
+    y, context = labels[known], fitted.context
     if context.classes and (y < 0).any():  # the new classes are learned as one
         context, y = context.with_classes(context.classes + 1), np.where(y < 0, context.classes, y)
     fold, after = np.arange(len(known)) % _FOLDS, np.zeros(len(known))
     for index in track(range(_FOLDS), "Trying the repair"):
         given, held = fold != index, fold == index
-        adapted = adapt(model.network, context, case.query.x[known[given]], y[given], basis.seed)
-        after[held] = adapted.predict(case.query.take(known[held])).errors(y[held])
-    before = case.prediction[known].errors(y)
+        adapted = model.adapt(context, comparison.query.x[known[given]], y[given], fitted.seed)
+        after[held] = adapted.predict(comparison.query.take(known[held])).errors(y[held])
+    before = comparison.prediction[known].errors(y)
     gain, reach = (
         float((before - after).mean()),
         Z * float((before - after).std(ddof=1) / np.sqrt(len(known))),
@@ -55,13 +52,13 @@ def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
 
     For a model that cannot be run on mended rows it is the judge's, and at most the estimated rise.
     """
-    case, basis = estimator.forecast.case, estimator.forecast.case.basis
-    own = isinstance(basis.audited.model, InContext)
-    predictor, x = (basis.audited if own else basis.judge).predictor, case.query.x.copy()
+    comparison, fitted = estimator.label_free.comparison, estimator.label_free.comparison.fitted
+    own = fitted.audited.model.takes_changed_rows
+    predictor, x = (fitted.audited if own else fitted.judge).predictor, comparison.query.x.copy()
     x[:, fault.feature] = fault.undo(x[:, fault.feature])
     answers = (
-        case.prediction if own else predictor.predict(case.query),
-        predictor.predict(basis.context.query(x)),
+        comparison.prediction if own else predictor.predict(comparison.query),
+        predictor.predict(fitted.context.query(x)),
     )
     before, after = (
         float(
@@ -76,5 +73,5 @@ def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
     return (
         before - after
         if own
-        else min(before - after, estimator.forecast.value - basis.reference.error)
+        else min(before - after, estimator.label_free.value - fitted.reference.error)
     )

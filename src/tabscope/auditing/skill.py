@@ -7,8 +7,8 @@ from scipy import stats
 
 from tabscope.core.audit_schema import Challenger
 from tabscope.core.prediction import Prediction
-from tabscope.estimation.basis import Basis
-from tabscope.metrics import METRICS, Decision
+from tabscope.estimation.fitted_context import FittedContext
+from tabscope.metrics import METRICS, DecisionRule
 from tabscope.models.reference import Reference, constant
 
 _SIGNIFICANCE = 0.05
@@ -33,17 +33,17 @@ def p_value_of_gain(gain: np.ndarray, reference: Reference) -> float:
     return float(stats.ttest_1samp(totals, 0, alternative="greater").pvalue)
 
 
-def skill(basis: Basis) -> Skill:
+def skill(fitted: FittedContext) -> Skill:
     """Test like against like: probabilities against class shares, and a median against the median.
 
     A model that is too sure, or gives only a mean, can lose that test and still rank the rows
     well. So its ranking gets a second, stricter one.
     """
-    reference = basis.reference
+    reference = fitted.reference
     own, y, guess = (
         reference.prediction,
         reference.sample.y,
-        constant(basis.context, basis.folds).prediction,
+        constant(fitted.context, fitted.folds).prediction,
     )
 
     def mean(values: np.ndarray) -> float:
@@ -72,22 +72,24 @@ def skill(basis: Basis) -> Skill:
         return first
     if own.mean is None:
         return Skill(
-            True, "auc", float(METRICS["auc"].score(own, reference.outcomes, Decision())), 0.5
+            True, "auc", float(METRICS["auc"].score(own, reference.outcomes, DecisionRule())), 0.5
         )
     errors = [
-        mean(p.errors(y)) for p in (own, constant(basis.context, basis.folds, np.mean).prediction)
+        mean(p.errors(y)) for p in (own, constant(fitted.context, fitted.folds, np.mean).prediction)
     ]
     return Skill(True, "mae", *errors) if errors[0] < errors[1] else first
 
 
-def challengers(basis: Basis) -> list[Challenger]:
+def challengers(fitted: FittedContext) -> list[Challenger]:
     """The errors of the other models on the same held-out rows."""
-    others = [basis.linear, basis.forest, *[basis.judge] * (basis.judge is not basis.audited)]
+    others = [fitted.linear, fitted.forest, *[fitted.judge] * (fitted.judge is not fitted.audited)]
     return [
         Challenger(
             name=other.model.name,
             error=other.reference.error,
-            better=p_value_of_gain(basis.reference.errors - other.reference.errors, basis.reference)
+            better=p_value_of_gain(
+                fitted.reference.errors - other.reference.errors, fitted.reference
+            )
             < _CLEARLY_BETTER,
         )
         for other in others

@@ -9,7 +9,7 @@ from tabscope.core import audit_schema as schema
 from tabscope.core.errors import whole_number
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
-from tabscope.estimation.basis import Basis, states_of
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Capture
 from tabscope.models.reference import MOST_HELD_OUT
 from tabscope.topology.graphs import Graphs, check_options, layer_graphs
@@ -50,12 +50,12 @@ class Complexes:
 class TopologyReference:
     """Barcodes of the audited network's folds, kept for each number of points that is asked for."""
 
-    def __init__(self, basis: Basis, capture: Capture, complexes: Complexes) -> None:
-        self._basis, self.capture, self.complexes = basis, capture, complexes
+    def __init__(self, fitted: FittedContext, capture: Capture, complexes: Complexes) -> None:
+        self._basis, self.capture, self.complexes = fitted, capture, complexes
         self._known: dict[int, list[topology.Barcode]] = {}
         self._states = [
-            states_of(predictor, basis.context.x[fold.held[:MOST_HELD_OUT]], capture)
-            for fold, predictor in zip(basis.folds, basis.audited.by_fold, strict=True)
+            predictor.states(fitted.context.x[fold.held[:MOST_HELD_OUT]], capture)
+            for fold, predictor in zip(fitted.folds, fitted.audited.by_fold, strict=True)
         ]
 
     def _barcode(self, states: np.ndarray) -> topology.Barcode:
@@ -69,9 +69,7 @@ class TopologyReference:
         """
         audited = self._basis.audited
         whole = (
-            None
-            if self.capture.scope == "query"
-            else states_of(audited.predictor, x[:1], self.capture)
+            None if self.capture.scope == "query" else audited.predictor.states(x[:1], self.capture)
         )
         points = len(x) if whole is None else whole.shape[1]
         sizes = sorted((states.shape[1] for states in self._states), reverse=True)
@@ -93,7 +91,7 @@ class TopologyReference:
             # The separation draws the same rows, so the network need not run on them again.
             rows = stream(self._basis.seed, "query points", index).permutation(points)[:size]
             states = (
-                states_of(audited.by_fold[index], x[rows], self.capture)
+                audited.by_fold[index].states(x[rows], self.capture)
                 if whole is None
                 else whole[:, rows]
             )

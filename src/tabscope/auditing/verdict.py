@@ -13,7 +13,7 @@ from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Verdict, above, amount, title
 from tabscope.core.sample import Sample
 from tabscope.estimation.estimates import Estimate
-from tabscope.estimation.forecast import Z
+from tabscope.estimation.label_free import Z
 
 # With fewer, no interval is narrower than the tolerance.
 MIN_DISTINCT = {"context": 30, "query": 20}

@@ -4,9 +4,7 @@ import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tabscope.core.randomness import stream
-from tabscope.estimation.basis import states_of
-from tabscope.estimation.forecast import Forecast
-from tabscope.models import Capture
+from tabscope.estimation.label_free import LabelFreeEstimate
 
 _CANDIDATES = 2000  # a random few thousand stand for a longer query well enough
 _NEARNESS = 0.25  # each part of a row's description has a spread of 1, so this is a broad kernel
@@ -31,22 +29,25 @@ def _unit_spread(values: np.ndarray) -> np.ndarray:
     return values / (np.sqrt(np.square(values).sum(1).mean()) or 1)
 
 
-def labelling_order(forecast: Forecast, labelled: np.ndarray) -> np.ndarray:
+def labelling_order(label_free: LabelFreeEstimate, labelled: np.ndarray) -> np.ndarray:
     """The query's rows, the most worth labelling first, and the ``labelled`` ones last.
 
     A row is described by an early and the last of the judge's states, by the model's answer, and
     by how likely that is to be wrong.
     """
-    case, rng = forecast.case, stream(forecast.case.basis.seed, "rows to label")
+    comparison, rng = (
+        label_free.comparison,
+        stream(label_free.comparison.fitted.seed, "rows to label"),
+    )
     free, done = (rng.permutation(np.flatnonzero(mask)) for mask in (~labelled, labelled))
     if not free.size:
         return done
     rows = np.sort(np.concatenate([free[:_CANDIDATES], done[:_CANDIDATES]]))
-    states = states_of(case.basis.judge.predictor, case.mended.x[rows], Capture())
-    prediction = case.prediction[rows]
-    risks = forecast.risks[rows]
+    states = comparison.fitted.judge.predictor.states(comparison.mended.x[rows])
+    prediction = comparison.prediction[rows]
+    risks = label_free.risks[rows]
     parts = [_unit_spread(part) for part in (states[1], states[-1], risks[:, None])]
-    classes = case.query.classes
+    classes = comparison.query.classes
     answers = (
         np.eye(classes)[prediction.point] if classes else _unit_spread(prediction.point[:, None])
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import resampled
-from tabscope.metrics import Decision, Metric, Outcomes
+from tabscope.metrics import DecisionRule, Metric, Outcomes
 
 NOISE_DRAWS = 120  # these find a standard deviation to about 6%
 
@@ -71,7 +71,7 @@ class LabelledRows:
         )
         return cls(prediction, outcomes)
 
-    def bias(self, metric: Metric, decision: Decision) -> Bias:
+    def bias(self, metric: Metric, decision: DecisionRule) -> Bias:
         """Of one metric; 0 if it is undefined on these rows."""
         scores = (metric.score(self.prediction, outcomes, decision) for outcomes in self.outcomes)
         true, believed, trues, believeds, drawn = scores

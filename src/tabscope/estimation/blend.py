@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabscope.core.prediction import QUANTILES, Prediction
-from tabscope.estimation.case import Belief, Case, Way
+from tabscope.estimation.comparison import Belief, Comparison, Way
 from tabscope.estimation.ways import WAYS
 from tabscope.estimation.ways.confidence import CONFIDENCE
 
@@ -42,33 +42,33 @@ def mixture(parts: list[Prediction], weights: np.ndarray) -> Prediction:
     return Prediction(values, values.mean(1))
 
 
-def anchored(case: Case, belief: Belief) -> float:
+def anchored(comparison: Comparison, belief: Belief) -> float:
     """The error that a belief expects of the query, less what it is off by on held-out rows.
 
     That correction shrinks with the error itself on an easier query, and is trusted less the
     further apart the query's rows lie.
     """
-    reference = case.basis.reference
-    expected = float(belief.query.expected_errors(of=case.prediction).mean())
+    reference = comparison.fitted.reference
+    expected = float(belief.query.expected_errors(of=comparison.prediction).mean())
     held = np.average(
         belief.held.expected_errors(of=reference.prediction), weights=reference.weights
     )
-    trust = min(1.0, expected / held if held and case.differs else 1.0) * (
-        1 - case.separation.beyond_chance
+    trust = min(1.0, expected / held if held and comparison.differs else 1.0) * (
+        1 - comparison.separation.beyond_chance
     )
-    top = 1 if case.query.classes else np.inf
+    top = 1 if comparison.query.classes else np.inf
     return float(np.clip(expected + trust * (reference.error - held), 0, top))
 
 
-def blend(case: Case) -> Blend:
+def blend(comparison: Comparison) -> Blend:
     """Ask each way that has a weight."""
-    weights = {way: weight for way in WAYS if (weight := way.weight(case))}
-    if case.knows_best:  # the others know only the old context, and would call its news wrong
+    weights = {way: weight for way in WAYS if (weight := way.weight(comparison))}
+    if comparison.knows_best:  # the others know only the old context, and would call its news wrong
         weights = {CONFIDENCE: 1.0}
     shares = np.array(list(weights.values())) / sum(weights.values())
-    beliefs = [way.believe(case) for way in weights]
+    beliefs = [way.believe(comparison) for way in weights]
     opinions = [
-        Opinion(way, float(share), anchored(case, belief))
+        Opinion(way, float(share), anchored(comparison, belief))
         for way, share, belief in zip(weights, shares, beliefs, strict=True)
     ]
     return Blend(

@@ -14,7 +14,11 @@ from tabscope.core.storage import read_versioned
 
 FORMAT = 2
 SHIPPED = Path(__file__).parent / "calibration.json"
-SIGNS = ("differs", "separation", "rise")  # what the coefficients multiply: see ``Forecast.of``
+SIGNS = (
+    "differs",
+    "separation",
+    "rise",
+)  # what the coefficients multiply: see ``LabelFreeEstimate.of``
 
 _Coefficients = Annotated[
     list[Annotated[float, Field(ge=0)]], Field(min_length=len(SIGNS), max_length=len(SIGNS))

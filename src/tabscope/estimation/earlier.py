@@ -11,7 +11,7 @@ import numpy as np
 
 from tabscope.core.schemas import Positive, Schema
 from tabscope.drift.permutation import query_clusters
-from tabscope.estimation.forecast import Forecast, design_effect
+from tabscope.estimation.label_free import LabelFreeEstimate, design_effect
 
 # The share of a miss that is left one query later, and long after. Chosen on shifts/dev.
 _NEXT, _LASTING, _FADE = 0.9, 0.5, 0.7
@@ -26,26 +26,30 @@ class Miss(Schema):
     labels: Positive
 
     @classmethod
-    def of(cls, forecast: Forecast, labels: np.ndarray) -> "Miss":
+    def of(cls, label_free: LabelFreeEstimate, labels: np.ndarray) -> "Miss":
         """``labels`` has an entry for each row, NaN where unknown."""
-        case, known = forecast.case, ~np.isnan(labels)
-        risks, count = forecast.risks, int(known.sum())
-        expected = forecast.value * risks[known] / (risks.mean() or 1.0)
-        errors = case.prediction[known].errors(labels[known])
-        clusters = query_clusters(case.query, case.basis.context)[known]
+        comparison, known = label_free.comparison, ~np.isnan(labels)
+        risks, count = label_free.risks, int(known.sum())
+        expected = label_free.value * risks[known] / (risks.mean() or 1.0)
+        errors = comparison.prediction[known].errors(labels[known])
+        clusters = query_clusters(comparison.query, comparison.fitted.context)[known]
         effect = design_effect(errors - expected, np.unique(clusters, return_inverse=True)[1])
-        level = (errors.sum() + 2 * max(forecast.value, 0.01 * case.basis.unit)) / (count + 2)
-        spread = case.basis.reference.spread_at(min(level, 0.5) if case.query.classes else level)
+        level = (errors.sum() + 2 * max(label_free.value, 0.01 * comparison.fitted.unit)) / (
+            count + 2
+        )
+        spread = comparison.fitted.reference.spread_at(
+            min(level, 0.5) if comparison.query.classes else level
+        )
         return cls(
             value=(errors - expected).mean(), variance=effect * spread**2 / count, labels=count
         )
 
 
-def carried(forecast: Forecast, misses: Sequence[Miss], gap: int) -> Forecast:
+def carried(label_free: LabelFreeEstimate, misses: Sequence[Miss], gap: int) -> LabelFreeEstimate:
     """The forecast, moved by ``misses``: the oldest first, and the last from ``gap`` queries ago."""
     if not misses:
-        return forecast
-    prior = forecast.prior(with_context_noise=True)
+        return label_free
+    prior = label_free.prior(with_context_noise=True)
     doubt = ((prior.below + prior.above) / 2) ** 2 + 1e-18
     value, variance = 0.0, doubt
     for miss in misses:
@@ -58,9 +62,9 @@ def carried(forecast: Forecast, misses: Sequence[Miss], gap: int) -> Forecast:
     kept = np.sqrt(1 - left**2 * max(0.0, 1 - variance / doubt))
     added = left**2 * max(0.0, variance - doubt) + (_WANDER * value) ** 2
     return replace(
-        forecast,
-        signs=kept * forecast.signs,
-        context_noise=float(np.sqrt((kept * forecast.context_noise) ** 2 + added)),
+        label_free,
+        signs=kept * label_free.signs,
+        context_noise=float(np.sqrt((kept * label_free.context_noise) ** 2 + added)),
         moved=left * value,
         earlier_labels=sum(miss.labels for miss in misses),
     )

@@ -12,11 +12,11 @@ from tabscope.core.randomness import stream
 from tabscope.core.sample import resampled
 from tabscope.drift.permutation import query_clusters
 from tabscope.estimation.bias import NOISE_DRAWS, Bias, LabelledRows, spread
-from tabscope.estimation.forecast import LEVEL, Forecast, Z
 from tabscope.estimation.informed import informed
+from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate, Z
 from tabscope.estimation.posterior import posterior
 from tabscope.estimation.tilts import tilts_of
-from tabscope.metrics import Decision, Metric, Outcomes
+from tabscope.metrics import DecisionRule, Metric, Outcomes
 
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
@@ -38,24 +38,26 @@ class Estimate(NamedTuple):
 class Estimator:
     """``labels`` has an entry for each query row: NaN where unknown, and -1 for a new class."""
 
-    def __init__(self, forecast: Forecast, labels: np.ndarray, decision: Decision) -> None:
-        self.forecast, self.labels, self.decision = forecast, labels, decision
-        case, self.known = forecast.case, ~np.isnan(labels)
+    def __init__(
+        self, label_free: LabelFreeEstimate, labels: np.ndarray, decision: DecisionRule
+    ) -> None:
+        self.label_free, self.labels, self.decision = label_free, labels, decision
+        comparison, self.known = label_free.comparison, ~np.isnan(labels)
         (held, belief), answers, reference = (
-            forecast.blend.belief,
-            case.prediction.point,
-            case.basis.reference,
+            label_free.blend.belief,
+            comparison.prediction.point,
+            comparison.fitted.reference,
         )
-        self.rng = rng = stream(case.basis.seed, "outcomes")
-        tilts = posterior(forecast.prior(bool(self.known.any())), belief, answers, labels, rng)
-        plain, least = np.zeros(tilts.shape[1] - 1), 1e-6 * case.basis.unit
-        centre = tilts.mean(0) if self.known.any() else np.r_[max(forecast.value, least), plain]
+        self.rng = rng = stream(comparison.fitted.seed, "outcomes")
+        tilts = posterior(label_free.prior(bool(self.known.any())), belief, answers, labels, rng)
+        plain, least = np.zeros(tilts.shape[1] - 1), 1e-6 * comparison.fitted.unit
+        centre = tilts.mean(0) if self.known.any() else np.r_[max(label_free.value, least), plain]
         self.belief = tilts_of(belief, answers).belief(centre)
-        self.informed = informed(forecast, self.belief, labels)
+        self.informed = informed(label_free, self.belief, labels)
         self.held_belief = tilts_of(held, reference.prediction.point).belief(
             np.r_[max(reference.error, least), plain]
         )
-        self.most_rows = max(500, _DRAWN_CELLS // max(2, case.query.classes))
+        self.most_rows = max(500, _DRAWN_CELLS // max(2, comparison.query.classes))
         self.drawn_rows = rows = np.sort(rng.permutation(len(labels))[: self.most_rows])
         # Labels (draws, rows) under every plausible tilt, and under the central one alone.
         self.plausible, self.central = (
@@ -84,7 +86,7 @@ class Estimator:
         )
         found = {m.name: rows.estimate(m, m is metrics[0] and not own_reference) for m in metrics}
         if part is None and not self.known.any():
-            found[metrics[0].name] = Estimate(self.forecast.value, *self.forecast.interval)
+            found[metrics[0].name] = Estimate(self.label_free.value, *self.label_free.interval)
         return found
 
 
@@ -92,17 +94,20 @@ class _Part:
     """Some rows of the query, with what all their metrics share."""
 
     def __init__(self, whole: Estimator, part: np.ndarray, held_part: np.ndarray | None) -> None:
-        case, rng, self._decision = whole.forecast.case, whole.rng, whole.decision
-        reference, classes = case.basis.reference, case.query.classes
-        rows, clusters = np.flatnonzero(part), query_clusters(case.query, case.basis.context)
+        comparison, rng, self._decision = whole.label_free.comparison, whole.rng, whole.decision
+        reference, classes = comparison.fitted.reference, comparison.query.classes
+        rows, clusters = (
+            np.flatnonzero(part),
+            query_clusters(comparison.query, comparison.fitted.context),
+        )
         known = rng.permutation(rows[whole.known[rows]])
         self._unknown, heard = 1 - len(known) / len(rows), len(known) / (len(known) + _EVEN_LABELS)
         # How far the bias on the reference counts, and that on the query's own labels.
         self._from_held, self._from_labels = self._unknown * (1 - heard), self._unknown * heard
-        self._trust = 1 - case.separation.beyond_chance
+        self._trust = 1 - comparison.separation.beyond_chance
 
         self._prediction, self._expected = (
-            case.prediction[rows],
+            comparison.prediction[rows],
             Outcomes.of_belief(whole.informed[rows]),
         )
         given = Outcomes.of_labels(whole.labels[rows][whole.known[rows]], classes)
@@ -126,7 +131,7 @@ class _Part:
         if self._from_labels:
             known = known[: whole.most_rows]
             self._labelled = LabelledRows.of(
-                case.prediction[known],
+                comparison.prediction[known],
                 whole.labels[known],
                 whole.belief[known],
                 np.ones(len(known)),
@@ -136,7 +141,7 @@ class _Part:
 
         drawn = part[whole.drawn_rows]
         self._drawn, self._drawn_share = (
-            case.prediction[whole.drawn_rows[drawn]],
+            comparison.prediction[whole.drawn_rows[drawn]],
             drawn.sum() / len(rows),
         )
         lots = 1 + whole.plausible.size // _SCORED_AT_ONCE

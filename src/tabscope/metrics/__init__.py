@@ -2,9 +2,9 @@
 
 from tabscope.core.prediction import Prediction
 from tabscope.metrics import decisions, probabilities, regression
-from tabscope.metrics.base import Decision, Metric, Outcomes
+from tabscope.metrics.base import DecisionRule, Metric, Outcomes
 
-__all__ = ["METRICS", "Decision", "Metric", "Outcomes", "metrics_of"]
+__all__ = ["METRICS", "DecisionRule", "Metric", "Outcomes", "metrics_of"]
 
 # The first of a task is its error: the one that ``estimate`` and the tolerance speak of.
 METRICS = {
@@ -28,7 +28,7 @@ METRICS = {
 }
 
 
-def metrics_of(prediction: Prediction, decision: Decision) -> list[Metric]:
+def metrics_of(prediction: Prediction, decision: DecisionRule) -> list[Metric]:
     """Those that can be taken of such predictions, the error first."""
     task = "classification" if prediction.mean is None else "regression"
     return [m for m in METRICS.values() if m.task == task and m.applies(prediction, decision)]

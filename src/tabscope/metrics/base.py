@@ -70,7 +70,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionRule:
     """How probabilities become decisions, and what each mistake costs."""
 
     positive: int | None = None  # without one, a metric of one class is averaged over all
@@ -84,7 +84,7 @@ class Decision:
         return prediction.distribution[:, number] >= self.threshold
 
 
-Score = Callable[[Prediction, Outcomes, Decision], np.ndarray]
+Score = Callable[[Prediction, Outcomes, DecisionRule], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Metric:
     higher_is_better: bool
     lowest: float = 0.0
     highest: float = 1.0
-    applies: Callable[[Prediction, Decision], bool] = lambda *_: True
+    applies: Callable[[Prediction, DecisionRule], bool] = lambda *_: True
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -106,14 +106,14 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 
 def over_classes(
-    of_class: Callable[[Prediction, np.ndarray, np.ndarray, int, Decision], np.ndarray],
+    of_class: Callable[[Prediction, np.ndarray, np.ndarray, int, DecisionRule], np.ndarray],
 ) -> Score:
     """The score of the positive class, or its mean over the classes that occur.
 
     ``of_class`` is given the weights (..., rows) with which each row is of a class, and is not.
     """
 
-    def score(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:
+    def score(prediction: Prediction, outcomes: Outcomes, decision: DecisionRule) -> np.ndarray:
         weights, rows = outcomes.weights, outcomes.by_row
 
         def of(number: int) -> np.ndarray:

@@ -3,37 +3,39 @@
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.metrics.base import Decision, Metric, Outcomes, over_classes, ratio
+from tabscope.metrics.base import DecisionRule, Metric, Outcomes, over_classes, ratio
 
 
 def _wrong(prediction: Prediction, outcomes: Outcomes) -> np.ndarray:
     return prediction.point[:, None] != np.arange(outcomes.weights.shape[-1])
 
 
-def _error_rate(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+def _error_rate(prediction: Prediction, outcomes: Outcomes, _: DecisionRule) -> np.ndarray:
     return outcomes.mean(_wrong(prediction, outcomes))
 
 
-def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: DecisionRule) -> np.ndarray:
     by_class = ratio(outcomes.sums(_wrong(prediction, outcomes)), outcomes.by_outcome)
     return ratio(np.nansum(by_class, -1), (~np.isnan(by_class)).sum(-1))
 
 
-def _precision(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Decision) -> np.ndarray:
+def _precision(
+    p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: DecisionRule
+) -> np.ndarray:
     chosen = 1.0 * d.chosen(p, c)
     return ratio(own @ chosen, (own + rest) @ chosen)
 
 
-def _recall(p: Prediction, own: np.ndarray, _: np.ndarray, c: int, d: Decision) -> np.ndarray:
+def _recall(p: Prediction, own: np.ndarray, _: np.ndarray, c: int, d: DecisionRule) -> np.ndarray:
     return ratio(own @ (1.0 * d.chosen(p, c)), own.sum(-1))
 
 
-def _f1(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: Decision) -> np.ndarray:
+def _f1(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: DecisionRule) -> np.ndarray:
     chosen = 1.0 * d.chosen(p, c)
     return ratio(2 * own @ chosen, (own + rest) @ chosen + own.sum(-1))
 
 
-def _cost(prediction: Prediction, outcomes: Outcomes, decision: Decision) -> np.ndarray:
+def _cost(prediction: Prediction, outcomes: Outcomes, decision: DecisionRule) -> np.ndarray:
     """Of the decisions at the threshold or, without one, of those that should cost least."""
     costs, positive = decision.costs, decision.positive
     assert costs is not None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.metrics.base import Decision, Metric, Outcomes, over_classes, ratio
+from tabscope.metrics.base import DecisionRule, Metric, Outcomes, over_classes, ratio
 
 
 def _by_level(score: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
@@ -16,7 +16,7 @@ def _by_level(score: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
     )
 
 
-def _auc(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: Decision) -> np.ndarray:
+def _auc(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: DecisionRule) -> np.ndarray:
     positive, negative = _by_level(p.distribution[:, c], own, rest)
     itself = np.vecdot(own, rest)  # a row in doubt is not paired with itself
     won = np.vecdot(negative, positive.cumsum(-1)) - (np.vecdot(negative, positive) + itself) / 2
@@ -24,7 +24,7 @@ def _auc(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: Decision) 
 
 
 def _average_precision(
-    p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: Decision
+    p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, _: DecisionRule
 ) -> np.ndarray:
     # Given that a row in doubt is of the class, all of it counts as found.
     positive, negative, itself = _by_level(p.distribution[:, c], own, rest, own * rest)
@@ -36,18 +36,18 @@ def _padded(prediction: Prediction) -> np.ndarray:
     return np.pad(prediction.distribution, ((0, 0), (0, 1)))
 
 
-def _log_loss(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+def _log_loss(prediction: Prediction, outcomes: Outcomes, _: DecisionRule) -> np.ndarray:
     return outcomes.mean(-np.log(_padded(prediction).clip(np.finfo(float).eps)))
 
 
-def _brier(prediction: Prediction, outcomes: Outcomes, _: Decision) -> np.ndarray:
+def _brier(prediction: Prediction, outcomes: Outcomes, _: DecisionRule) -> np.ndarray:
     """Summed over the classes; of two, that of either."""
     p = _padded(prediction)
     losses = np.square(p).sum(1, keepdims=True) - 2 * p + 1
     return outcomes.mean(losses / 2 if p.shape[1] == 3 else losses)
 
 
-def _probabilistic(prediction: Prediction, _: Decision) -> bool:
+def _probabilistic(prediction: Prediction, _: DecisionRule) -> bool:
     return prediction.probabilistic
 
 

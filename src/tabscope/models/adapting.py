@@ -8,11 +8,11 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.conditioning import Conditioned, condition
 from tabscope.models.cutting import Cut
-from tabscope.models.protocol import Identity, Network
+from tabscope.models.protocol import Identity, Network, Predictor
 
 
 @dataclass(frozen=True)
-class Adapted:
+class Adapted(Predictor):
     """A predictor of rows like the new ones."""
 
     inner: Conditioned

@@ -9,7 +9,7 @@ import numpy as np
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, in_parts
 from tabscope.models.cutting import Cut
-from tabscope.models.protocol import Identity
+from tabscope.models.protocol import Identity, Model, Predictor
 from tabscope.models.reference import Fold, Reference, Validated, validate
 from tabscope.models.scaling import Scaling
 
@@ -19,12 +19,17 @@ _TREES_OUT_OF_BAG = 64  # each row is left out of 37% of them
 
 
 @dataclass(frozen=True)
-class Challenger:
+class Challenger(Model):
     """A random forest, or else a linear model."""
 
-    name: str
     forest: bool
-    frozen = False
+    classify: bool
+
+    @property
+    def name(self) -> str:
+        if self.forest:
+            return "random forest"
+        return "logistic regression" if self.classify else "ridge regression"
 
     def validated(self, context: Sample, folds: list[Fold], seed: int) -> Validated:
         """A forest of unrelated rows needs no folds: the trees that lack a row predict it."""
@@ -50,13 +55,7 @@ class Challenger:
         return _Fitted(estimator, self.forest, context, seed)
 
 
-def challengers(classify: bool) -> tuple[Challenger, Challenger]:
-    """The linear model, and the forest."""
-    linear = "logistic regression" if classify else "ridge regression"
-    return Challenger(linear, False), Challenger("random forest", True)
-
-
-class _Fitted:
+class _Fitted(Predictor):
     def __init__(self, estimator: Any, forest: bool, context: Sample, seed: int) -> None:
         self._estimator, self._forest, self._cut = (
             estimator,

@@ -8,24 +8,7 @@ from tabscope.core.errors import InputError, check_seed, counted
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.cutting import Cut
-from tabscope.models.protocol import Capture, Identity, Network, NetworkPredictor, Trace
-
-
-@dataclass(frozen=True)
-class InContext:
-    """A network as a ``Model``."""
-
-    network: Network
-    frozen = False
-
-    @property
-    def name(self) -> str:
-        """The network's."""
-        return self.network.name
-
-    def condition(self, context: Sample, seed: int) -> "Conditioned":
-        """Give it the context."""
-        return condition(self.network, context, seed)
+from tabscope.models.protocol import Capture, Identity, Network, NetworkPredictor, Predictor, Trace
 
 
 def condition(model: Network, context: Sample, seed: int) -> "Conditioned":
@@ -97,7 +80,7 @@ class _Cells:
 
 
 @dataclass(frozen=True)
-class Conditioned:
+class Conditioned(Predictor):
     """A network with its context."""
 
     passes: list[NetworkPredictor]
@@ -113,6 +96,11 @@ class Conditioned:
 
     def predict(self, query: Sample) -> Prediction:
         return self.run(query.x).prediction
+
+    def states(self, x: np.ndarray, capture: Capture | None = None) -> np.ndarray:
+        states = self.run(x, capture or Capture()).states
+        assert states is not None
+        return states
 
     def check(self, rows: int, capture: Capture | None = None) -> None:
         self.passes[0].check(rows, capture)

@@ -20,7 +20,7 @@ from tabscope.core.errors import InputError, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import TaskName
 from tabscope.core.sample import Sample
-from tabscope.models.protocol import Identity
+from tabscope.models.protocol import Identity, Model, Predictor
 from tabscope.tables import Target
 from tabscope.tables.table import loose
 
@@ -89,7 +89,7 @@ def _explained(name: str, doing: str, advice: str = "") -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class EstimatorModel:
+class EstimatorModel(Model):
     """A ``frozen`` one is used as it is. Otherwise a copy is fitted on each context."""
 
     estimator: Any
@@ -165,7 +165,7 @@ class EstimatorModel:
 
 
 @dataclass(frozen=True)
-class EstimatorPredictor:
+class EstimatorPredictor(Predictor):
     """A fitted estimator."""
 
     model: EstimatorModel

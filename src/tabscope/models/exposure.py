@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from scipy import special, stats
@@ -10,8 +11,9 @@ from scipy import special, stats
 from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
-from tabscope.models.estimator import EstimatorModel
 from tabscope.models.reference import Fold, Reference, Validated, validate
+
+Exposure = Literal["seen", "unseen", "unknown"]
 
 _SIGNIFICANCE = 0.001  # a false accusation costs the user a sound reference
 _TOO_GOOD = 0.35  # of the judge's loss, which more training rows alone seldom reach
@@ -65,6 +67,21 @@ def has_seen(
     return apart < (_NEARISH if ours.mean() < _VERY_GOOD * judges.mean() else _NEAR) * scale
 
 
+def check_exposure(
+    audited: Validated,
+    judge: Validated,
+    context: Sample,
+    folds: list[Fold],
+    seed: int,
+    training_rows: bool | None,
+) -> tuple[Validated, Exposure]:
+    """The model with an honest reference, and whether it was fitted on the context's rows."""
+    if not audited.model.frozen or training_rows is False:
+        return audited, "unseen"
+    honest = unflattered(audited, judge, context, folds, seed)
+    return (honest, "seen") if honest else (audited, "unseen")
+
+
 def unflattered(
     fitted: Validated, judge: Validated, context: Sample, folds: list[Fold], seed: int
 ) -> Validated | None:
@@ -74,7 +91,7 @@ def unflattered(
     """
     y, own = fitted.reference.sample.y, fitted.reference.prediction
     losses, judges = (_losses(p, y, own.probabilistic) for p in (own, judge.reference.prediction))
-    recipe = fitted.model.refittable() if isinstance(fitted.model, EstimatorModel) else None
+    recipe = fitted.model.refittable()
     if recipe:
         # A copy may need a validation set, or other arguments of its own.
         with suppress(InputError), warnings.catch_warnings(action="ignore"):

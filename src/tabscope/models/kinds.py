@@ -10,9 +10,9 @@ from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import TaskName
 from tabscope.models import frames
 from tabscope.models.builtin import SHIPPED
-from tabscope.models.conditioning import InContext
 from tabscope.models.estimator import Columns, EstimatorModel, is_fitted, task_of
 from tabscope.models.estimators import Classifier, Regressor
+from tabscope.models.in_context import InContext
 from tabscope.models.protocol import Model
 from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel

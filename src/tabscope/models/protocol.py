@@ -1,5 +1,6 @@
 """What tabscope asks of a model."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
@@ -52,29 +53,53 @@ class Identity:
     temperature: float | None = None  # what the logits are divided by, if there is a softmax
 
 
-class Predictor(Protocol):
+class Predictor(ABC):
     """A model that has been given its context."""
 
+    @abstractmethod
     def identity(self) -> Identity:
-        """What makes the predictions."""
+        """Say what makes the predictions."""
 
+    @abstractmethod
     def predict(self, query: Sample) -> Prediction:
-        """One prediction for each row."""
+        """Give one prediction for each row."""
+
+    def states(self, x: np.ndarray, capture: Capture | None = None) -> np.ndarray:
+        """The hidden states (layers, points, width) for these rows, if the model ``gives_states``."""
+        raise MissingStatesError("This model has no hidden states.")
+
+    def check(self, rows: int, capture: Capture | None = None) -> None:  # noqa: B027
+        """Refuse, before any long work, a run of this many rows that could not be done."""
 
 
-class Model(Protocol):
-    """Anything that can be audited. One that is ``frozen`` learns nothing from its context."""
+class Model(ABC):
+    """Anything that can be audited. It says what it can do, so that nothing asks for its class."""
+
+    frozen: bool = False  # it learns nothing from a context, which is therefore held out from it
+    gives_states = False  # its predictors have hidden states
+    can_adapt = False  # it can add labelled rows of a new kind to its context
+    takes_changed_rows = False  # it reads our encoding, so it can predict rows that we make up
 
     @property
+    @abstractmethod
     def name(self) -> str:
-        """What reports call it."""
+        """What reports call the model."""
 
-    @property
-    def frozen(self) -> bool:
-        """Whether the context is already held out from it."""
-
+    @abstractmethod
     def condition(self, context: Sample, seed: int) -> Predictor:
-        """Learn from a context, if it learns."""
+        """Learn from a context, unless the model is frozen."""
+
+    def adapt(self, context: Sample, x: np.ndarray, y: np.ndarray, seed: int) -> Predictor:
+        """Learn from a context and from newer rows, if the model ``can_adapt``."""
+        raise NotImplementedError(f"{self.name} cannot adapt.")
+
+    def refittable(self) -> "Model | None":
+        """A copy of a frozen model that can be fitted afresh, if one can be made."""
+        return None
+
+    def runs(self, network: "Network") -> bool:
+        """Whether this model is that very network."""
+        return False
 
 
 class NetworkPredictor(Protocol):

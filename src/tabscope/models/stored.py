@@ -11,7 +11,7 @@ from tabscope.core.errors import InputError, listed, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.models.estimator import OWN_LICENCE
-from tabscope.models.protocol import Identity
+from tabscope.models.protocol import Identity, Model, Predictor
 from tabscope.tables import Table, Target
 from tabscope.tables.conventions import Convention, numbers_of
 
@@ -33,7 +33,7 @@ def by_class(asked: PredictionColumns, table: Table) -> dict[object, str]:
 
 
 @dataclass(frozen=True)
-class StoredModel:
+class StoredModel(Model, Predictor):
     """It is its own predictor: it reads the frame that ``read`` made of a table."""
 
     columns: dict[int, str]  # by class number; a regression has one

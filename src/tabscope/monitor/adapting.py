@@ -7,10 +7,8 @@ import pandas as pd
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.blend import mixture
-from tabscope.models.adapting import adapt
-from tabscope.models.conditioning import InContext
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Validated
 from tabscope.monitor.history import History
 from tabscope.monitor.window import Adaptation
@@ -74,27 +72,26 @@ class Lesson:
             np.vstack(x[::-1])[-MOST_ROWS:], pd.concat(labels[::-1])[-MOST_ROWS:], new, faults
         )
 
-    def applied(self, basis: Basis, query: Sample) -> tuple[Adaptation, Prediction]:
+    def applied(self, fitted: FittedContext, query: Sample) -> tuple[Adaptation, Prediction]:
         """What the model predicts once it has these rows. The judge stands in for one that cannot.
 
         It reads the new rows once beside all the others, marked, and once alone: after a break,
         thousands of old rows can outweigh the mark.
         """
-        own, classes = isinstance(basis.audited.model, InContext), basis.context.classes
-        validated, y = basis.audited if own else basis.judge, self.labels["y"].to_numpy()
+        own, classes = fitted.audited.model.can_adapt, fitted.context.classes
+        validated, y = fitted.adaptable, self.labels["y"].to_numpy()
         model = validated.model
-        assert isinstance(model, InContext)
         names = sorted(set(self.labels["text"][y < 0])) if classes else []
-        context = basis.context.with_classes(classes + len(names))
+        context = fitted.context.with_classes(classes + len(names))
         y, cut = numbered(self.labels, y, classes, names), len(y) - self.new
         old = context.extended(self.x[:cut], y[:cut])
-        prediction = adapt(model.network, old, self.x[cut:], y[cut:], basis.seed).predict(query)
+        prediction = model.adapt(old, self.x[cut:], y[cut:], fitted.seed).predict(query)
         if len(np.unique(y[cut:])) > 1:
             alone = _read_alone(
                 validated,
                 context.take(np.arange(0)).extended(self.x[cut:], y[cut:]),
                 query,
-                basis.seed,
+                fitted.seed,
             )
             say = _MOST_SAY * self.new / (self.new + _FEWEST_NEW / 2)
             prediction = mixture([prediction, alone], np.array([1 - say, say]))

@@ -6,8 +6,7 @@ from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.drift.permutation import Pool, Test
-from tabscope.estimation.basis import Basis
-from tabscope.models.conditioning import InContext
+from tabscope.estimation.fitted_context import FittedContext
 
 _SMALLEST_RATE = 0.001  # a smaller one would take too many deals
 
@@ -22,13 +21,13 @@ def checked_rate(rate: float) -> float:
     return float(rate)
 
 
-def _held(basis: Basis, window: Sample) -> np.ndarray:
-    return basis.spread_rows(max(_POOLED_ROWS, len(window.x)))
+def _held(fitted: FittedContext, window: Sample) -> np.ndarray:
+    return fitted.spread_rows(max(_POOLED_ROWS, len(window.x)))
 
 
-def too_few(basis: Basis, window: Sample, rate: float) -> str | None:
+def too_few(fitted: FittedContext, window: Sample, rate: float) -> str | None:
     """A sentence, if the rows come in so few groups or stretches that the test can show little."""
-    ours = basis.reference.sample.take(_held(basis, window))
+    ours = fitted.reference.sample.take(_held(fitted, window))
     if ours.structure.name == "random":
         return None
     count = int(ours.structure.clusters(len(ours.y)).max()) + 1
@@ -42,25 +41,25 @@ def too_few(basis: Basis, window: Sample, rate: float) -> str | None:
 
 
 def examine(
-    basis: Basis,
+    fitted: FittedContext,
     window: Sample,
     rate: float,
     rng: np.random.Generator,
     own: Prediction | None = None,
 ) -> Test:
     """``own`` is the audited model's prediction of the window, which counts if that is frozen."""
-    held = _held(basis, window)
-    window, ours = map(basis.profile.undated, (window, basis.reference.sample.take(held)))
+    held = _held(fitted, window)
+    window, ours = map(fitted.profile.undated, (window, fitted.reference.sample.take(held)))
     # Held-out rows were predicted by the folds, so the window's must be as well.
-    network = basis.audited if isinstance(basis.audited.model, InContext) else basis.judge
-    theirs = basis.through_folds(network, window, rng.choice(basis.fold_of, len(window.x)))
+    network = fitted.audited if fitted.audited.model.takes_changed_rows else fitted.judge
+    theirs = fitted.through_folds(network, window, rng.choice(fitted.fold_of, len(window.x)))
     before = (
-        basis.through_folds(network, ours, basis.fold_of[held])
-        if basis.context.dated
+        fitted.through_folds(network, ours, fitted.fold_of[held])
+        if fitted.context.dated
         else network.reference.prediction[held]
     )
     predictions = [Prediction.joined([theirs, before])]
-    if own and basis.audited.model.frozen and not basis.exposed:
-        predictions.append(Prediction.joined([own, basis.reference.prediction[held]]))
-    share = len(basis.context.y) / (len(window.x) + len(held))
-    return Pool(window, ours, share).test(basis.profile.probes, predictions, rate, rng)
+    if own and fitted.audited.model.frozen and not fitted.exposed:
+        predictions.append(Prediction.joined([own, fitted.reference.prediction[held]]))
+    share = len(fitted.context.y) / (len(window.x) + len(held))
+    return Pool(window, ours, share).test(fitted.profile.probes, predictions, rate, rng)

@@ -27,7 +27,7 @@ def batch_of(table: Table, auditor: Auditor, id: str | None) -> tuple[Batch, lis
     prepared = auditor.prepared
     rows, target = prepared.without_labels(table), prepared.target
     encoded = prepared.preparation.encode(rows)
-    extras = extras_of(auditor.basis, auditor.query(rows, encoded.x))
+    extras = extras_of(auditor.fitted, auditor.query(rows, encoded.x))
     keys, labels = None if id is None else id_keys(rows, id), {}
     if len(rows.frame.columns) < len(table.frame.columns):
         labels = labels_of(as_written(table, target), bool(target.classes))

@@ -26,8 +26,8 @@ from tabscope.core.results import Record, above, amount, title
 from tabscope.core.sample import Sample
 from tabscope.drift.permutation import MODEL, query_clusters
 from tabscope.estimation.asking import labelling_order
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.earlier import Miss, carried
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.monitor import alarm
 from tabscope.monitor.adapting import numbered
 from tabscope.monitor.history import Rows
@@ -67,7 +67,7 @@ class Subject:
 class Assessor:
     """``name`` gives what the user calls a row, from its key."""
 
-    basis: Basis
+    fitted: FittedContext
     standard: Standard
     rate: float
     topology: TopologyReference | None = None
@@ -78,19 +78,19 @@ class Assessor:
     @cached_property
     def sequential(self) -> SequentialTest:
         """Of the error, against the lowest of its limits."""
-        limits = self.standard.requirements(self.basis)
+        limits = self.standard.requirements(self.fitted)
         limit = min(r.limit for r in limits if r.metric is limits[0].metric)
-        return SequentialTest.of(self.basis.whole_reference, limit, self.rate)
+        return SequentialTest.of(self.fitted.whole_reference, limit, self.rate)
 
     @cached_property
     def weights(self) -> str:
         """The hash of the model's."""
-        return self.basis.audited.predictor.identity().sha256
+        return self.fitted.audited.predictor.identity().sha256
 
     def sample(self, rows: Rows) -> tuple[Sample, Prediction | None]:
         """The rows as a query, and their prediction if it was made as they came."""
         assert rows.x is not None and rows.extras is not None
-        return restored(self.basis, rows.x, rows.extras)
+        return restored(self.fitted, rows.x, rows.extras)
 
     def outlook(self, rows: Rows, adaptation: Adaptation | None = None) -> Outlook:
         """Of the model as it was given, or as it was adapted if it is that one which is judged."""
@@ -101,20 +101,25 @@ class Assessor:
         if (outlook := self._outlooks.pop(key, None)) is None:
             with listening(lambda *_: None):  # the windows' own progress says enough
                 outlook = Outlook.of(
-                    self.basis, sample, self.standard.widths, prediction, by_chance=False
+                    self.fitted, sample, self.standard.widths, prediction, by_chance=False
                 )
         self._outlooks = dict([*self._outlooks.items(), (key, outlook)][-self.remembered :])
         if not (adaptation and adaptation.judged):
             return outlook
         assert rows.adapted is not None
         learned = {at for at, name in enumerate(self.standard.names) if name in adaptation.faults}
-        return outlook.adapted(unpacked(rows.adapted, outlook.forecast.case.prediction), learned)
+        return outlook.adapted(
+            unpacked(rows.adapted, outlook.label_free.comparison.prediction), learned
+        )
 
     def look(self, index: int, rows: Rows) -> Look:
         """Test the rows against the reference, and compare their topology."""
-        case, rng = self.outlook(rows).forecast.case, stream(self.basis.seed, "window test", index)
-        test = alarm.examine(self.basis, case.query, self.rate, rng, case.prediction)
-        owners, difference, topology = case.query.owners, None, None
+        comparison, rng = (
+            self.outlook(rows).label_free.comparison,
+            stream(self.fitted.seed, "window test", index),
+        )
+        test = alarm.examine(self.fitted, comparison.query, self.rate, rng, comparison.prediction)
+        owners, difference, topology = comparison.query.owners, None, None
         if test.p_value <= self.rate:
             names = dict.fromkeys(
                 self.standard.names[owners[f]] for f in test.features if f != MODEL
@@ -123,9 +128,9 @@ class Assessor:
             difference = f"The window differs from the reference in {what}."
         if self.topology:
             with listening(lambda *_: None):
-                compared = self.topology.compare(case.query.x)
+                compared = self.topology.compare(comparison.query.x)
             topology = schema.Descriptors(**compared.model_dump())
-        remark = alarm.too_few(self.basis, case.query, self.rate)
+        remark = alarm.too_few(self.fitted, comparison.query, self.rate)
         return Look(
             p_value=test.p_value,
             difference=difference,
@@ -135,16 +140,18 @@ class Assessor:
         )
 
     def _labels(self, subject: Subject) -> Labels:
-        classify = bool(self.basis.context.classes)
+        classify = bool(self.fitted.context.classes)
         return Labels(*settled(subject.rows.labels, classify, subject.new_labels)[:2])
 
     def order(self, subject: Subject) -> list[str | int]:
         """The rows without a label, the most worth labelling first."""
         known = self._labels(subject).known
         if subject.rows.x is None:
-            order = stream(self.basis.seed, "rows to label").permutation(len(known))
+            order = stream(self.fitted.seed, "rows to label").permutation(len(known))
         else:
-            order = labelling_order(self.outlook(subject.rows, subject.adaptation).forecast, known)
+            order = labelling_order(
+                self.outlook(subject.rows, subject.adaptation).label_free, known
+            )
         return [self.name(subject.rows.keys[at]) for at in order if not known[at]]
 
     def judge(self, subject: Subject) -> Entry:
@@ -155,18 +162,18 @@ class Assessor:
             entry for entry in subject.earlier if entry.miss and entry.adapted == subject.adapted
         ]
         gap = subject.index - earlier[-1].judged.index if earlier else 0
-        forecast = carried(free.forecast, [entry.miss for entry in earlier if entry.miss], gap)
+        label_free = carried(free.label_free, [entry.miss for entry in earlier if entry.miss], gap)
         with listening(lambda *_: None):
-            assessed = assess(Outlook(forecast, free.blames), self.standard, labels)
-        case, known, decided = forecast.case, labels.known, assessed.decided
-        errors, needed = case.prediction[known].errors(labels.y[known]), decided.labels_needed
+            assessed = assess(Outlook(label_free, free.blames), self.standard, labels)
+        comparison, known, decided = label_free.comparison, labels.known, assessed.decided
+        errors, needed = comparison.prediction[known].errors(labels.y[known]), decided.labels_needed
         judged = Judged(
             index=subject.index,
             first_row=rows.numbers[0],
             rows=len(rows.numbers),
             p_value=subject.look.p_value,
             **self._decision(decided, subject.look, errors),
-            estimate=label_free_estimate(free.forecast),
+            estimate=label_free_estimate(free.label_free),
             baselines=assessed.baselines,
             drift=sorted(assessed.columns, key=lambda column: -column.drift)[:_LISTED_COLUMNS],
             topology=subject.look.topology,
@@ -177,12 +184,15 @@ class Assessor:
         )
         if not known.any():
             return Entry(judged=judged, look=subject.look)
-        risks, clusters = free.forecast.risks, query_clusters(case.query, self.basis.context)
+        risks, clusters = (
+            free.label_free.risks,
+            query_clusters(comparison.query, self.fitted.context),
+        )
         harder = risks[known].mean() / (risks.mean() or 1.0)
         return Entry(
             judged=judged,
             look=subject.look,
-            miss=Miss.of(free.forecast, labels.y),
+            miss=Miss.of(free.label_free, labels.y),
             bets=self.sequential.bets(errors, clusters[known], harder),
         )
 
@@ -198,14 +208,14 @@ class Assessor:
         misses = np.abs(labels.y - answers)[labels.known]
         if not misses.size:
             return Entry(judged=before.model_copy(update={"observed": None}), look=subject.look)
-        errors = 1.0 * (misses > 0) if self.basis.context.classes else misses
+        errors = 1.0 * (misses > 0) if self.fitted.context.classes else misses
         differs = subject.look.difference is not None
-        decided, with_labels = on_labels_alone(self.basis, self.standard, labels, errors, differs)
+        decided, with_labels = on_labels_alone(self.fitted, self.standard, labels, errors, differs)
         update = self._decision(decided, subject.look, errors)
         update |= {"with_labels": with_labels, "adaptation": self._scored(subject, labels)}
         if before.metrics:  # they were of fewer labels
             update |= {"metrics": {}, "to_label": []}
-        clusters = query_clusters(self.basis.context.query(errors[:, None]), self.basis.context)
+        clusters = query_clusters(self.fitted.context.query(errors[:, None]), self.fitted.context)
         return Entry(
             judged=before.model_copy(update=update),
             look=subject.look,
@@ -218,7 +228,7 @@ class Assessor:
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
         if decided.harms and (decided.verdict != "cannot_assess" or look.difference):
             kind, reason = "performance", _reworded(decided.harms[0])
-        metric: schema.ErrorMetric = "error_rate" if self.basis.context.classes else "mae"
+        metric: schema.ErrorMetric = "error_rate" if self.fitted.context.classes else "mae"
         return {
             "alarm": kind is not None,
             "kind": kind,
@@ -232,7 +242,7 @@ class Assessor:
         }
 
     def _scored(self, subject: Subject, labels: Labels) -> Adaptation | None:
-        rows, adaptation, classes = subject.rows, subject.adaptation, self.basis.context.classes
+        rows, adaptation, classes = subject.rows, subject.adaptation, self.fitted.context.classes
         if adaptation is None or rows.adapted is None:
             return None
         y, scores = numbered(rows.labels, labels.y, classes, adaptation.new_classes), {}

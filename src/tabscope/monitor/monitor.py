@@ -121,7 +121,7 @@ class Monitor:
         self._auditor = auditor = Auditor(table, self._prepared, options)
         auditor.validate(size if isinstance(size := self._cutting.size, int) else 0)
         self._assessor = Assessor(
-            auditor.basis, auditor.standard, rate, auditor.topology, int if id is None else str
+            auditor.fitted, auditor.standard, rate, auditor.topology, int if id is None else str
         )
         self.notes = [
             *table_notes(reference=table),
@@ -200,7 +200,7 @@ class Monitor:
         if adapted:
             prediction, classes = adapted[1], classes + adapted[0].new_classes
         else:
-            prediction = self._auditor.basis.audited.predictor.predict(query)
+            prediction = self._auditor.fitted.audited.predictor.predict(query)
         return pd.DataFrame(prediction_record(prediction, classes, rows, self._id))
 
     def rows_to_label(self, count: int = 30, window: int = -1) -> list[str | int]:
@@ -265,12 +265,12 @@ class Monitor:
             "reference": {
                 "rows": len(self._prepared.context.y),
                 "metric": "error_rate" if self._prepared.target.classes else "mae",
-                "error": self._auditor.basis.whole_reference.error,
+                "error": self._auditor.fitted.whole_reference.error,
                 "limit": self._assessor.sequential.limit,
                 "notes": self.notes[: self._about_reference],
             },
             "requirements": list(
-                map(str, self._auditor.standard.requirements(self._auditor.basis))
+                map(str, self._auditor.standard.requirements(self._auditor.fitted))
             ),
             "columns": self._prepared.preparation.records(),
             "windows": [vars(window) for window in self.windows],

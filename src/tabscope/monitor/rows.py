@@ -4,7 +4,7 @@ import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
-from tabscope.estimation.basis import Basis
+from tabscope.estimation.fitted_context import FittedContext
 
 TIME = 0  # its place among the extras
 
@@ -21,7 +21,7 @@ def unpacked(values: np.ndarray, like: Prediction) -> Prediction:
     return Prediction(values[:, 1:], None, values[:, 0].astype(int), like.probabilistic)
 
 
-def extras_of(basis: Basis, batch: Sample) -> np.ndarray:
+def extras_of(fitted: FittedContext, batch: Sample) -> np.ndarray:
     """Per row: its time, its group and, from a model that reads the user's frame, its prediction.
 
     No frame is kept, so such a model predicts each row as it arrives.
@@ -32,13 +32,15 @@ def extras_of(basis: Basis, batch: Sample) -> np.ndarray:
     ]
     if batch.frame is None:
         return np.column_stack(keys)
-    return np.column_stack([*keys, packed(basis.audited.predictor.predict(batch))])
+    return np.column_stack([*keys, packed(fitted.audited.predictor.predict(batch))])
 
 
-def restored(basis: Basis, x: np.ndarray, extras: np.ndarray) -> tuple[Sample, Prediction | None]:
+def restored(
+    fitted: FittedContext, x: np.ndarray, extras: np.ndarray
+) -> tuple[Sample, Prediction | None]:
     """The rows, and the prediction that their extras hold."""
     structure = Structure(*(None if np.isnan(key).any() else key for key in extras.T[:2]))
-    sample = basis.context.query(x, structure)
+    sample = fitted.context.query(x, structure)
     if extras.shape[1] == 2:
         return sample, None
-    return sample, unpacked(extras[:, 2:], basis.reference.prediction)
+    return sample, unpacked(extras[:, 2:], fitted.reference.prediction)

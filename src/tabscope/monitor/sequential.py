@@ -17,7 +17,7 @@ from pydantic import Field
 from scipy import special
 
 from tabscope.core.schemas import Count, Schema
-from tabscope.estimation.forecast import design_effect
+from tabscope.estimation.label_free import design_effect
 from tabscope.models.reference import Reference
 
 _STAKES = np.array([0.02, 0.05, 0.15, 0.4])  # per row: small ones suit a small rise

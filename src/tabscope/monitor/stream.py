@@ -99,12 +99,12 @@ class Stream:
         """What the model predicts with the labelled rows from before this window, if any."""
         if not self.adapts:
             return None
-        basis, names = self.assessor.basis, self.assessor.standard.names
-        changed = {names[query.owners[f.feature]] for f in basis.profile.compare(query).findings}
+        fitted, names = self.assessor.fitted, self.assessor.standard.names
+        changed = {names[query.owners[f.feature]] for f in fitted.profile.compare(query).findings}
         if index and len(query.x) < MIN_DISTINCT["query"]:  # too few to show it
             changed |= {c.name for c in self.history.entry(index - 1).judged.drift if c.changed}
         lesson = Lesson.before(self.history, index, changed)
-        return lesson.applied(basis, query) if lesson else None
+        return lesson.applied(fitted, query) if lesson else None
 
     def _settle(
         self, relabelled: set[int], latest: str | None, everything: bool = False
@@ -152,7 +152,7 @@ class Stream:
 
     def _rows(self, index: int) -> Rows:
         rows = self.history.rows(index)
-        if rows.x is not None and rows.x.shape[1] != self.assessor.basis.context.x.shape[1]:
+        if rows.x is not None and rows.x.shape[1] != self.assessor.fitted.context.x.shape[1]:
             raise self.history.damaged("its rows are not as wide as the reference's")
         return rows
 
@@ -172,10 +172,10 @@ class Stream:
             history.put_entry(entry)
             self._judge_again(index, relabelled=True)
             return
-        case = assessor.outlook(rows := self._rows(index)).forecast.case
-        adaptation, prediction = self.adapted(case.query, index) or (None, None)
+        comparison = assessor.outlook(rows := self._rows(index)).label_free.comparison
+        adaptation, prediction = self.adapted(comparison.query, index) or (None, None)
         adapted = None if prediction is None else packed(prediction)
-        history.put_answers(rows.numbers, case.prediction.point, adapted)
+        history.put_answers(rows.numbers, comparison.prediction.point, adapted)
         look = assessor.look(index, rows)
         self.notes += look.remarks
         entry = assessor.judge(self._subject(index, history.rows(index), look, adaptation))

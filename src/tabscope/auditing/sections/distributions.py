@@ -7,7 +7,7 @@ import pandas as pd
 
 from tabscope.auditing.sections import bins
 from tabscope.core import audit_schema as schema
-from tabscope.estimation.case import Case
+from tabscope.estimation.comparison import Comparison
 from tabscope.tables import Table
 from tabscope.tables.columns import Column
 from tabscope.tables.prepared import Prepared
@@ -17,7 +17,7 @@ _FEWEST_ROWS = 20  # the distribution of a shorter table is nearly a list of its
 
 
 def distribution_section(
-    prepared: Prepared, query: Table, case: Case, blamed: list[schema.BlamedColumn]
+    prepared: Prepared, query: Table, comparison: Comparison, blamed: list[schema.BlamedColumn]
 ) -> list[schema.Distribution]:
     """For the first columns that differ by more than chance, those with a fault first."""
     if min(len(prepared.table.frame), len(query.frame)) < _FEWEST_ROWS:
@@ -25,10 +25,12 @@ def distribution_section(
     names = [column.name for column in prepared.preparation.used]
     ordered = sorted(blamed, key=lambda column: not column.fault)
     changed = [column.name for column in ordered if column.changed][:_MOST_COLUMNS]
-    return [_distribution(prepared, query, case, names.index(name)) for name in changed]
+    return [_distribution(prepared, query, comparison, names.index(name)) for name in changed]
 
 
-def _distribution(prepared: Prepared, query: Table, case: Case, index: int) -> schema.Distribution:
+def _distribution(
+    prepared: Prepared, query: Table, comparison: Comparison, index: int
+) -> schema.Distribution:
     column = prepared.preparation.used[index]
     tables = [(table, table.require(column.name, "a feature")) for table in (prepared.table, query)]
     unreadable, measure = [0, 0], ""
@@ -38,8 +40,8 @@ def _distribution(prepared: Prepared, query: Table, case: Case, index: int) -> s
         gaps = [int(side.isna().sum()) for side in keys]
     else:
         own = np.flatnonzero(prepared.preparation.owners == index)
-        part = int(case.drift.sizes[own].argmax()) if column.kind == "text" else 0
-        values = [sample.x[:, own[part]] for sample in (prepared.context, case.query)]
+        part = int(comparison.drift.sizes[own].argmax()) if column.kind == "text" else 0
+        values = [sample.x[:, own[part]] for sample in (prepared.context, comparison.query)]
         measure = column.parts[part] if column.kind == "text" else _unit(column)
         factor = 100 if measure == "in %" else 1
         ours, theirs = ((factor * side)[np.isfinite(factor * side)] for side in values)

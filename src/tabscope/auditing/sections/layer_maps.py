@@ -6,9 +6,7 @@ from scipy import linalg
 from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
-from tabscope.estimation.basis import states_of
-from tabscope.estimation.case import Case
-from tabscope.models import Capture
+from tabscope.estimation.comparison import Comparison
 
 _ROWS_A_SIDE, _ROWS_AN_AXIS, _LAYERS = 150, 15, 4
 _ROWS_A_CLASS, _MOST_ADDED = 25, 75  # on each side
@@ -67,16 +65,16 @@ def fifths(values: np.ndarray, of: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.quantile(of, [0.2, 0.4, 0.6, 0.8]), values)
 
 
-def layer_maps(case: Case) -> schema.LayerMaps:
+def layer_maps(comparison: Comparison) -> schema.LayerMaps:
     """Equally many random rows of each side, then further rows of the classes that these hardly show.
 
     As for the separation, both sides go through one fold, with dates and faulty columns redrawn.
     """
-    basis, context = case.basis, case.basis.context
-    rng = stream(basis.seed, "query points", len(basis.folds))
-    fold = int(np.argmax([len(fold.held) for fold in basis.folds]))
-    held, asked = basis.folds[fold].held, rng.permutation(len(case.query.x))
-    size, opinion = min(len(held), len(asked), _ROWS_A_SIDE), case.opinion(basis.judge)
+    fitted, context = comparison.fitted, comparison.fitted.context
+    rng = stream(fitted.seed, "query points", len(fitted.folds))
+    fold = int(np.argmax([len(fold.held) for fold in fitted.folds]))
+    held, asked = fitted.folds[fold].held, rng.permutation(len(comparison.query.x))
+    size, opinion = min(len(held), len(asked), _ROWS_A_SIDE), comparison.opinion(fitted.judge)
     if context.classes:
         shares = np.bincount(context.y, minlength=context.classes) / len(context.y)
         tints = [context.y[held], _expected_classes(opinion, shares)[asked]]
@@ -84,12 +82,12 @@ def layer_maps(case: Case) -> schema.LayerMaps:
     else:
         tints = [fifths(values, context.y) for values in (context.y[held], opinion.point[asked])]
         ours = theirs = np.arange(size)
-    x = np.vstack([context.x[held[ours]], case.query.x[asked[theirs]]])
-    redrawn = sorted({*context.dated, *(fault.feature for fault in case.drift.faults)})
+    x = np.vstack([context.x[held[ours]], comparison.query.x[asked[theirs]]])
+    redrawn = sorted({*context.dated, *(fault.feature for fault in comparison.drift.faults)})
     x[:, redrawn] = context.x[rng.integers(len(context.y), size=len(x))][:, redrawn]
-    states = states_of(basis.judge.by_fold[fold], x, Capture())
+    states = fitted.judge.by_fold[fold].states(x)
     layers = spread_layers(len(states), _LAYERS)
-    if parted := case.separation.significant:
+    if parted := comparison.separation.significant:
         points = _flattened_apart(
             states[layers], slice(0, size), slice(len(ours), len(ours) + size)
         )

@@ -11,8 +11,8 @@ from tabscope.auditing.sections.topology import topology_section
 from tabscope.core import audit_schema as schema
 from tabscope.core.results import Flag
 from tabscope.estimation.asking import labelling_order
-from tabscope.estimation.basis import MOST_DESCRIBED, states_of
-from tabscope.metrics import Decision, Outcomes, metrics_of
+from tabscope.estimation.fitted_context import MOST_DESCRIBED
+from tabscope.metrics import DecisionRule, Outcomes, metrics_of
 from tabscope.models.cutting import Cut
 from tabscope.report.flags import FLATTERING, sentences
 from tabscope.tables import Table
@@ -53,7 +53,7 @@ def reasons(
 
 
 def performance(
-    assessed: Assessment, classes: list[str], decision: Decision
+    assessed: Assessment, classes: list[str], decision: DecisionRule
 ) -> schema.Performance | None:
     """Estimated AUC, precision and recall, if there is a positive class."""
     if decision.positive is None:
@@ -64,7 +64,7 @@ def performance(
 
 
 def observed(
-    assessed: Assessment, labels: Labels, classify: bool, decision: Decision
+    assessed: Assessment, labels: Labels, classify: bool, decision: DecisionRule
 ) -> schema.Observed | None:
     """The plain score on the labelled rows."""
     if not labels.known.any():
@@ -88,15 +88,18 @@ def segments(
     context_parts: pd.Series | None,
     assessed: Assessment,
     labels: Labels,
-    decision: Decision,
+    decision: DecisionRule,
 ) -> schema.Segments:
     """Every metric for each of the largest segments, the worst first.
 
     A segment's ``value`` shares out the label-free estimate, in proportion to its expected errors.
     """
     outlook = assessed.outlook
-    case, reference = outlook.forecast.case, outlook.forecast.case.basis.reference
-    metrics, found = metrics_of(case.prediction, decision), []
+    comparison, reference = (
+        outlook.label_free.comparison,
+        outlook.label_free.comparison.fitted.reference,
+    )
+    metrics, found = metrics_of(comparison.prediction, decision), []
     for segment, rows in parts.value_counts().head(_MOST_SEGMENTS).items():
         part = (parts == segment).to_numpy(bool)
         held = np.zeros(len(reference.rows), bool)
@@ -108,13 +111,13 @@ def segments(
             assessed.estimator.estimates(metrics, part, held),
             scores(
                 metrics,
-                case.prediction[known],
-                Outcomes.of_labels(labels.y[known], case.query.classes),
+                comparison.prediction[known],
+                Outcomes.of_labels(labels.y[known], comparison.query.classes),
                 decision,
             ),
         )
         share = outlook.risks[part].mean() / (outlook.risks.mean() or 1.0)
-        value, low, high = outlook.forecast.of_part(share, rows)
+        value, low, high = outlook.label_free.of_part(share, rows)
         found.append(
             schema.Segment(
                 segment=str(segment), rows=rows, value=value, low=low, high=high, metrics=entries
@@ -129,17 +132,21 @@ def topology(auditor: Auditor, query: Table, assessed: Assessment) -> schema.Top
     """The descriptors and pictures of the scope's rows, if the model has hidden states."""
     if auditor.topology is None:
         return None
-    context, options, case = auditor.context, auditor.options, assessed.outlook.forecast.case
-    kept = case.query.with_classes(0).pick(MOST_DESCRIBED, options.seed)
-    states = states_of(auditor.basis.audited.predictor, case.query.x[kept], options.capture)
+    context, options, comparison = (
+        auditor.context,
+        auditor.options,
+        assessed.outlook.label_free.comparison,
+    )
+    kept = comparison.query.with_classes(0).pick(MOST_DESCRIBED, options.seed)
+    states = auditor.fitted.audited.predictor.states(comparison.query.x[kept], options.capture)
     if options.capture.scope == "query":
-        rows, outcome = query.frame.index.to_numpy()[kept], case.prediction.point[kept]
+        rows, outcome = query.frame.index.to_numpy()[kept], comparison.prediction.point[kept]
     else:
         read = Cut.of(context, states.shape[1], options.seed).rows
         rows, outcome = auditor.prepared.table.frame.index.to_numpy()[read], context.y[read]
     if not context.classes:
         outcome = fifths(outcome, outcome)
-    reference = auditor.topology.compare(case.query.x)
+    reference = auditor.topology.compare(comparison.query.x)
     return topology_section(
         states, options.complexes, rows, outcome, options.capture.scope, reference
     )
@@ -151,7 +158,7 @@ def attribution(
     """Columns, query rows and context rows, the most to blame first."""
     risks, context_index = assessed.outlook.risks, auditor.prepared.table.frame.index
     worst = np.argsort(-risks, kind="stable")[:_LISTED_ROWS]
-    doubtful = doubtful_context_rows(auditor.basis.reference, _LISTED_CONTEXT_ROWS)
+    doubtful = doubtful_context_rows(auditor.fitted.reference, _LISTED_CONTEXT_ROWS)
     return schema.Attribution(
         columns=assessed.columns,
         rows=[
@@ -168,5 +175,5 @@ def attribution(
 
 def labelling(assessed: Assessment, labels: Labels) -> schema.Labelling:
     """What ``rows_to_label`` chooses from."""
-    order = labelling_order(assessed.outlook.forecast, labels.known)
+    order = labelling_order(assessed.outlook.label_free, labels.known)
     return schema.Labelling(order=order.tolist(), labelled=np.flatnonzero(labels.known).tolist())

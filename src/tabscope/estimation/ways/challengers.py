@@ -1,7 +1,7 @@
 """The opinions of a forest and of a linear model, which go wrong elsewhere than a network does."""
 
 from tabscope.core.prediction import Prediction
-from tabscope.estimation.case import Belief, Case, Way
+from tabscope.estimation.comparison import Belief, Comparison, Way
 from tabscope.models.reference import Validated
 
 
@@ -12,23 +12,26 @@ def _with_spread(opinion: Prediction, judge: Prediction) -> Prediction:
     return Prediction(judge.distribution + (opinion.mean - judge.point)[:, None], opinion.mean)
 
 
-def _believe(case: Case, challenger: Validated) -> Belief:
-    judge = case.basis.judge
+def _believe(comparison: Comparison, challenger: Validated) -> Belief:
+    judge = comparison.fitted.judge
     held = _with_spread(challenger.reference.prediction, judge.reference.prediction)
-    return Belief(held, _with_spread(case.opinion(challenger), case.opinion(judge)))
+    return Belief(held, _with_spread(comparison.opinion(challenger), comparison.opinion(judge)))
 
 
-def _weight(case: Case) -> float:
+def _weight(comparison: Comparison) -> float:
     """On rows like the context's the judge is the better guide. On new ones it is too sure."""
-    return 0.25 + 1.25 * min(1.0, 10 * case.separation.novelty)
+    return 0.25 + 1.25 * min(1.0, 10 * comparison.separation.novelty)
 
 
 FOREST = Way(
-    "forest", "a random forest's opinion", _weight, lambda case: _believe(case, case.basis.forest)
+    "forest",
+    "a random forest's opinion",
+    _weight,
+    lambda comparison: _believe(comparison, comparison.fitted.forest),
 )
 LINEAR = Way(
     "linear",
     "a linear model's opinion",
-    lambda case: _weight(case) / 2,
-    lambda case: _believe(case, case.basis.linear),
+    lambda comparison: _weight(comparison) / 2,
+    lambda comparison: _believe(comparison, comparison.fitted.linear),
 )

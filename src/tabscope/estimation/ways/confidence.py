@@ -3,30 +3,30 @@
 import numpy as np
 
 from tabscope.core.prediction import LEVELS, Prediction
-from tabscope.estimation.case import Belief, Case, Way
+from tabscope.estimation.comparison import Belief, Comparison, Way
 
 
-def _weight(case: Case) -> float:
+def _weight(comparison: Comparison) -> float:
     """It counts where it has proved truer than the judge, the more so the larger its lead.
 
     A judge's doubt says little of a model that knows much more. But the model knows nothing of faults.
     """
-    basis, y = case.basis, case.basis.reference.sample.y
+    fitted, y = comparison.fitted, comparison.fitted.reference.sample.y
     own, judge = (
-        float(v.reference.prediction.losses(y).mean()) for v in (basis.audited, basis.judge)
+        float(v.reference.prediction.losses(y).mean()) for v in (fitted.audited, fitted.judge)
     )
-    only_scores = basis.context.classes and not case.prediction.probabilistic
-    if only_scores or own >= judge or case.drift.faults or basis.exposed:
+    only_scores = fitted.context.classes and not comparison.prediction.probabilistic
+    if only_scores or own >= judge or comparison.drift.faults or fitted.exposed:
         return 0.0
     return (judge / max(own, 1e-4 * judge)) ** 2
 
 
-def _believe(case: Case) -> Belief:
-    reference = case.basis.reference
-    if case.prediction.probabilistic:
-        return Belief(reference.prediction, case.prediction)
+def _believe(comparison: Comparison) -> Belief:
+    reference = comparison.fitted.reference
+    if comparison.prediction.probabilistic:
+        return Belief(reference.prediction, comparison.prediction)
     residuals = np.quantile(reference.sample.y - reference.prediction.point, LEVELS)
-    points = reference.prediction.point, case.prediction.point
+    points = reference.prediction.point, comparison.prediction.point
     return Belief(*(Prediction(point[:, None] + residuals, point) for point in points))
 
 

@@ -1,11 +1,13 @@
 """The built-in model's opinion, once it has been told of the query's faults."""
 
-from tabscope.estimation.case import Belief, Case, Way
+from tabscope.estimation.comparison import Belief, Comparison, Way
 
 
-def _believe(case: Case) -> Belief:
-    judge = case.basis.judge
-    return Belief(judge.reference.prediction, case.opinion(judge))
+def _believe(comparison: Comparison) -> Belief:
+    judge = comparison.fitted.judge
+    return Belief(judge.reference.prediction, comparison.opinion(judge))
 
 
-JUDGE = Way("judge", "the built-in model's opinion of the answers", lambda case: 1.0, _believe)
+JUDGE = Way(
+    "judge", "the built-in model's opinion of the answers", lambda comparison: 1.0, _believe
+)

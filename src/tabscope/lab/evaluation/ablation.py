@@ -8,7 +8,7 @@ from tabscope import topology
 from tabscope.core.randomness import stream
 from tabscope.core.results import Record
 from tabscope.drift.separation import separation
-from tabscope.estimation.case import Case
+from tabscope.estimation.comparison import Comparison
 
 MEASURES = {
     "by_states": "edges between the sides, over all layers (as shipped)",
@@ -39,16 +39,16 @@ def _apart(edges: np.ndarray, in_query: np.ndarray) -> float:
     return float(1 - np.isin(piece[in_query], piece[~in_query]).mean())
 
 
-def measures(case: Case) -> Record:
+def measures(comparison: Comparison) -> Record:
     """Each of ``MEASURES``, from 0 to 1, on the rows of two folds and less what chance explains."""
-    basis, shipped, found = case.basis, case.separation, []
+    fitted, shipped, found = comparison.fitted, comparison.separation, []
     for fold in (0, 1):
-        states, pool, x = case.pooled_states(fold)
+        states, pool, x = comparison.pooled_states(fold)
         in_query, graphs = pool.in_query.astype(bool), topology.knn_graphs(states)
-        point = basis.judge.by_fold[fold].predict(basis.context.query(x)).point
-        kinds = point if case.query.classes else 1 * (point > np.median(point))
+        point = fitted.judge.by_fold[fold].predict(fitted.context.query(x)).point
+        kinds = point if comparison.query.classes else 1 * (point > np.median(point))
         inputs = separation(
-            basis.profile.probes.design(x)[None], pool, stream(basis.seed, "drift test")
+            fitted.profile.probes.design(x)[None], pool, stream(fitted.seed, "drift test")
         )
         found.append(
             [
@@ -67,6 +67,6 @@ def measures(case: Case) -> Record:
         last,
         by_class,
         by_components,
-        case.drift.sizes.max(),
+        comparison.drift.sizes.max(),
     )
     return dict(zip(MEASURES, values, strict=True))

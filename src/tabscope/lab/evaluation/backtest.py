@@ -1,6 +1,6 @@
 """Queries whose true error is known, assessed as an audit would assess them, beside every rival.
 
-Errors are in the basis's unit.
+Errors are in the context's unit.
 """
 
 from dataclasses import replace
@@ -13,15 +13,13 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.estimation.asking import labelling_order
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import SIGNS, Widths
-from tabscope.estimation.forecast import Forecast
+from tabscope.estimation.fitted_context import FittedContext
+from tabscope.estimation.label_free import LabelFreeEstimate
 from tabscope.lab.evaluation import published
 from tabscope.lab.evaluation.rivals import rival_prediction
 from tabscope.lab.evaluation.shifts import Query
-from tabscope.metrics import METRICS, Decision, Outcomes
-from tabscope.models.adapting import adapt
-from tabscope.models.conditioning import InContext
+from tabscope.metrics import METRICS, DecisionRule, Outcomes
 from tabscope.models.stored import StoredModel
 
 RIVALS = (
@@ -44,38 +42,38 @@ def standard_of(context: Sample, widths: Widths) -> Standard:
     """An audit's defaults. Columns are named by their numbers."""
     positive = 1 - int(np.bincount(context.y)[::-1].argmin()) if context.classes == 2 else None
     return Standard(
-        [str(c) for c in range(context.owners[-1] + 1)], widths, decision=Decision(positive)
+        [str(c) for c in range(context.owners[-1] + 1)], widths, decision=DecisionRule(positive)
     )
 
 
-def forecast_record(forecast: Forecast, query: Query) -> Record:
+def forecast_record(label_free: LabelFreeEstimate, query: Query) -> Record:
     """What the interval is fitted to."""
-    case, unit = forecast.case, forecast.case.basis.unit
+    comparison, unit = label_free.comparison, label_free.comparison.fitted.unit
     return {
-        "task": case.query.task,
+        "task": comparison.query.task,
         "rows": len(query.y),
-        "truth": case.prediction.errors(query.y).mean() / unit,
-        "cross_validation": case.basis.reference.error / unit,
-        "estimate": forecast.value / unit,
-        "noise": forecast.noise / unit,
-        **dict(zip(SIGNS, forecast.signs / unit, strict=True)),
+        "truth": comparison.prediction.errors(query.y).mean() / unit,
+        "cross_validation": comparison.fitted.reference.error / unit,
+        "estimate": label_free.value / unit,
+        "noise": label_free.noise / unit,
+        **dict(zip(SIGNS, label_free.signs / unit, strict=True)),
     }
 
 
-def _rivals(forecast: Forecast) -> Record:
-    case, basis = forecast.case, forecast.case.basis
-    held, y, query = basis.reference.prediction, basis.reference.sample.y, case.prediction
+def _rivals(label_free: LabelFreeEstimate) -> Record:
+    comparison, fitted = label_free.comparison, label_free.comparison.fitted
+    held, y, query = fitted.reference.prediction, fitted.reference.sample.y, comparison.prediction
     if not query.probabilistic:
         return {}
     confidence = query.expected_errors().mean()
     record = {
-        "confidence": confidence / basis.unit,
-        "confidence_drop": (basis.reference.error + confidence - held.expected_errors().mean())
-        / basis.unit,
+        "confidence": confidence / fitted.unit,
+        "confidence_drop": (fitted.reference.error + confidence - held.expected_errors().mean())
+        / fitted.unit,
     }
-    if case.query.classes:
+    if comparison.query.classes:
         like_query = published.query_probabilities(
-            basis.reference.sample.x, case.query.x, basis.seed
+            fitted.reference.sample.x, comparison.query.x, fitted.seed
         )[0]
         record["atc"], record["pape"] = (
             published.atc(held, y, query),
@@ -90,7 +88,7 @@ def _rivals(forecast: Forecast) -> Record:
 
 def _verdict(assessed: Assessment, prefix: str = "") -> Record:
     unit, error = (
-        assessed.outlook.forecast.case.basis.unit,
+        assessed.outlook.label_free.comparison.fitted.unit,
         assessed.metrics[assessed.estimate.metric],
     )
     ends = {f"{prefix}{end}": getattr(error, end) / unit for end in ("value", "low", "high")}
@@ -101,8 +99,8 @@ def _other_metrics(
     assessed: Assessment, standard: Standard, query: Query, prefix: str = ""
 ) -> Record:
     """Each one's estimate and truth, and the share of all the metrics' intervals that cover."""
-    prediction = assessed.outlook.forecast.case.prediction
-    outcomes = Outcomes.of_labels(query.y, assessed.outlook.forecast.case.query.classes)
+    prediction = assessed.outlook.label_free.comparison.prediction
+    outcomes = Outcomes.of_labels(query.y, assessed.outlook.label_free.comparison.query.classes)
     record, covered = dict[str, object](), []
     for name, entry in assessed.metrics.items():
         truth = float(METRICS[name].score(prediction, outcomes, standard.decision))
@@ -117,32 +115,33 @@ def _other_metrics(
     return record | {f"{prefix}metrics_covered": np.mean(covered)}
 
 
-def label_free(outlook: Outlook, standard: Standard, query: Query) -> Record:
+def without_labels(outlook: Outlook, standard: Standard, query: Query) -> Record:
     """The estimate, the verdict and the attribution, and each rival's estimate."""
-    forecast, assessed = outlook.forecast, assess(outlook, standard)
-    basis, owners = forecast.case.basis, forecast.case.query.owners
+    label_free, assessed = outlook.label_free, assess(outlook, standard)
+    fitted, owners = label_free.comparison.fitted, label_free.comparison.query.owners
     kept = np.argsort(outlook.risks, kind="stable")[: len(query.y) * 9 // 10]
     return {
-        **forecast_record(forecast, query),
+        **forecast_record(label_free, query),
         **_verdict(assessed),
         **_other_metrics(assessed, standard, query),
-        **_rivals(forecast),
+        **_rivals(label_free),
         **{
-            f"way_{opinion.way.name}": opinion.error / basis.unit
-            for opinion in forecast.blend.opinions
+            f"way_{opinion.way.name}": opinion.error / fitted.unit
+            for opinion in label_free.blend.opinions
         },
-        "skill": 1 - basis.reference.error / (basis.constant_error + 1e-3 * basis.unit),
+        "skill": 1 - fitted.reference.error / (fitted.constant_error + 1e-3 * fitted.unit),
         "labels_needed": assessed.decided.labels_needed,
         "named_first": int(outlook.blames[0].column in owners[query.touched])
         if query.touched
         else None,
-        "truth_without_flagged": forecast.case.prediction.errors(query.y)[kept].mean() / basis.unit,
+        "truth_without_flagged": label_free.comparison.prediction.errors(query.y)[kept].mean()
+        / fitted.unit,
     }
 
 
 def asked(outlook: Outlook, count: int) -> np.ndarray:
     """The rows that an audit would ask labels for."""
-    return labelling_order(outlook.forecast, np.zeros(len(outlook.risks), bool))[:count]
+    return labelling_order(outlook.label_free, np.zeros(len(outlook.risks), bool))[:count]
 
 
 def with_labels(
@@ -151,11 +150,11 @@ def with_labels(
     """The same given the labels of these rows, beside the mean error of as many random ones."""
     if len(rows) >= len(query.y):
         return {}
-    y, case = np.full(len(query.y), np.nan), outlook.forecast.case
+    y, comparison = np.full(len(query.y), np.nan), outlook.label_free.comparison
     y[rows] = query.y[rows]
     assessed, errors = (
         assess(outlook, standard, Labels(y)),
-        case.prediction.errors(query.y) / case.basis.unit,
+        comparison.prediction.errors(query.y) / comparison.fitted.unit,
     )
     shuffled = np.random.default_rng(0).permuted(np.tile(errors, (_RANDOM_DRAWS, 1)), axis=1)
     random = np.abs(shuffled[:, : len(rows)].mean(1) - errors.mean()).mean()
@@ -168,23 +167,24 @@ def with_labels(
 
 def repaired(outlook: Outlook, query: Query) -> Record:
     """The error on the other rows, before and after the asked-for ones join the context."""
-    case, rows = outlook.forecast.case, asked(outlook, REPAIR_LABELS)
-    basis, rest = case.basis, np.setdiff1d(np.arange(len(query.y)), rows)
-    assert isinstance(basis.audited.model, InContext)
+    comparison, rows = outlook.label_free.comparison, asked(outlook, REPAIR_LABELS)
+    fitted, rest = comparison.fitted, np.setdiff1d(np.arange(len(query.y)), rows)
     if not rest.size:
         return {}
-    context, y = basis.context, query.y
+    context, y = fitted.context, query.y
     if (
         context.classes and (y < 0).any()
     ):  # classes that the context lacks are told apart no further
         rows = rows[y[rows] >= 0]
-    adapted = adapt(basis.audited.model.network, context, query.x[rows], y[rows], basis.seed)
-    predictions = case.prediction[rest], adapted.predict(case.query.take(rest))
-    before, after = (p.errors(y[rest]).mean() / basis.unit for p in predictions)
+    adapted = fitted.audited.model.adapt(context, query.x[rows], y[rows], fitted.seed)
+    predictions = comparison.prediction[rest], adapted.predict(comparison.query.take(rest))
+    before, after = (p.errors(y[rest]).mean() / fitted.unit for p in predictions)
     return {"unrepaired": before, "repaired": after}
 
 
-def stored_lightgbm(context: Sample, queries: list[Query], seed: int) -> tuple[Basis, list[Sample]]:
+def stored_lightgbm(
+    context: Sample, queries: list[Query], seed: int
+) -> tuple[FittedContext, list[Sample]]:
     """LightGBM as a user would offer it: columns of out-of-fold predictions, and the query's."""
 
     def frame(prediction: Prediction) -> pd.DataFrame:
@@ -196,10 +196,10 @@ def stored_lightgbm(context: Sample, queries: list[Query], seed: int) -> tuple[B
             "lightgbm", context.take(given), context.x[held], seed
         ).distribution
     model = StoredModel({}, [str(number) for number in range(context.classes)], {}, "")
-    basis = Basis.of(model, replace(context, frame=pd.DataFrame(values)), seed)
+    fitted = FittedContext.of(model, replace(context, frame=pd.DataFrame(values)), seed)
     whole = rival_prediction("lightgbm", context, np.vstack([query.x for query in queries]), seed)
     ends = np.cumsum([0, *(len(query.y) for query in queries)])
-    return basis, [
+    return fitted, [
         context.query(q.x, frame=frame(whole[a:b]))
         for q, a, b in zip(queries, ends, ends[1:], strict=False)
     ]

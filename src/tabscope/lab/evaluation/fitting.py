@@ -6,7 +6,7 @@ from scipy import optimize
 
 from tabscope.core.errors import InputError
 from tabscope.estimation.calibration import SIGNS, Checked, Widths
-from tabscope.estimation.forecast import LEVEL, bounds
+from tabscope.estimation.label_free import LEVEL, bounds
 
 MIN_TABLES = 3
 LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it closer to LEVEL

@@ -13,7 +13,7 @@ import numpy as np
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
-from tabscope.estimation.basis import Basis
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Prediction
 
 _TURN = threading.Lock()  # threads share the worker, whose replies do not say whom they answer
@@ -38,37 +38,40 @@ def _worker(python: str) -> "subprocess.Popen[str]":
 
 
 def nannyml_estimates(
-    python: str, basis: Basis, positive: int | None, queries: list[tuple[np.ndarray, Prediction]]
+    python: str,
+    fitted: FittedContext,
+    positive: int | None,
+    queries: list[tuple[np.ndarray, Prediction]],
 ) -> list[Record]:
     """CBPE's or DLE's estimates for each query, or none if NannyML refuses the table."""
-    return _ask(python, basis, positive, queries, {})
+    return _ask(python, fitted, positive, queries, {})
 
 
 def nannyml_alerts(
     python: str,
-    basis: Basis,
+    fitted: FittedContext,
     positive: int | None,
     queries: list[tuple[np.ndarray, Prediction, np.ndarray]],
 ) -> list[Record]:
     """Its alerts on each query: on the estimate, on drift, and on the error given these labels."""
     labels = {f"query{index}_y": y for index, (*_, y) in enumerate(queries)}
-    return _ask(python, basis, positive, [query[:2] for query in queries], labels | {"alerts": 1})
+    return _ask(python, fitted, positive, [query[:2] for query in queries], labels | {"alerts": 1})
 
 
 def _ask(
     python: str,
-    basis: Basis,
+    fitted: FittedContext,
     positive: int | None,
     queries: list[tuple[np.ndarray, Prediction]],
     more: Record,
 ) -> list[Record]:
-    reference = basis.reference
+    reference = fitted.reference
     arrays: dict[str, Any] = more | {
         "order": np.argsort(reference.rows),
         "classes": reference.sample.classes,
         "positive": positive or 0,
         "categorical": reference.sample.categorical,
-        "unit": basis.unit,
+        "unit": fitted.unit,
         "y": reference.sample.y,
         "queries": len(queries),
     }

@@ -7,12 +7,12 @@ import numpy as np
 
 from tabscope.auditing.assessment import Outlook
 from tabscope.core.results import Record
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.lab.evaluation import backtest, datasets
 from tabscope.lab.evaluation.shifts import POOLED, SHIFTS, Pool, Query, noisy_labels
 from tabscope.models import Network
-from tabscope.models.conditioning import InContext
+from tabscope.models.in_context import InContext
 
 _POOL_ROWS = 3000
 
@@ -38,9 +38,9 @@ def simulated_table(
     pool, model = Pool(context, x, y, trial.query_rows, seed), InContext(network)
     standard = backtest.standard_of(context, Calibration.load(calibration, context.task).widths)
 
-    def scored(basis: Basis, kind: str, query: Query) -> Record:
-        outlook = Outlook.of(basis, context.query(query.x), standard.widths)
-        record = {"shift": kind} | backtest.label_free(outlook, standard, query)
+    def scored(fitted: FittedContext, kind: str, query: Query) -> Record:
+        outlook = Outlook.of(fitted, context.query(query.x), standard.widths)
+        record = {"shift": kind} | backtest.without_labels(outlook, standard, query)
         if kind == "none":
             record |= backtest.with_labels(
                 outlook, standard, query, "30", backtest.asked(outlook, 30)
@@ -49,8 +49,8 @@ def simulated_table(
 
     kinds = [kind for kind in SHIFTS if kind in POOLED for _ in range(trial.repeats)]
     kinds += [kind for kind in SHIFTS if kind not in POOLED]
-    basis = Basis.of(model, context, seed)
-    records = [scored(basis, kind, query) for kind in kinds if (query := SHIFTS[kind](pool, rng))]
+    fitted = FittedContext.of(model, context, seed)
+    records = [scored(fitted, kind, query) for kind in kinds if (query := SHIFTS[kind](pool, rng))]
 
     plain = pool.plain(rng)
     noisy = noisy_labels(np.concatenate([context.y, plain.y]), context.classes, rng.random(), rng)
@@ -63,7 +63,9 @@ def simulated_table(
     for kind, (context_y, query_y) in relabelled.items():
         records.append(
             scored(
-                Basis.of(model, replace(context, y=context_y), seed), kind, Query(plain.x, query_y)
+                FittedContext.of(model, replace(context, y=context_y), seed),
+                kind,
+                Query(plain.x, query_y),
             )
         )
     return records

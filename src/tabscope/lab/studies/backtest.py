@@ -16,10 +16,10 @@ from tabscope.core.errors import InputError
 from tabscope.core.progress import announce, track
 from tabscope.core.results import Record
 from tabscope.estimation import calibration
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration, StoredCalibration, Widths
-from tabscope.estimation.case import Case
-from tabscope.estimation.forecast import Forecast
+from tabscope.estimation.comparison import Comparison
+from tabscope.estimation.fitted_context import FittedContext
+from tabscope.estimation.label_free import LabelFreeEstimate
 from tabscope.lab.evaluation import ablation, backtest, datasets, fitting
 from tabscope.lab.evaluation.domains import DOMAIN, domains_of
 from tabscope.lab.evaluation.nannyml_client import nannyml_estimates
@@ -36,7 +36,7 @@ from tabscope.lab.studies.runner import (
 from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.streams import stream_job
 from tabscope.lab.studies.study import Setup, Study
-from tabscope.models.conditioning import InContext
+from tabscope.models.in_context import InContext
 
 _FEWEST_ROWS = 150
 
@@ -47,7 +47,7 @@ def forecast_job(
     """The label-free estimate of each query of a table, and its truth."""
     try:
         domains = domains_of(source, target, task, seed)
-        basis = Basis.of(InContext(cached_model(model)), domains.context, seed)
+        fitted = FittedContext.of(InContext(cached_model(model)), domains.context, seed)
     except InputError:
         if DOMAIN in datasets.labelled_table(source, target, task)[0].frame:
             raise
@@ -55,8 +55,10 @@ def forecast_job(
     widths, records = Calibration.load(None, domains.context.task).widths, []
     for query in domains.queries.values():
         rows = domains.context.query(query.x)
-        case = Case(basis, rows, basis.audited.predictor.predict(rows), basis.profile.compare(rows))
-        records.append(backtest.forecast_record(Forecast.of(case, widths), query))
+        comparison = Comparison(
+            fitted, rows, fitted.audited.predictor.predict(rows), fitted.profile.compare(rows)
+        )
+        records.append(backtest.forecast_record(LabelFreeEstimate.of(comparison, widths), query))
     return records
 
 
@@ -74,27 +76,31 @@ def real_job(
     context, queries = domains.context, list(domains.queries.values())
     standard = backtest.standard_of(context, Widths.model_validate(widths))
     if lightgbm:
-        basis, samples = backtest.stored_lightgbm(context, queries, seed)
+        fitted, samples = backtest.stored_lightgbm(context, queries, seed)
     else:
-        basis = Basis.of(InContext(cached_model(model)), context, seed)
+        fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
         samples = [context.query(query.x) for query in queries]
-    outlooks = [Outlook.of(basis, sample, standard.widths) for sample in samples]
+    outlooks = [Outlook.of(fitted, sample, standard.widths) for sample in samples]
     for (name, query), outlook in zip(domains.queries.items(), outlooks, strict=True):
-        record = {"shift": "real", "domain": name} | backtest.label_free(outlook, standard, query)
+        record = {"shift": "real", "domain": name} | backtest.without_labels(
+            outlook, standard, query
+        )
         order = backtest.asked(outlook, len(query.y))
         chosen = {str(n): order[:n] for n in ((30,) if lightgbm else backtest.BUDGETS)}
         if not lightgbm:
             chosen["riskiest"] = np.argsort(-outlook.risks, kind="stable")[:30]
-            record |= backtest.repaired(outlook, query) | ablation.measures(outlook.forecast.case)
+            record |= backtest.repaired(outlook, query) | ablation.measures(
+                outlook.label_free.comparison
+            )
         for key, rows in chosen.items():
             record |= backtest.with_labels(outlook, standard, query, key, rows)
         records.append(record)
     if nannyml:
         seen = [
-            (outlook.forecast.case.query.x, outlook.forecast.case.prediction)
+            (outlook.label_free.comparison.query.x, outlook.label_free.comparison.prediction)
             for outlook in outlooks
         ]
-        theirs = nannyml_estimates(nannyml, basis, standard.decision.positive, seen)
+        theirs = nannyml_estimates(nannyml, fitted, standard.decision.positive, seen)
         records = [record | more for record, more in zip(records, theirs, strict=True)]
     return records
 

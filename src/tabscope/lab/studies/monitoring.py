@@ -1,7 +1,7 @@
 """The monitor on real streams: its alarms with no labels, a few and all, and what adapting gains.
 
 In a data folder, the streams are the tables of ``shifts`` that are split by time, and those of
-``drift``. In any other folder they are all the tables. Errors are in the basis's unit.
+``drift``. In any other folder they are all the tables. Errors are in the context's unit.
 """
 
 import sys
@@ -13,8 +13,8 @@ import numpy as np
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.estimation import calibration
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.lab.evaluation import backtest, datasets
 from tabscope.lab.evaluation.domains import DOMAIN
 from tabscope.lab.evaluation.nannyml_client import nannyml_alerts
@@ -24,7 +24,7 @@ from tabscope.lab.studies.monitoring_page import ASKED, sections
 from tabscope.lab.studies.runner import Job, cached_model, file_hash, table_identity
 from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.study import Setup, Study
-from tabscope.models.conditioning import InContext
+from tabscope.models.in_context import InContext
 from tabscope.monitor.adapting import MOST_ROWS
 from tabscope.monitor.assessor import Assessor
 from tabscope.monitor.batch import Batch
@@ -52,7 +52,7 @@ def _run(
         stream = Stream(history, assessor, Cutting(sys.maxsize, dated=False), adapts)
         for query, y in replay.windows:
             first = history.about.rows
-            stream.take_batch(Batch("", query.x, extras_of(assessor.basis, query)))
+            stream.take_batch(Batch("", query.x, extras_of(assessor.fitted, query)))
             (index,) = stream.close()
             closed, rows = history.entry(index).window, list(range(len(y)))
             if labels is not None:
@@ -81,9 +81,9 @@ def stream_job(
     """One record per window of a table."""
     replay = replay_of(source, task, seed)
     context, count = replay.context, len(replay.windows)
-    basis = Basis.of(InContext(cached_model(model)), context, seed)
+    fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
     standard = backtest.standard_of(context, Calibration.load(None, context.task).widths)
-    assessor, unit = Assessor(basis, standard, RATE, remembered=count), basis.unit
+    assessor, unit = Assessor(fitted, standard, RATE, remembered=count), fitted.unit
     none, few, every = (_run(assessor, replay, labels) for labels in (0, ASKED, None))
     adapting, records = _run(assessor, replay, None, adapts=True), []
     for index in range(count):
@@ -100,7 +100,7 @@ def stream_job(
             "task": context.task,
             "window": index,
             "rows": seen["all"].rows,
-            "cross_validation": basis.reference.error / unit,
+            "cross_validation": fitted.reference.error / unit,
             "truth": truth["value"] / unit,
             "adapted": (adaptation["after"] if adaptation else truth["value"]) / unit,
             "lasting": int(seen["all"].lasting_since is not None),
@@ -113,8 +113,8 @@ def stream_job(
         records.append(record)
     if not nannyml:
         return records
-    predicted = [(q.x, basis.audited.predictor.predict(q), y) for q, y in replay.windows]
-    theirs = nannyml_alerts(nannyml, basis, standard.decision.positive, predicted)
+    predicted = [(q.x, fitted.audited.predictor.predict(q), y) for q, y in replay.windows]
+    theirs = nannyml_alerts(nannyml, fitted, standard.decision.positive, predicted)
     return [record | more for record, more in zip(records, theirs, strict=True)]
 
 

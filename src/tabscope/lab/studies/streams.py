@@ -7,26 +7,26 @@ from scipy import stats
 
 from tabscope.auditing.assessment import Outlook
 from tabscope.core.results import Record
-from tabscope.estimation.basis import Basis
 from tabscope.estimation.calibration import Calibration
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.lab.evaluation import backtest, datasets, published
 from tabscope.lab.evaluation.shifts import Query
 from tabscope.lab.studies.runner import cached_model
-from tabscope.models.conditioning import InContext
+from tabscope.models.in_context import InContext
 from tabscope.monitor import alarm
 
 RATE = 0.05
 _REFERENCE, _WINDOW, _WINDOWS, _SHUFFLED_REFERENCES = 1000, 200, 40, 10
 
 
-def _detections(basis: Basis, x: np.ndarray, rng: np.random.Generator) -> Record:
+def _detections(fitted: FittedContext, x: np.ndarray, rng: np.random.Generator) -> Record:
     """Whether each detector alarms, at one false-alarm rate."""
-    ours = basis.context.x
+    ours = fitted.context.x
     columns = stats.ks_2samp(ours, x, nan_policy="omit", method="asymp").pvalue
-    sides = published.query_probabilities(ours, x, basis.seed)
+    sides = published.query_probabilities(ours, x, fitted.seed)
     separation = stats.mannwhitneyu(*sides, alternative="less").pvalue
     return {
-        "alarm": int(alarm.examine(basis, basis.context.query(x), RATE, rng).p_value <= RATE),
+        "alarm": int(alarm.examine(fitted, fitted.context.query(x), RATE, rng).p_value <= RATE),
         "alarm_ks": int(np.nanmin(columns) * len(columns) <= RATE),
         "alarm_classifier": int(separation <= RATE),
     }
@@ -44,23 +44,23 @@ def stream_job(
     cut = min(trial.get("context_rows", _REFERENCE), count // 3)
     size = min(trial.get("query_rows", _WINDOW), cut)
 
-    def opened(order: np.ndarray, most: int) -> tuple[Basis, list[Query]]:
+    def opened(order: np.ndarray, most: int) -> tuple[FittedContext, list[Query]]:
         context, x, y = datasets.split(table, decided, order[:cut], order[cut:])
         starts = size * np.unique(np.linspace(0, len(y) // size - 1, most).astype(int))
         windows = [Query(x[at : at + size], y[at : at + size]) for at in starts]
-        return Basis.of(InContext(cached_model(model)), context, seed), windows
+        return FittedContext.of(InContext(cached_model(model)), context, seed), windows
 
-    basis, windows = opened(np.arange(count), 3 if trial else _WINDOWS)
+    fitted, windows = opened(np.arange(count), 3 if trial else _WINDOWS)
     standard = backtest.standard_of(
-        basis.context, Calibration.load(calibration, decided.task).widths
+        fitted.context, Calibration.load(calibration, decided.task).widths
     )
     records = []
     for window in windows:
-        outlook = Outlook.of(basis, basis.context.query(window.x), standard.widths)
-        scored = backtest.label_free(outlook, standard, window)
-        records.append({"shift": "time"} | scored | _detections(basis, window.x, rng))
+        outlook = Outlook.of(fitted, fitted.context.query(window.x), standard.widths)
+        scored = backtest.without_labels(outlook, standard, window)
+        records.append({"shift": "time"} | scored | _detections(fitted, window.x, rng))
     for _ in range(1 if trial else _SHUFFLED_REFERENCES):
-        basis, windows = opened(rng.permutation(count)[: cut + 12 * size], 12)
+        fitted, windows = opened(rng.permutation(count)[: cut + 12 * size], 12)
         about = {"task": decided.task, "shift": "shuffled_stream"}
-        records += [about | _detections(basis, window.x, rng) for window in windows]
+        records += [about | _detections(fitted, window.x, rng) for window in windows]
     return records

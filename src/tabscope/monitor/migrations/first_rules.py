@@ -42,10 +42,10 @@ class FirstRules:
         """Judge the one window that the waiting rows began, without its labels."""
         auditor = Auditor(self.reference, self.prepared, self.options)
         auditor.validate(len(subject.rows.numbers))
-        assessor = Assessor(auditor.basis, auditor.standard, self.rate, auditor.topology, str)
+        assessor = Assessor(auditor.fitted, auditor.standard, self.rate, auditor.topology, str)
         rows = replace(subject.rows, labels=subject.rows.labels.assign(y=np.nan, text=None))
         entry = assessor.judge(replace(subject, rows=rows, look=assessor.look(subject.index, rows)))
-        return entry, self.renumbered(assessor.outlook(rows).forecast.case.prediction.point)
+        return entry, self.renumbered(assessor.outlook(rows).label_free.comparison.prediction.point)
 
     def renumbered(self, values: list[float] | np.ndarray) -> np.ndarray:
         """Labels or predictions, in today's numbering of the classes."""

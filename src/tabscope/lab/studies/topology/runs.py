@@ -12,7 +12,7 @@ from tabscope.lab.evaluation.turnover import turnover
 from tabscope.lab.pretrain.finetuning import fine_tuned
 from tabscope.lab.studies.runner import cached_model
 from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
-from tabscope.models.conditioning import InContext
+from tabscope.models.in_context import InContext
 from tabscope.models.protocol import MissingStatesError
 from tabscope.models.reference import make_folds, unit_of, validate
 

@@ -8,7 +8,7 @@ from scipy import special
 from tabscope.drift.permutation import query_clusters
 from tabscope.estimation.blend import Blend, blend
 from tabscope.estimation.calibration import Widths
-from tabscope.estimation.case import Case
+from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.posterior import Prior
 
 LEVEL = 0.9
@@ -33,10 +33,10 @@ def bounds(
 
 
 @dataclass(frozen=True)
-class Forecast:
+class LabelFreeEstimate:
     """Errors are in the target's own units, and the signs are scaled to match."""
 
-    case: Case
+    comparison: Comparison
     blend: Blend
     widths: Widths
     signs: np.ndarray
@@ -46,28 +46,36 @@ class Forecast:
     earlier_labels: int = 0
 
     @classmethod
-    def of(cls, case: Case, widths: Widths) -> "Forecast":
+    def of(cls, comparison: Comparison, widths: Widths) -> "LabelFreeEstimate":
         """Blend the beliefs, and size the doubt."""
-        blended, reference, basis = blend(case), case.basis.reference, case.basis
+        blended, reference, fitted = (
+            blend(comparison),
+            comparison.fitted.reference,
+            comparison.fitted,
+        )
         value, errors, held = blended.error, reference.errors, reference.sample
         effect = design_effect(errors, held.structure.clusters(len(errors)))
         sizes = [
             np.square(np.bincount(c)).sum() / len(c)
             for c in (
                 held.structure.clusters(len(errors)),
-                query_clusters(case.query, basis.context),
+                query_clusters(comparison.query, fitted.context),
             )
         ]
         query_effect = 1 + (effect - 1) * (sizes[1] - 1) / max(sizes[0] - 1, 1)
-        inverse_rows = np.array([effect / len(errors), query_effect / len(case.query.x)])
+        inverse_rows = np.array([effect / len(errors), query_effect / len(comparison.query.x)])
         # A few imagined errors keep an error rate of zero from looking certain.
         imagined = inverse_rows.sum() * bool(held.classes)
         spread = reference.spread_at((value + imagined) / (1 + 2 * imagined))
-        rise = abs(value - reference.error) / basis.unit
+        rise = abs(value - reference.error) / fitted.unit
         # Most of the doubt comes with the first clear sign of either, hence the roots.
-        signs = case.differs * np.sqrt([1.0, case.separation.beyond_chance, rise])
+        signs = comparison.differs * np.sqrt([1.0, comparison.separation.beyond_chance, rise])
         return cls(
-            case, blended, widths, basis.unit * signs, *(spread * np.sqrt(inverse_rows)).tolist()
+            comparison,
+            blended,
+            widths,
+            fitted.unit * signs,
+            *(spread * np.sqrt(inverse_rows)).tolist(),
         )
 
     @property
@@ -75,13 +83,13 @@ class Forecast:
         """The error rate, or the mean absolute error."""
         if not self.moved:
             return self.blend.error
-        top = 1 if self.case.query.classes else np.inf
+        top = 1 if self.comparison.query.classes else np.inf
         return float(np.clip(self.blend.error + self.moved, 0.1 * self.blend.error, top))
 
     @property
     def risks(self) -> np.ndarray:
         """The expected error of each row."""
-        return self.blend.belief.query.expected_errors(of=self.case.prediction)
+        return self.blend.belief.query.expected_errors(of=self.comparison.prediction)
 
     @property
     def noise(self) -> float:
@@ -91,13 +99,13 @@ class Forecast:
     @property
     def interval(self) -> tuple[float, float]:
         """At ``LEVEL``."""
-        return self.of_part(1.0, len(self.case.query.x))[1:]
+        return self.of_part(1.0, len(self.comparison.query.x))[1:]
 
     def of_part(self, share: float, rows: int) -> tuple[float, float, float]:
         """The value and the interval for some rows whose expected error is this share of all rows'."""
-        top = 1 if self.case.query.classes else np.inf
-        value, fewer = min(top, share * self.value), len(self.case.query.x) / rows
-        if self.case.query.classes:
+        top = 1 if self.comparison.query.classes else np.inf
+        value, fewer = min(top, share * self.value), len(self.comparison.query.x) / rows
+        if self.comparison.query.classes:
             rates = (np.array([value, self.value]) * rows + 1) / (rows + 2)
             spread = float(np.sqrt(rates[0] * (1 - rates[0]) / (rates[1] * (1 - rates[1]))))
         else:
@@ -114,5 +122,9 @@ class Forecast:
             for side in (self.widths.below, self.widths.above)
         )
         return Prior(
-            self.value, float(below), float(above), self.case.query.classes, self.case.basis.unit
+            self.value,
+            float(below),
+            float(above),
+            self.comparison.query.classes,
+            self.comparison.fitted.unit,
         )

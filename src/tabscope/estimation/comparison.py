@@ -14,8 +14,7 @@ from tabscope.drift import Drift
 from tabscope.drift.permutation import Pool
 from tabscope.drift.profile import applied
 from tabscope.drift.separation import Separation, separation
-from tabscope.estimation.basis import Basis, states_of
-from tabscope.models import Capture
+from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Validated
 
 _COMPARED_FOLDS, _COMPARED_ROWS = 2, 300  # enough to find the separation to about 0.02
@@ -29,21 +28,23 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Case:
+class Comparison:
     """A query, without its labels, and the audited model's prediction of it."""
 
-    basis: Basis
+    fitted: FittedContext
     query: Sample
     prediction: Prediction
     drift: Drift
     knows_best: bool = False  # whether the model has had labelled rows that no other has seen
     _opinions: dict[int, Prediction] = field(default_factory=dict)
 
-    def answered(self, prediction: Prediction, knows_best: bool) -> "Case":
+    def answered(self, prediction: Prediction, knows_best: bool) -> "Comparison":
         """The same rows, as the model predicts them once it has been adapted."""
-        case = Case(self.basis, self.query, prediction, self.drift, knows_best)
-        vars(case)["separation"] = self.separation  # it is of the rows alone, and slow to find
-        return case
+        comparison = Comparison(self.fitted, self.query, prediction, self.drift, knows_best)
+        vars(comparison)["separation"] = (
+            self.separation
+        )  # it is of the rows alone, and slow to find
+        return comparison
 
     @cached_property
     def mended(self) -> Sample:
@@ -56,19 +57,19 @@ class Case:
     @cached_property
     def damaged(self) -> Sample:
         """The context with the faults that cannot be mended, so that no belief leans on them."""
-        context, faults = self.basis.context, [f for f in self.drift.faults if not f.fix]
+        context, faults = self.fitted.context, [f for f in self.drift.faults if not f.fix]
         if not faults:
             return context
-        return replace(context, x=applied(faults, context.x, stream(self.basis.seed, "replay")))
+        return replace(context, x=applied(faults, context.x, stream(self.fitted.seed, "replay")))
 
     def opinion(self, validated: Validated) -> Prediction:
         """What a judge or a challenger predicts of the query, knowing of its faults."""
-        if validated is self.basis.audited and not self.drift.faults:
+        if validated is self.fitted.audited and not self.drift.faults:
             return self.prediction
         if id(validated) not in self._opinions:
             predictor = validated.predictor
-            if self.damaged is not self.basis.context:
-                predictor = validated.model.condition(self.damaged, self.basis.seed)
+            if self.damaged is not self.fitted.context:
+                predictor = validated.model.condition(self.damaged, self.fitted.seed)
             self._opinions[id(validated)] = predictor.predict(self.mended)
         return self._opinions[id(validated)]
 
@@ -78,21 +79,24 @@ class Case:
         Both sides go through one fold. Dates and faulty columns are redrawn from the context on
         both, so that what is left is the change of population.
         """
-        basis, rng = self.basis, stream(self.basis.seed, "query points", fold)
-        size = min(len(self.query.x), len(basis.folds[fold].held), _COMPARED_ROWS)
+        fitted, rng = self.fitted, stream(self.fitted.seed, "query points", fold)
+        size = min(len(self.query.x), len(fitted.folds[fold].held), _COMPARED_ROWS)
         query = self.query.take(rng.permutation(len(self.query.x))[:size])
-        held = basis.context.take(basis.folds[fold].held[:size])
+        held = fitted.context.take(fitted.folds[fold].held[:size])
         x = np.vstack([query.x, held.x])
-        redrawn = sorted({*basis.context.dated, *(fault.feature for fault in self.drift.faults)})
-        x[:, redrawn] = basis.context.x[rng.integers(len(basis.context.y), size=2 * size)][
+        redrawn = sorted({*fitted.context.dated, *(fault.feature for fault in self.drift.faults)})
+        x[:, redrawn] = fitted.context.x[rng.integers(len(fitted.context.y), size=2 * size)][
             :, redrawn
         ]
-        return states_of(basis.judge.by_fold[fold], x, Capture()), Pool(query, held), x
+        return fitted.judge.by_fold[fold].states(x), Pool(query, held), x
 
     @cached_property
     def separation(self) -> Separation:
         """Of the query from held-out rows, inside the judge."""
-        rng, sizes = stream(self.basis.seed, "drift test"), [len(f.held) for f in self.basis.folds]
+        rng, sizes = (
+            stream(self.fitted.seed, "drift test"),
+            [len(f.held) for f in self.fitted.folds],
+        )
         largest = np.argsort(-np.array(sizes), kind="stable")[:_COMPARED_FOLDS]
         found = [separation(*self.pooled_states(fold)[:2], rng) for fold in largest.tolist()]
         by_layer, chance, novelty = (np.mean(field, 0) for field in zip(*found, strict=True))
@@ -110,5 +114,5 @@ class Way:
 
     name: str
     meaning: str
-    weight: Callable[[Case], float]
-    believe: Callable[[Case], Belief]
+    weight: Callable[[Comparison], float]
+    believe: Callable[[Comparison], Belief]

@@ -9,11 +9,10 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
 from tabscope.drift import Profile
-from tabscope.models import Capture, Network
-from tabscope.models.builtin.model import RowModel
-from tabscope.models.challengers import challengers
-from tabscope.models.conditioning import Conditioned, InContext
-from tabscope.models.exposure import unflattered
+from tabscope.models import Capture
+from tabscope.models.challengers import Challenger
+from tabscope.models.exposure import Exposure, check_exposure
+from tabscope.models.in_context import InContext
 from tabscope.models.protocol import Model
 from tabscope.models.reference import (
     MOST_HELD_OUT,
@@ -31,12 +30,8 @@ JUDGE = "builtin"
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
 
 
-def _judge() -> Network:
-    return shared_model(JUDGE)
-
-
 @dataclass(frozen=True)
-class Basis:
+class FittedContext:
     """The audited model, the judge and the challengers, each validated on the same rows."""
 
     context: Sample
@@ -47,7 +42,7 @@ class Basis:
     linear: Validated
     forest: Validated
     profile: Profile
-    exposed: bool = False  # whether the audited model had been fitted on the context
+    exposure: Exposure
 
     @classmethod
     def of(
@@ -57,35 +52,52 @@ class Basis:
         seed: int = 0,
         capture: Capture | None = None,
         query_rows: int = 0,
-    ) -> "Basis":
-        """``query_rows`` is the longest query to come, so that too long a one is refused now."""
+        training_rows: bool | None = None,
+    ) -> "FittedContext":
+        """``query_rows`` is the longest query to come, so that too long a one is refused now.
+
+        ``training_rows`` is the user's word on whether a frozen model was fitted on the context.
+        """
         announce("Reading the context")
-        predictor, folds = model.condition(context, seed), make_folds(context, seed)
-        if isinstance(predictor, Conditioned):
-            predictor.check(max(query_rows, held := min(len(context.y), MOST_HELD_OUT)))
-            predictor.check(max(min(query_rows, MOST_DESCRIBED), held), capture)
-        judge = audited = validate(model, context, folds, seed, predictor)
-        if model.name != JUDGE or predictor.identity().sha256 != _judge_hash():
-            judge = validate(InContext(_judge()), context, folds, seed)
-        honest = unflattered(audited, judge, context, folds, seed) if model.frozen else None
-        linear, forest = (
-            c.validated(context, folds, seed) for c in challengers(bool(context.classes))
-        )
+        predictor = model.condition(context, seed)
+        held_rows = min(len(context.y), MOST_HELD_OUT)
+        predictor.check(max(query_rows, held_rows))
+        predictor.check(max(min(query_rows, MOST_DESCRIBED), held_rows), capture)
+
+        folds = make_folds(context, seed)
+        audited = validate(model, context, folds, seed, predictor)
+        network = shared_model(JUDGE)
+        if model.runs(network):
+            judge = audited
+        else:
+            judge = validate(InContext(network), context, folds, seed)
+        audited, exposure = check_exposure(audited, judge, context, folds, seed, training_rows)
+        classify = bool(context.classes)
         return cls(
-            context,
-            seed,
-            folds,
-            honest or audited,
-            judge,
-            linear,
-            forest,
-            Profile(context, seed),
-            bool(honest),
+            context=context,
+            seed=seed,
+            folds=folds,
+            audited=audited,
+            judge=judge,
+            linear=Challenger(forest=False, classify=classify).validated(context, folds, seed),
+            forest=Challenger(forest=True, classify=classify).validated(context, folds, seed),
+            profile=Profile(context, seed),
+            exposure=exposure,
         )
 
     @property
+    def exposed(self) -> bool:
+        """Whether the audited model was fitted on the context, so that its reference is a stand-in."""
+        return self.exposure == "seen"
+
+    @property
+    def adaptable(self) -> Validated:
+        """The audited model if it can adapt, or else the judge, which then stands in for it."""
+        return self.audited if self.audited.model.can_adapt else self.judge
+
+    @property
     def reference(self) -> Reference:
-        """The audited model's."""
+        """How the audited model does on the held-out rows of the folds."""
         return self.audited.reference
 
     @cached_property
@@ -127,17 +139,3 @@ class Basis:
             if own.size
         ]
         return Prediction.joined(parts)[np.concatenate(rows).argsort()]
-
-
-def states_of(predictor: object, x: np.ndarray, capture: Capture) -> np.ndarray:
-    """The states (layers, points, width) of a network that predicts these rows."""
-    assert isinstance(predictor, Conditioned)
-    states = predictor.run(x, capture).states
-    assert states is not None
-    return states
-
-
-def _judge_hash() -> str:
-    judge = _judge()
-    assert isinstance(judge, RowModel)
-    return judge.weights.sha256

@@ -1,0 +1,34 @@
+"""A network that learns in context, as a model to audit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabscope.core.sample import Sample
+from tabscope.models.adapting import Adapted, adapt
+from tabscope.models.conditioning import Conditioned, condition
+from tabscope.models.protocol import Model, Network
+
+
+@dataclass(frozen=True)
+class InContext(Model):
+    """A network as a ``Model``."""
+
+    network: Network
+
+    gives_states = True
+    can_adapt = True
+    takes_changed_rows = True
+
+    @property
+    def name(self) -> str:
+        return self.network.name
+
+    def condition(self, context: Sample, seed: int) -> Conditioned:
+        return condition(self.network, context, seed)
+
+    def adapt(self, context: Sample, x: np.ndarray, y: np.ndarray, seed: int) -> Adapted:
+        return adapt(self.network, context, x, y, seed)
+
+    def runs(self, network: Network) -> bool:
+        return self.network is network
