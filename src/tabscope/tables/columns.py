@@ -86,7 +86,9 @@ def parsed(table: Table, name: str) -> Parsed:
 def typed(table: Table, name: str) -> pd.Series:
     """The column in its own type. If a word, a digit or a currency would be lost, it stays text."""
     cells, kind = table.cells[name], table.kind(name)
-    if not pd.api.types.is_string_dtype(cells.column.dtype):
+    dtype = cells.column.dtype
+    exact = isinstance(dtype, pd.ArrowDtype) and dtype.kind in "iu"  # the reader's own choice
+    if not (exact or pd.api.types.is_string_dtype(dtype)):
         return cells.column
     if kind != "category" and not (kind == "number" and cells.has_code_digits):
         values, convention, remark = parsed(table, name)

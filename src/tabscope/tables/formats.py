@@ -4,7 +4,8 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,23 +37,56 @@ _JAVA_DATES |= {
     "Z": "%z",
     "X": "%z",
 }
+_UNCONVERTIBLE = (pa.ArrowException, ValueError, OverflowError)
 
 
 def _tidy(column: pd.Series) -> pd.Series:
     """Python objects as numbers if no digit is lost by that, and as text if they are bytes or lists."""
     kind = pd.api.types.infer_dtype(column)
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+    if kind == "integer":
+        for whole in (pa.int64(), pa.uint64()):
+            with suppress(*_UNCONVERTIBLE):
+                exact = pa.array(column, whole, from_pandas=True)
+                return pd.Series(pd.arrays.ArrowExtensionArray(exact))
+    elif kind in ("floating", "mixed-integer-float", "decimal"):
         if kind == "floating" or not any(abs(v) >= LARGEST_EXACT for v in column.dropna()):
-            values = column.map(float, na_action="ignore").to_numpy(float, na_value=np.nan)
-            return pd.Series(
-                values.astype(int) if kind == "integer" and column.notna().all() else values
-            )
+            return pd.Series(column.map(float, na_action="ignore").to_numpy(float, na_value=np.nan))
     elif kind == "string" or (inferred := column.infer_objects()).dtype != object:
         return column if kind == "string" else inferred
     cells = [
         c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in column
     ]
     return pd.Series(cells, dtype=object).mask(column.isna())
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """A column of any type as numbers, times, categories or text."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
+        if dtype.kind in "Mm":
+            return pa.array(column).to_pandas(date_as_object=False)
+        return _tidy(pd.Series(pa.array(column).to_pylist(), dtype=object))
+    if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
+        return _tidy(column.astype(object))
+    return column
+
+
+def _to_pandas(table: pa.Table, **options: bool) -> pd.DataFrame:
+    """Times of day lose their nanoseconds, which Python's times cannot hold."""
+    for place, field in enumerate(table.schema):
+        if field.type == pa.time64("ns"):
+            table = table.set_column(place, field.name, table[place].cast("time64[us]", safe=False))
+    return table.to_pandas(**options)
+
+
+@contextmanager
+def _converting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _UNCONVERTIBLE as error:
+        raise InputError(
+            f"Cannot read a column of {name}: {error}. Cast it to text, or to numbers of 64 bits."
+        ) from error
 
 
 def _as_polars(schema: dict[str, Any], frame: pd.DataFrame) -> Any:
@@ -78,9 +112,12 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
     if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
         source = pd.DataFrame(source)
     elif hasattr(source, "to_pandas"):
-        source = source.to_arrow() if hasattr(source, "to_arrow") else source
-        exact = {"integer_object_nulls": True} if isinstance(source, pa.Table) else {}
-        source = source.to_pandas(**exact)
+        with _converting(name):
+            source = source.to_arrow() if hasattr(source, "to_arrow") else source
+            if isinstance(source, pa.Table):
+                source = _to_pandas(source, integer_object_nulls=True)
+            else:
+                source = source.to_pandas()
     if not isinstance(source, pd.DataFrame):
         raise InputError(
             f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
@@ -94,23 +131,34 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
         if level is not None and loose(level) in wanted:
             frame = frame.assign(**{str(level): source.index.get_level_values(place)})
     frame = frame.reset_index(drop=True)
-    for place, dtype in enumerate(frame.dtypes):
-        if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
-            frame.isetitem(place, _tidy(frame.iloc[:, place].astype(object)))
+    with _converting(name):
+        for place, (_, column) in enumerate(list(frame.items())):
+            if (plain := _plain(column)) is not column:
+                frame.isetitem(place, plain)
     return Table(
         frame, name, options, named=named, original=source if keep else None, as_given=as_given
     )
 
 
 def from_parquet(data: bytes, name: str, options: ReadOptions) -> Table:
-    """An index with a name becomes a column."""
-    file = parquet.ParquetFile(pa.BufferReader(data))
+    """Its ``original`` is what ``pandas.read_parquet`` gives, with any named index as a column."""
+    file = parquet.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us")
     check_size(name, file.metadata.num_rows, file.metadata.num_columns)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_bytes(name, sum(group.total_byte_size for group in groups))
-    frame = file.read().to_pandas(integer_object_nulls=True)
-    levels = [level for level in frame.index.names if level is not None and level not in frame]
-    return from_object(frame.reset_index(levels), name, options)
+    stored = file.read()
+    with _converting(name):
+        original = _to_pandas(stored)
+    levels = [n for n in original.index.names if n is not None and n not in original]
+    if levels:
+        original = original.reset_index(levels)
+    frame = original.copy(deep=False)
+    for place, (column, dtype) in enumerate(original.dtypes.items()):
+        found = stored.schema.get_field_index(str(column))
+        # pandas makes floats of whole numbers with gaps, and so rounds the long ones.
+        if dtype.kind == "f" and found >= 0 and pa.types.is_integer(stored[found].type):
+            frame.isetitem(place, pd.arrays.ArrowExtensionArray(stored[found]))
+    return replace(from_object(frame, name, options), original=original)
 
 
 def from_json(text: str, name: str, options: ReadOptions) -> Table:

@@ -1,5 +1,6 @@
 """One way in for every table: files of each format, standard input, frames and arrays."""
 
+import codecs
 import gzip
 import io
 import os
@@ -11,10 +12,10 @@ import zlib
 from pathlib import Path
 from typing import TypeAlias, Unpack
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from bs4 import UnicodeDammit
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.storage import PathLike
@@ -27,6 +28,11 @@ from tabscope.tables.workbook import from_workbook
 TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCODINGS = [
+    "utf-8",
+    "windows-1252",
+]  # tried in this order, after any that a byte order mark names
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SUFFIXES = (
     ".csv",
     ".tsv",
@@ -134,8 +140,11 @@ def _contents(path: Path, name: str) -> bytes:
 
 
 def _in_utf8(data: bytes, name: str) -> bytes:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=encodings).best()
-    if decoded is None or "\0" in str(decoded):
+    if data in _EMPTY:
+        raise InputError(f"{name} holds no table.")
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    known = encoding in (decoded.detector.sniffed_encoding, *_ENCODINGS)
+    if not known or decoded.contains_replacement_characters or "\0" in text:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
-    return data if decoded.encoding == "utf_8" and not decoded.bom else str(decoded).encode()
+    return decoded.markup if encoding == "utf-8" else text.encode()
