@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 import tabscope
 from tabscope.lab.studies.catalogue import STUDIES
 from tabscope.lab.studies.study import Setup, run_study
+from tabscope.report.timeline import monitor_page
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 NASTY = "<img src=x.png onerror=alert(1)> $a^$ " + "a_very_long_name_" * 3
@@ -31,6 +32,18 @@ FOLDED = (
 SMALLEST = """() => Math.min(...[...document.querySelectorAll('p, td, th, li, svg text')]
     .filter(e => e.checkVisibility()).map(
     e => parseFloat(getComputedStyle(e).fontSize) * (e.ownerSVGElement?.getScreenCTM().a ?? 1)))"""
+# The charts' texts that are cut off by their picture's edge, or run into another.
+CRAMPED = """() => [...document.querySelectorAll('figure svg')].flatMap(svg => {
+    const frame = svg.getBoundingClientRect()
+    const texts = [...svg.querySelectorAll('text')].filter(e => e.checkVisibility() && e.textContent)
+    return texts.filter(text => {
+        const a = text.getBoundingClientRect()
+        const meets = b => a.left < b.right && b.left < a.right
+            && a.top < b.bottom - 2 && b.top < a.bottom - 2
+        return a.left < frame.left - 1 || a.right > frame.right + 1
+            || texts.some(other => other != text && meets(other.getBoundingClientRect()))
+    }).map(e => e.textContent)
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +72,15 @@ def pages(loans, tmp_path_factory):
     monitor = tabscope.Monitor(context, "default", window=60)
     monitor.update(query)
     monitor.write_html(folder / "monitor.html")
+    # The most crowded timeline: 120 days of large errors, with wide names and an adapted model.
+    days = monitor.to_dict()
+    first = days["windows"][0]
+    first["drift"] += [first["drift"][0] | {"name": name} for name in ("WM" * 30, "年収" * 30)]
+    first["adaptation"] = {"model": NASTY, "before": 3e7, "after": 2e7, "judged": 0, "labels": 9}
+    days["reference"]["metric"], days["window"] = "mae", "day"
+    starts = np.datetime64("2025-08-01") + np.arange(120)
+    days["windows"] = [first | {"index": n, "start": str(day)} for n, day in enumerate(starts)]
+    (folder / "days.html").write_text(monitor_page(days), encoding="utf-8")
     run_study(STUDIES["task-count"], Setup(quick=True, out=folder / "study", processes=1))
     return {path.stem: path for path in folder.rglob("*.html")}
 
@@ -93,6 +115,14 @@ def test_a_page_fits_a_phone_and_can_be_read_there(page):
     if "index" not in page.url:  # only a study's tables may scroll sideways
         assert page.evaluate(SCROLLING) == []
     assert page.evaluate(SMALLEST) >= 7.5
+
+
+@pytest.mark.parametrize("width", [PHONE, 1000])
+@pytest.mark.parametrize("page", ["audit", "segments", "monitor", "days"], indirect=True)
+def test_no_text_in_a_chart_is_cut_off_or_covered(page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    page.evaluate("document.querySelectorAll('details').forEach(e => e.open = true)")
+    assert page.evaluate(CRAMPED) == []
 
 
 def test_a_page_prints_whole(page):

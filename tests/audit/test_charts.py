@@ -7,7 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from tabscope.report.chart_svg import svg, ticks
-from tabscope.report.charts import Chart, Line, Scale, on_axes
+from tabscope.report.charts import Chart, Scale, Series
+from tabscope.topology.plots import on_axes
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -24,7 +25,7 @@ def test_ticks_are_on_the_scale_and_read_as_their_values(seed):
 
 
 def test_points_lie_where_matplotlib_puts_them_and_text_stays_text():
-    line = Line([0, 1, 3], [5, 2, 9], "#0072b2", "<b>&")
+    line = Series([0, 1, 3], [5, 2, 9], "#0072b2", "<b>&")
     chart = Chart(Scale("x", -0.5, 3.5), Scale("y", 10, 0), [line])
     on_axes(axes := Figure().subplots(), chart)
     expected = axes.transLimits.transform(axes.lines[0].get_xydata())
@@ -38,3 +39,20 @@ def test_points_lie_where_matplotlib_puts_them_and_text_stays_text():
     ]
     assert found == pytest.approx(expected, abs=1e-3)
     assert "<b>&" in set(picture.itertext())
+
+
+def test_a_missing_point_breaks_its_line_and_an_empty_series_has_no_key():
+    gapped = Series(range(5), [1, 2, None, 3, 4], "#0072b2", "gapped")
+    empty = Series(range(5), [np.nan] * 5, "#e69f00", "empty")
+    picture = ElementTree.fromstring(svg(Chart(Scale("", 0, 4), Scale("", 0, 4), [gapped, empty])))
+    assert [len(line.get("points").split()) for line in picture.findall("{*}polyline")] == [2, 2]
+    assert {"gapped", "empty"} & set(picture.itertext()) == {"gapped"}
+
+
+def test_long_names_keep_both_ends_and_are_given_whole_on_hover():
+    names = [f"customer_{'long_' * 20}{days}d" for days in (30, 90)]
+    chart = Chart(Scale("", -0.5, 0.5, names=["May"]), Scale("", 1.5, -0.5, names=names))
+    picture = ElementTree.fromstring(svg(chart))
+    shown = [text.text for text in picture.findall("{*}g/{*}text")]
+    assert [(text[:4], text[-3:]) for text in shown] == [("cust", "30d"), ("cust", "90d")]
+    assert [title.text for title in picture.findall("{*}g/{*}title")] == names

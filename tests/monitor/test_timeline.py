@@ -4,11 +4,12 @@ import copy
 import html
 import re
 
+import numpy as np
 import pytest
 
 import tabscope
 from tabscope.core.results import amount
-from tabscope.report import terminal
+from tabscope.report import terminal, timeline_plots
 from tabscope.report.timeline import monitor_page, windows_summary
 
 
@@ -76,3 +77,30 @@ def test_the_drift_picture_names_every_column_and_a_long_history_is_cut(timeline
         "in 130 windows" in page,
         page.count("</td></tr>", page.index('id="windows"'), page.index("How this")),
     ) == (True, 120)
+
+
+def test_the_charts_show_each_windows_own_figures(timeline):
+    first, second = windows = [w | {"name": str(w["index"])} for w in timeline["windows"]]
+    first |= {"kind": "input", "observed": {"value": 98765.0}}
+    second |= {"kind": "performance"}
+    second["drift"][0] |= {"changed": True, "drift": 1.0, "fault": "scale"}
+    found = timeline_plots.charts(timeline | {"windows": windows})
+    assert set(found) == {"error", "drift"}
+
+    error = found["error"]
+    figures = {series.label: list(series.y) for series in error.series}
+    assert figures["before labels"] == [window["estimate"]["value"] for window in windows]
+    assert figures["after labels"] == pytest.approx([98765, np.nan], nan_ok=True)
+    assert np.isfinite(figures["input alarm"]).tolist() == [True, False]
+    assert figures["limit"] == [timeline["reference"]["limit"]] * 2
+    band, *bars = error.boxes
+    assert (band.left, band.right, error.y.last > 98765) == (0.5, 1.5, True)
+    ends = [(window["estimate"]["low"], window["estimate"]["high"]) for window in windows]
+    assert [(bar.low, bar.high) for bar in bars] == ends
+
+    drift = found["drift"]
+    (crosses,) = drift.series
+    darkest = min(drift.boxes, key=lambda box: box.colour)
+    assert drift.y.names[0] == second["drift"][0]["name"]
+    assert (list(crosses.x), list(crosses.y)) == ([1], [0])
+    assert darkest.left < 1 < darkest.right and darkest.low < 0 < darkest.high

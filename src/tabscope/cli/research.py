@@ -9,6 +9,7 @@ from typer import Argument, Option
 from tabscope.cli import options as o
 from tabscope.cli.console import progress, show, tell
 from tabscope.core.errors import counted
+from tabscope.core.extras import require
 from tabscope.core.storage import check_outputs, json_bytes, write_files
 from tabscope.lab import summaries
 
@@ -22,6 +23,12 @@ Runs = Annotated[
 
 def _tables_in(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.rglob("*")) if path.suffix != ".json"]
+
+
+def _require_lab() -> None:
+    """Refuse in one line, before any work, if a package that the studies import is missing."""
+    require("torch", "lab")
+    require("matplotlib", "lab")
 
 
 def _unused(id: str | None, ignore: list[str] | None) -> list[str]:
@@ -58,6 +65,7 @@ def pretrain(
 ) -> None:
     """Train a model by self-supervision, on one table or on many."""
     with progress():
+        require("torch", "lab")
         from tabscope.lab.pretrain import curves, prepare_corpus, read_settings, starting, trainer
         from tabscope.models import devices
         from tabscope.tables import ReadOptions
@@ -104,6 +112,7 @@ def inspect_corpus(
     """Show what pre-training would drop, and how useful each table is likely to be."""
     check_outputs([json], [config, *(path for folder in tables for path in _tables_in(folder))])
     with progress():
+        require("torch", "lab")
         from tabscope.lab.pretrain import inspection, read_settings
         from tabscope.tables import ReadOptions
 
@@ -140,6 +149,7 @@ def evaluate(
     """Score models beside classical rivals, on the same splits."""
     check_outputs([json], _tables_in(folder))
     with progress(), o.on_device(device):
+        _require_lab()
         from tabscope.lab.evaluation import datasets, rivals
         from tabscope.lab.studies import runner, scoring, study
 
@@ -168,6 +178,7 @@ def calibrate(
     """Fit the estimate's interval to the shifts in labelled tables of your own."""
     check_outputs([out], _tables_in(folder))
     with progress(), o.on_device(device):
+        _require_lab()
         from tabscope.lab.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
@@ -200,6 +211,7 @@ def study(
 ) -> None:
     """Run a study, and write its results and a page about them."""
     with progress():
+        _require_lab()
         from tabscope.lab.studies import study as studies
         from tabscope.lab.studies.catalogue import find_study
 

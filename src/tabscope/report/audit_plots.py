@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from tabscope.core.results import Record
-from tabscope.report.charts import GREY, PALETTE, Box, Chart, Line, Scale
+from tabscope.report.charts import GREY, PALETTE, Box, Chart, Scale, Series
 
 _AXES = {
     "positive": ("predicted probability", "share that were positive"),
@@ -20,7 +20,7 @@ _BEYOND_CHANCE = 3.5  # standard deviations, as in the test of whether a query d
 def calibration(curves: Record) -> Chart:
     """What happened against what was predicted, beside the diagonal where they agree."""
     lines = [
-        Line([bin["predicted"] for bin in bins], [bin["observed"] for bin in bins], colour, label)
+        Series([bin["predicted"] for bin in bins], [bin["observed"] for bin in bins], colour, label)
         for side, label, colour in (
             ("reference", "held-out context rows", GREY),
             ("query", "labelled query rows", PALETTE[0]),
@@ -32,7 +32,7 @@ def calibration(curves: Record) -> Chart:
     ends = values.min() - margin, values.max() + margin
     kind: Literal["plain", "share"] = "plain" if curves["of"] == "values" else "share"
     x, y = (Scale(label, *ends, kind) for label in _AXES[curves["of"]])
-    return Chart(x, y, [Line(ends, ends, "#444444", dashed=True), *lines])
+    return Chart(x, y, [Series(ends, ends, "#444444", style="dashed"), *lines])
 
 
 def parted(found: Record) -> bool:
@@ -47,7 +47,7 @@ def separation(found: Record) -> Chart:
     return Chart(
         layers,
         Scale("separation", min(-reach, *values) - 0.02, 1, "share"),
-        [Line(np.arange(len(values)), values, PALETTE[0])],
+        [Series(np.arange(len(values)), values, PALETTE[0])],
         [Box(layers.first, layers.last, -reach, reach, _CHANCE)],
         [(_CHANCE, "chance")],
     )

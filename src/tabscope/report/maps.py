@@ -4,9 +4,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from tabscope.core.results import Record
-from tabscope.report.charts import PALETTE, RAMP
+from tabscope.report.charts import PALETTE
 
 CONTEXT, QUERY = "#9aa5b1", PALETTE[0]
+_RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#d9c400")
 _CROWD = 0.7  # a class with this share of the dots is drawn smaller
 _FIFTHS = ("lowest fifth", "", "", "", "highest fifth")
 _CLASSES = (PALETTE[2], PALETTE[5], PALETTE[6], PALETTE[1], PALETTE[4], PALETTE[3], *PALETTE[7:])
@@ -29,7 +30,7 @@ def _path(points: list[list[int]]) -> str:
 
 
 def _colours(classes: list[str]) -> tuple[str, ...]:
-    return _CLASSES if classes else RAMP
+    return _CLASSES if classes else _RAMP
 
 
 def legend(classes: list[str]) -> list[tuple[str, str]]:

@@ -7,7 +7,8 @@ from rich.console import Group, RenderableType
 
 from tabscope.core.errors import counted
 from tabscope.core.results import Record, amount
-from tabscope.report import scores, words
+from tabscope.report import scores, timeline_plots, words
+from tabscope.report.chart_svg import svg
 from tabscope.report.steps import Step
 from tabscope.report.templating import render
 from tabscope.report.terminal import COLOURS, grid, metrics_table, text
@@ -85,15 +86,13 @@ def _steps(window: Record, target: str) -> list[Step]:
 
 def monitor_page(monitor: Record) -> str:
     """The timeline of a monitor."""
-    from tabscope.report import figures, timeline_plots
-
     every = _in_order(monitor["windows"], monitor["window"])
-    windows, pictures = every[-_SHOWN:], {}
+    windows = every[-_SHOWN:]
     shown = monitor | {"windows": windows}
-    for name, (plot, height) in timeline_plots.plots_for(shown).items():
-        pictures[name] = {
-            size: figures.svg(plot, shown, width=width, height=height) for size, width in _SIZES
-        }
+    pictures = {
+        name: {size: svg(chart, width, height=2.8) for size, width in _SIZES}
+        for name, chart in timeline_plots.charts(shown).items()
+    }
     headline = _headline(windows) if windows else None
     return render(
         "monitor.html",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tabscope.core.results import Record
-from tabscope.report.charts import GREY, PALETTE, Box, Chart, Line, Scale
+from tabscope.report.charts import GREY, PALETTE, Box, Chart, Scale, Series, shade
 
 _NOUNS = ("pieces", "loops", "cavities")
 _BRIEF = "#b8c4cf"
@@ -47,10 +47,13 @@ def barcode(counted: ArrayLike, layers: int, dims: Sequence[int]) -> Chart:
         )
         for (dim, birth, death, count), end in zip(bars, bars[:, 3].cumsum(), strict=True)
     ]
-    keys = [*((_colour(d), _noun(d)) for d in np.unique(bars[:, 0])), (_BRIEF, "under two layers")]
+    keys = []
+    if len(dims) > 1:
+        keys = [(_colour(dim), _noun(dim)) for dim in np.unique(bars[:, 0])]
+        keys.append((_BRIEF, "under two layers"))
     noun = _noun(dims[0]) if len(dims) == 1 else "bars"
     order = Scale(f"{noun}, in order of birth", max(1, total), 0)
-    return Chart(_layers(layers), order, boxes=boxes, keys=keys * (len(dims) > 1))
+    return Chart(_layers(layers), order, boxes=boxes, keys=keys)
 
 
 def betti(
@@ -58,33 +61,34 @@ def betti(
 ) -> Chart:
     """The count at each layer, on scales that also hold the curves that it stands ``beside``."""
     curves = [np.asarray(own) for own in (curve, *beside)]
-    line = Line(np.arange(len(curves[0])), curves[0], _colour(dim + len(beside)), label)
+    line = Series(np.arange(len(curves[0])), curves[0], _colour(dim + len(beside)), label)
     counts = Scale(_noun(dim), 0, 1.1 * max(1, *map(np.max, curves)))
     return Chart(_layers(max(map(len, curves))), counts, [line])
 
 
 def betti_of_both(curves: Record, dim: int) -> Chart:
     """The query's curve, over that of equally many context rows."""
-    chart = betti(curves["query"][dim], dim, "query rows", [theirs := curves["context"][dim]])
-    own = chart.lines[0]._replace(colour=_colour(dim))
-    return replace(chart, lines=[Line(own.x, theirs, GREY, "held-out context rows", True), own])
+    theirs = curves["context"][dim]
+    chart = betti(curves["query"][dim], dim, "query rows", beside=[theirs])
+    query = chart.series[0]._replace(colour=_colour(dim))
+    context = Series(query.x, theirs, GREY, "held-out context rows", "dashed")
+    return replace(chart, series=[context, query])
 
 
 def heat_map(counts: ArrayLike, dim: int, most: float = 0) -> Chart:
     """Bars by birth layer and persistence, on a log scale that reaches at least to ``most``."""
     grid = np.asarray(counts, float)
     most = max(10.0, most, grid.max())
-    full = 0.75 * np.frombuffer(bytes.fromhex(_colour(dim)[1:]), np.uint8)
 
-    def shade(count: float) -> str:
-        depth = np.clip(np.log(count / 0.5) / np.log(most / 0.5), 0, 1)
-        return "#" + (255 + depth * (full - 255)).astype(np.uint8).tobytes().hex()
+    def colour(count: float) -> str:
+        return shade(_colour(dim), np.log(count / 0.5) / np.log(most / 0.5))
 
     boxes = [
-        Box(birth - 0.5, birth + 0.5, covered - 0.5, covered + 0.5, shade(grid[birth, covered]))
+        Box(birth - 0.5, birth + 0.5, covered - 0.5, covered + 0.5, colour(grid[birth, covered]))
         for birth, covered in np.argwhere(grid > 0)
     ]
-    marks = 10 ** np.arange(int(np.log10(most)) + 1)[-4:]
-    keys = [(shade(n), f"{n:,}" + f" {_noun(dim)}" * bool(n == marks[-1])) for n in marks]
+    *lower, highest = 10 ** np.arange(int(np.log10(most)) + 1)[-4:]
+    keys = [(colour(count), f"{count:,}") for count in lower]
+    keys.append((colour(highest), f"{highest:,} {_noun(dim)}"))
     scales = _layers(len(grid), "birth layer"), _layers(grid.shape[1], "layers covered")
     return Chart(*scales, boxes=boxes, keys=keys)

@@ -1,4 +1,4 @@
-"""Barcodes on matplotlib axes, drawn by the code that draws the reports' pictures."""
+"""Barcodes on matplotlib axes, for a researcher to build on. The charts are those of the reports."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -6,13 +6,44 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabscope.core.errors import InputError, whole_number
+from tabscope.core.extras import require
 from tabscope.report import topology_plots
-from tabscope.report.charts import Chart, on_axes
+from tabscope.report.chart_svg import svg
+from tabscope.report.charts import Chart
 from tabscope.topology import descriptors
 from tabscope.topology.barcode import Barcode
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def on_axes(axes: "Axes", chart: Chart) -> None:
+    """Draw a chart of boxes or of curves, on whole-number scales, beside what the axes hold."""
+    from matplotlib.collections import PolyCollection
+    from matplotlib.patches import Patch
+    from matplotlib.ticker import MaxNLocator
+
+    if not chart.series:
+        corners = [np.array([(a, c), (b, c), (b, d), (a, d)]) for a, b, c, d, _ in chart.boxes]
+        colours = [box.colour for box in chart.boxes]
+        axes.add_collection(PolyCollection(corners, color=colours, linewidth=0.3))
+    for curve in chart.series:
+        axes.plot(
+            curve.x, curve.y, "o-", color=curve.colour, ms=3, label=curve.label, clip_on=False
+        )
+    axes.set(xlabel=chart.x.label, xlim=(chart.x.first, chart.x.last))
+    axes.set(ylabel=chart.y.label, ylim=(chart.y.first, chart.y.last))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+    handles = axes.get_legend_handles_labels()[0]
+    handles += [Patch(color=colour, label=label) for colour, label in chart.keys]
+    if handles:
+        legend = axes.legend(
+            handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False,
+            borderpad=0, borderaxespad=0.3, columnspacing=1, handlelength=1.2,
+        )  # fmt: skip
+        for text in legend.get_texts():
+            text.set_parse_math(False)
 
 
 def _checked(barcode: Barcode, dim: int) -> int:
@@ -25,11 +56,11 @@ def _checked(barcode: Barcode, dim: int) -> int:
 
 
 def _axes(ax: "Axes | None") -> "Axes":
+    require("matplotlib", "lab")
+    from matplotlib import pyplot
     from matplotlib.axes import Axes
 
     if ax is None:
-        from matplotlib import pyplot
-
         return pyplot.subplots(figsize=(5.6, 3.6), layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
@@ -43,8 +74,8 @@ def _bars(barcode: Barcode, dim: int | None) -> Chart:
 
 def bars(barcode: Barcode, dim: int | None, ax: "Axes | None") -> "Axes":
     """See ``Barcode.plot``."""
-    chart = _bars(barcode, dim)
-    on_axes(axes := _axes(ax), chart)
+    chart, axes = _bars(barcode, dim), _axes(ax)
+    on_axes(axes, chart)
     return axes
 
 
@@ -59,14 +90,13 @@ def betti(barcode: Barcode, dim: int, ax: "Axes | None", label: str | None) -> "
 def heat_map(barcode: Barcode, dim: int, ax: "Axes | None", most: float = 0) -> "Axes":
     """See ``Barcode.plot_heat_map``. The colours reach at least to the count ``most``."""
     counts = descriptors.heat_map(barcode, _checked(barcode, dim))
-    on_axes(axes := _axes(ax), topology_plots.heat_map(counts, dim, most))
+    axes = _axes(ax)
+    on_axes(axes, topology_plots.heat_map(counts, dim, most))
     return axes
 
 
 def notebook_picture(barcode: Barcode) -> str:
     """The bars as SVG."""
-    from tabscope.report.chart_svg import svg
-
     return str(svg(_bars(barcode, None), 5.6, 3.4))
 
 
@@ -79,6 +109,7 @@ def plot_side_by_side(barcodes: Mapping[str, Barcode], dim: int = 1) -> np.ndarr
         barcodes: By the name to put above each. Their layers may differ in number.
         dim: The dimension of the bars.
     """
+    require("matplotlib", "lab")
     from matplotlib import pyplot
 
     given = list(barcodes.values()) if isinstance(barcodes, Mapping) else []

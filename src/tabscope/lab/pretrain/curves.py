@@ -1,6 +1,5 @@
 """Learning curves: the loss of each step, for classification and for regression."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,11 @@ import pandas as pd
 
 from tabscope.core.results import TASKS
 from tabscope.core.storage import write_files
+from tabscope.report.chart_svg import svg
+from tabscope.report.charts import PALETTE, Chart, Scale, Series
 
 FILES = ("curve.csv", "curve.svg")
+_POINTS = 60  # on each curve, at most
 
 StepLoss = tuple[float | None, float | None]
 PASSED_OVER: StepLoss = (None, None)  # a step whose gradient was not finite
@@ -32,16 +34,12 @@ def recent(losses: list[StepLoss]) -> str:
 
 def write_curves(folder: Path, losses: list[StepLoss]) -> None:
     """Write the losses as a table, and their running means as a picture."""
-    from matplotlib.figure import Figure
-
     table = pd.DataFrame(losses, columns=TASKS, dtype=float).rename_axis("step")
-    figure = Figure(figsize=(7, 3.5))
-    figure.subplots_adjust(0.1, 0.15, 0.97, 0.95)
-    axes = figure.subplots()
-    axes.plot(table.rolling(len(table) // 30 + 1, min_periods=1).mean(), label=TASKS)
-    axes.set(xlabel="step", ylabel="loss on fresh tasks")
-    axes.legend(frameon=False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="svg")
-    contents = (table.to_csv().encode(), picture.getvalue())
+    stride = len(table) // _POINTS + 1
+    means = table.rolling(2 * stride, min_periods=1).mean().iloc[::-stride]
+    curves = [Series(means.index, means[task], PALETTE[n], task) for n, task in enumerate(TASKS)]
+    drawn = means.stack().dropna().tolist() or [0.0]
+    loss = Scale("loss on fresh tasks", min(drawn) - 0.01, max(drawn) + 0.01, "plain")
+    picture = svg(Chart(Scale("step", 0, len(table)), loss, curves), width=7, height=3.5)
+    contents = (table.to_csv().encode(), picture.encode())
     write_files({folder / name: content for name, content in zip(FILES, contents, strict=True)})

@@ -12,9 +12,9 @@ from tabscope.lab.evaluation.ablation import MEASURES
 from tabscope.lab.evaluation.backtest import BUDGETS, OTHER_METRICS, RIVALS
 from tabscope.lab.evaluation.shifts import FAULTS, POOLED
 from tabscope.lab.evaluation.statistics import with_interval
+from tabscope.lab.studies.figures import svg
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.report.charts import GREY
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
 
 _NAMES = {
     "estimate": "tabscope",

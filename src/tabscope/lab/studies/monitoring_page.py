@@ -4,9 +4,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tabscope.lab.studies.backtest_page import harm, mean_over_tables, ratio_over_tables
+from tabscope.lab.studies.figures import svg
+from tabscope.lab.studies.sections import Section
 from tabscope.report.charts import GREY
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section
 
 ASKED = 10
 

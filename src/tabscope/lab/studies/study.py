@@ -16,8 +16,8 @@ from tabscope.core.storage import json_bytes, write_files
 from tabscope.core.version import __version__
 from tabscope.lab.pretrain import read_settings
 from tabscope.lab.studies.runner import FORMAT, Job, RunStore, plain, run_jobs, weights_hash
+from tabscope.lab.studies.sections import Section, study_page
 from tabscope.models import on_device
-from tabscope.report.sections import Section, study_page
 from tabscope.report.spreadsheet import table_bytes
 
 RESULTS, DESCRIPTION, PAGE = "results.csv", "study.json", "index.html"

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 
 from tabscope.lab.evaluation.statistics import with_interval
-from tabscope.report.sections import bracketed
+from tabscope.lab.studies.sections import bracketed
 
 NAMES = {"auc": "AUC", "r2": "R²", "mar": "MAR"}
 RULE = (

@@ -5,11 +5,11 @@ import pandas as pd
 
 from tabscope.lab.evaluation import statistics
 from tabscope.lab.evaluation.rivals import ANCHOR
+from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, by_table
 from tabscope.lab.studies.generalisation.grids import BASELINE, CLEANED
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, bracketed
 
 _PUBLISHED = {
     BASELINE: ".9039",

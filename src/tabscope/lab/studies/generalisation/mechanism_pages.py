@@ -5,12 +5,12 @@ import pandas as pd
 from scipy import stats
 
 from tabscope.lab.evaluation.statistics import cohens_d, spearman
+from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, Spread, by_table
 from tabscope.lab.studies.generalisation.runs import DESCRIPTORS
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology.tables import label
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
 
 _RETRIEVALS = {
     "lookup": "look-up AUC",

@@ -16,11 +16,11 @@ from tabscope.lab.evaluation.datasets import stratified_order
 from tabscope.lab.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.lab.evaluation.scores import score_split
 from tabscope.lab.evaluation.statistics import with_interval
+from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import plots
 from tabscope.lab.studies.runner import Job, cached_model
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.study import Setup
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
 
 _CONTEXTS, _QUERY = (20, 50, 125, 400, 1200), 500
 _WORDS, _LETTERS, _PATCH = 3000, 5, 8

@@ -5,9 +5,9 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation.comparison import NAMES, by_seed
 from tabscope.report.charts import GREY, PALETTE
-from tabscope.report.figures import svg
 
 _COLOURS = {"strong": PALETTE[0], "weak": PALETTE[5]}
 

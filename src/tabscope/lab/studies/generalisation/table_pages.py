@@ -5,12 +5,12 @@ import pandas as pd
 
 from tabscope.lab.evaluation.statistics import spearman, with_interval
 from tabscope.lab.pretrain.usefulness import PROPERTIES, Usefulness
+from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, Spread, by_seed, by_table
 from tabscope.lab.studies.generalisation.data import IMAGES, UNMARKED
 from tabscope.lab.studies.generalisation.grids import UNCAPPED, WHOLE
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, bracketed
 
 _HOUSING = "california_housing"
 

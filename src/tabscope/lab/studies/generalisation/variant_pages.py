@@ -5,7 +5,7 @@ import pandas as pd
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import RULE, by_table
 from tabscope.lab.studies.generalisation.grids import CONTROL, GEOMETRIES
-from tabscope.report.sections import Section
+from tabscope.lab.studies.sections import Section
 
 # The kinds of figure that each benchmark family is, or is made of. No kind is a closed surface.
 _KINDS = {

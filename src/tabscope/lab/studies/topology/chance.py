@@ -6,7 +6,7 @@ import pandas as pd
 
 from tabscope import synthetic
 from tabscope.lab.evaluation.statistics import with_t_interval
-from tabscope.report.sections import Section
+from tabscope.lab.studies.sections import Section
 
 _ROWS = 20_000
 

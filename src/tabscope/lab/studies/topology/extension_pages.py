@@ -5,11 +5,11 @@ from itertools import product
 import pandas as pd
 
 from tabscope.lab.evaluation.statistics import spearman
+from tabscope.lab.studies.figures import svg
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology import plots, tables
 from tabscope.lab.studies.topology.grids import FACTORS, FRESH_SEED
 from tabscope.lab.studies.topology.tables import by_model, rho
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
 
 _DESCRIPTORS = ("h0_count", "h0_total", "h0_early", "h1_count", "h1_area", "h1_durable")
 _RIVALS = ("doubt", "cross_validation", "columns", "turnover")

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tabscope.lab.evaluation.statistics import with_t_interval
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology.tables import by_model
-from tabscope.report.sections import Section, bracketed
 
 _COUNTS = ("h0_count", "h0_total", "h1_count", "h1_area", "h1_durable")
 _TOPOLOGY = (*_COUNTS, "h0_early")  # the descriptors of the paper's tables

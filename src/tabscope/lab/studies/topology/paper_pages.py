@@ -8,10 +8,10 @@ from markupsafe import Markup
 from scipy import stats
 
 from tabscope.lab.evaluation.statistics import with_interval
+from tabscope.lab.studies.figures import svg
+from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology import chance, flagging, plots, published, readings_page, tables
 from tabscope.lab.studies.topology.tables import by_model, rho
-from tabscope.report.figures import svg
-from tabscope.report.sections import Section, bracketed
 
 _SIGNALS = ("h0_count", "h0_total", "h0_early", "h0_mean", "h1_count", "h1_area", "h1_durable")
 _METRICS = ("mar", "bayes_error", "observed_error")

@@ -10,7 +10,8 @@ from tabscope import synthetic
 from tabscope.lab.evaluation.statistics import cohens_d
 from tabscope.lab.studies.topology.tables import label, thirds, unpacked
 from tabscope.report import topology_plots
-from tabscope.report.charts import GREY, PALETTE, on_axes
+from tabscope.report.charts import GREY, PALETTE
+from tabscope.topology.plots import on_axes
 
 
 def family(axes: Axes, name: str) -> None:

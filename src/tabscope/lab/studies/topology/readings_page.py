@@ -5,9 +5,9 @@ from itertools import product
 
 import pandas as pd
 
+from tabscope.lab.studies.sections import Section
 from tabscope.lab.studies.topology import published, tables
 from tabscope.lab.studies.topology.readings import COUNTED, DURABLE, EARLY, LENGTHS, Reading, reread
-from tabscope.report.sections import Section
 
 _FIGURES = ("easy to hard", "ρ MAR", "ρ level")
 

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 from tabscope.lab.evaluation.statistics import cohens_d, spearman
+from tabscope.lab.studies.sections import bracketed
 from tabscope.lab.studies.topology import published
-from tabscope.report.sections import bracketed
 from tabscope.report.words import number
 
 NAMES = {

@@ -35,6 +35,7 @@ def svg(
         figure.subplots_adjust(0.72 / width, 0.5 / height, 1 - 0.12 / width, 1 - 0.12 / height)
         draw(figure.subplots(), *arguments)
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(out := io.StringIO(), format="svg", metadata=blank)
+        out = io.StringIO()
+        figure.savefig(out, format="svg", metadata=blank)
     markup = out.getvalue()
     return Markup(markup[markup.index("<svg") :])
