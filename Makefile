@@ -11,7 +11,7 @@ OLDEST_TESTS ?= tests/test_cli.py tests/test_stored.py tests/test_damaged.py tes
 	--deselect tests/audit/test_result.py::test_other_scopes_and_complexes \
 	--deselect tests/test_stored.py::test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed
 
-.PHONY: demo test test-all test-oldest repin lint bench
+.PHONY: demo test test-all test-oldest repin graphs lint bench
 
 demo: .venv/.base
 	$(BIN)/tabscope audit examples/penguins.csv --target species --html report.html --json audit.json
@@ -27,6 +27,9 @@ test-oldest: $(OLDEST)/.installed
 
 repin: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python tests/pins.py $(ALSO)
+
+graphs: .venv/.dev
+	$(BIN)/python -m tabscope.lab.pretrain.export
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

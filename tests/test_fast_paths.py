@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -15,12 +14,12 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import tabscope
 from tabscope.auditing.sections import others as sections
 from tabscope.core.sample import Sample, Structure
-from tabscope.core.threads import OneThread
+from tabscope.core.threads import one_blas_thread
 from tabscope.drift import marginals
 from tabscope.drift.permutation import Pool
 from tabscope.drift.probes import Probes
 from tabscope.models import Capture, condition, load_model, remembering
-from tabscope.models.builtin import cells, kernels
+from tabscope.models.builtin import cells
 from tabscope.models.builtin.model import RowPredictor
 from tabscope.models.challengers import Challenger
 from tabscope.models.reference import make_folds
@@ -83,15 +82,14 @@ def test_a_cells_rank_is_the_count_of_those_below_and_half_of_its_equals(seed):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((2, 4, 90)).round(seed % 3) * np.r_[[1] * 60, [2] * 30]
     x[rng.random(x.shape) < np.array([0, 0.1, 0.5, 0.8])[:, None]] = np.nan
-    x = torch.tensor(x, dtype=torch.float32)
+    x = x.astype(np.float32)
     own, asked = x[..., :60], x[..., 60:]
-    fitted, below = cells._Marginals.of(own)
-    for rows, (shapes, _) in ((own, fitted.expand(own, below)), (asked, fitted.expand(asked))):
-        twice = (own[:, :, None] < rows[..., None]).sum(-1) + (
-            own[:, :, None] <= rows[..., None]
-        ).sum(-1)
-        rank = (twice / (~own.isnan()).sum(-1, keepdim=True) - 1) * 3**0.5
-        assert torch.allclose(shapes[:, :, 0], rank * ~rows.isnan(), atol=1e-6)
+    for rows in (own, asked):
+        shapes, _ = cells._Marginals(own).expand(rows)
+        below = (own[:, :, None] < rows[..., None]).sum(-1)
+        through = (own[:, :, None] <= rows[..., None]).sum(-1)
+        rank = ((below + through) / (~np.isnan(own)).sum(-1, keepdims=True) - 1) * 3**0.5
+        assert np.allclose(shapes[:, :, 0], rank * ~np.isnan(rows), atol=1e-6)
 
 
 def test_the_characters_spelt_out_are_unicodes_controls_and_overrides():
@@ -126,19 +124,6 @@ def test_the_forest_and_its_out_of_bag_predictions_are_scikit_learns(classes):
     else:
         assert held.point == pytest.approx(forest.oob_prediction_[rows])
         assert asked.point == pytest.approx(forest.predict(design))
-
-
-@pytest.mark.parametrize("classes", [0, 3])
-def test_onednn_predicts_as_torchs_own_products_do(classes, monkeypatch):
-    context, x = sample_of(300, classes), sample_of(70, classes, 1).x
-    with torch.no_grad():
-        if not kernels.takes_onednn(torch.zeros(1)):
-            pytest.skip("this build of torch has no oneDNN")
-    fast = condition(load_model("builtin"), context, 0).run(x, Capture())
-    monkeypatch.setattr(kernels, "_HAS_ONEDNN", False)
-    plain = condition(load_model("builtin"), context, 0).run(x, Capture())
-    assert np.allclose(fast.prediction.distribution, plain.prediction.distribution, atol=1e-4)
-    assert np.allclose(fast.states, plain.states, rtol=1e-3, atol=1e-2)
 
 
 @pytest.mark.parametrize("classes", [0, 3])
@@ -185,9 +170,8 @@ def blas_threads():
 
 
 def test_callers_that_overlap_leave_the_threads_as_they_were():
-    limit = OneThread(user_api="blas")
     with threadpool_limits(2):
-        before, first, second = blas_threads(), limit.held(), limit.held()
+        before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
         assert first.__enter__() == second.__enter__() == min(before)
         first.__exit__(None, None, None)
         assert blas_threads() == {1}

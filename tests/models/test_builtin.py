@@ -1,4 +1,6 @@
+import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -87,19 +89,16 @@ def test_the_head_on_the_last_state_gives_the_probabilities(model):
     assert run(model, x, y, x[:9], capture=Capture("context_label")).states.shape[:2] == (8, 60)
 
 
-def test_attention_is_a_softmax_of_distances_in_which_no_context_row_sees_itself(
-    model, monkeypatch
-):
-    monkeypatch.setattr(layers, "_ROWS_AT_ONCE", 7)
-    block, weights = model.weights.network.blocks[1], []
+def test_attention_is_a_softmax_of_distances_in_which_no_context_row_sees_itself(model):
+    block = model.weights.network.blocks[1]
     tokens = torch.randn(1, 20, 128, generator=torch.Generator().manual_seed(0))
-    block(tokens, block.read(tokens), own=True, attention=weights)
+    _, weights = block(tokens, block.read(tokens), torch.arange(20)[:, None])
     normal = layers.normalise(tokens[0])
     q, k = (part(normal - normal.mean(0)).view(20, 2, -1) for part in (block.query, block.key))
     sharpness = (3 * (block.sharpness(normal) / 3).tanh()).exp() * 4 * np.log(21) / 64
     scores = -(q[:, None] - k[None]).square().sum(-1) / 2 * sharpness[:, None]
     scores[range(20), range(20)] = -torch.inf
-    torch.testing.assert_close(weights[0][0], scores.softmax(1).mean(-1), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(weights[0].mean(0), scores.softmax(1).mean(-1), atol=1e-4, rtol=1e-3)
 
 
 def test_context_and_query_cells_are_encoded_alike():
@@ -107,9 +106,16 @@ def test_context_and_query_cells_are_encoded_alike():
         np.random.default_rng(0).integers(0, [2, 5, 99], (1, 50, 3)), dtype=torch.float32
     )
     x[0, ::7, 1] = torch.nan
-    encoder = CellEncoder(x, torch.zeros(1, 3, dtype=torch.bool), x[..., 2:])
-    torch.testing.assert_close(encoder.encode(x), encoder.context)
+    encoder = CellEncoder()
+    context = encoder.fit(x, torch.zeros(1, 3, dtype=torch.bool), x[..., 2:])
+    torch.testing.assert_close(encoder.encode(x), context)
     assert encoder.order[0, 0] == 2
+
+
+def described_otherwise(folder, **change):
+    description = json.loads((folder / "model.json").read_text())
+    description["shape"] |= change
+    (folder / "model.json").write_text(json.dumps(description))
 
 
 @pytest.mark.parametrize(
@@ -121,6 +127,19 @@ def test_context_and_query_cells_are_encoded_alike():
         ),
         (lambda f: (f / "model.json").write_text("{"), "model.json is damaged"),
         (lambda f: (f / "model.json").write_text('{"format": 2}'), "has format 2.*Upgrade"),
+        *(
+            (partial(described_otherwise, **change), "model.json does not describe")
+            for change in (
+                {"width": 64},
+                {"layers": 6},
+                {"heads": 4},
+                {"encoder": "plain"},
+                {"tied_keys": True},
+                {"looped": True},
+                {"gated": True},
+                {"architecture": "cell"},
+            )
+        ),
         (lambda f: (f / "model.json").unlink(), "no finished model"),
     ],
 )

@@ -11,7 +11,6 @@ from checkpoints import checkpoint
 import tabscope
 from tabscope import InputError
 from tabscope.core.sample import Sample
-from tabscope.estimation import basis
 from tabscope.models import Capture, condition, devices, load_model, on_device, registry
 from tabscope.models.builtin import cell_network
 
@@ -21,14 +20,14 @@ Y = 1 * (X[:, 0] > 0)
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "_has_gpu", lambda: False)
+    monkeypatch.setattr(devices, "_has_gpu", lambda insist: False)
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     """Networks that are sent to the GPU go to ``meta``, from which ones come back."""
     move, fetch = torch.nn.Module.to, torch.Tensor.cpu
-    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
+    monkeypatch.setattr(devices, "_has_gpu", lambda insist: True)
     monkeypatch.setattr(torch.nn.Module, "to", lambda n, to: move(n, {"cuda": "meta"}.get(to, to)))
     monkeypatch.setattr(
         torch.Tensor, "cpu", lambda t: torch.ones(t.shape, dtype=t.dtype) if t.is_meta else fetch(t)
@@ -41,7 +40,7 @@ def gpu(monkeypatch):
 
 
 def place(model):
-    return next(model.weights.network.parameters()).device.type
+    return str(model.network.directions.device)
 
 
 def test_a_choice_holds_inside_its_block_and_its_thread(gpu):
@@ -56,9 +55,9 @@ def test_a_choice_holds_inside_its_block_and_its_thread(gpu):
 
 def test_the_judge_follows_the_choice(gpu):
     with on_device("cpu"):
-        judge = basis._judge()
-        assert basis._judge() is judge
-    assert (place(judge), place(basis._judge())) == ("cpu", "meta")
+        judge = registry.shared_model("builtin")
+        assert registry.shared_model("builtin") is judge
+    assert (place(judge), place(registry.shared_model("builtin"))) == ("cpu", "meta")
 
 
 def test_an_estimator_keeps_its_device(gpu):

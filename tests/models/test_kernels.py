@@ -8,7 +8,7 @@ from checkpoints import NARROW_CELL
 from tabpfn.architectures.tabpfn_v2 import get_architecture
 
 from tabscope.models import load_model
-from tabscope.models.builtin import cells, kernels
+from tabscope.models.builtin import arrays, cells, kernels
 
 CONTEXT = 40
 
@@ -20,7 +20,7 @@ def cell(on_cpu):
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    return lambda: monkeypatch.setattr(kernels, "on_gpu", lambda _: True)
+    return lambda: monkeypatch.setattr(arrays, "on_gpu", lambda _: True)
 
 
 def tasks(features=6):

@@ -26,7 +26,7 @@ TASK = (
 def network(**variant):
     """With no layer left silent."""
     torch.manual_seed(0)
-    built = Shape.of_size("row", 2, **variant).build()
+    built = Shape.of_size("row", 2, **variant).build(seed=0)
     for parameter in built.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
     return built
@@ -67,9 +67,10 @@ def test_tied_keys_are_free_keys_that_equal_the_queries():
 
 def test_a_shut_gate_leaves_the_tokens_as_they_were():
     block, tokens = network(gated=True).blocks[0], torch.randn(1, 9, 64)
-    assert not torch.allclose(block(tokens, block.read(tokens), own=True), tokens, atol=0.01)
+    asked = tokens, block.read(tokens), torch.arange(9)[:, None]
+    assert not torch.allclose(block(*asked)[0], tokens, atol=0.01)
     block.gate.bias.data.fill_(-50)
-    torch.testing.assert_close(block(tokens, block.read(tokens), own=True), tokens)
+    torch.testing.assert_close(block(*asked)[0], tokens)
 
 
 def test_the_cell_network_has_no_variants():

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -20,22 +19,17 @@ from tabscope.core.audit_schema import Provenance
 from tabscope.core.errors import check_seed
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample, in_parts
-from tabscope.core.threads import OneThread
 from tabscope.core.version import __version__
 from tabscope.drift.calendar import calendar_features
 from tabscope.estimation.calibration import Calibration
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Capture
 from tabscope.models.devices import on_device, resolved
-from tabscope.models.estimator import EstimatorModel
 from tabscope.models.kinds import Offer, source_of, task_for
-from tabscope.models.registry import LIBRARIES
 from tabscope.models.stored import PredictionColumns, by_class
 from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.roles import Roles
-
-_OWN_POOLS = OneThread(threading_layer="pthreads")
 
 
 @dataclass(frozen=True)
@@ -125,19 +119,10 @@ class Auditor:
             self._source.query_frame(table),
         )
 
-    def threads(self) -> AbstractContextManager[object]:
-        """Leave the cores to torch. After each small product OpenBLAS's threads spin, and starve it.
-
-        A user's own estimator may need them, and is left alone.
-        """
-        return (
-            nullcontext() if isinstance(self._source.model, EstimatorModel) else _OWN_POOLS.held()
-        )
-
     def validate(self, query_rows: int) -> None:
         """Cross-validate. ``query_rows`` is the longest query to come."""
         model, options = self._source.model, self.options
-        with on_device(options.device), self.threads():
+        with on_device(options.device):
             self.fitted = FittedContext.of(
                 model, self.context, options.seed, options.capture, query_rows
             )
@@ -174,14 +159,8 @@ class Auditor:
             "costs": None if decision.costs is None else str(decision.costs.tolist()),
         }
         chosen |= {key: value for key, value in given.items() if value is not None}
-        packages = [
-            "numpy",
-            "numba",
-            "pandas",
-            "scikit-learn",
-            "torch",
-            *[name] * (name in LIBRARIES),
-        ]
+        packages = ["numpy", "numba", "pandas", "scikit-learn", *self.identity.packages]
+        packages += self.fitted.judge.predictor.identity().packages
         return Provenance(
             versions={"tabscope": __version__, "python": platform.python_version()}
             | {p: metadata.version(p) for p in packages},

@@ -152,56 +152,55 @@ def audit(
         y, strangers = np.full(len(y), np.nan), {}
         more_notes = [_SEEN_TOO]
     fitted, decision, known = auditor.fitted, auditor.standard.decision, Labels(y, strangers)
-    with auditor.threads():
-        outlook = Outlook.of(fitted, sample, auditor.standard.widths)
-        assessed, comparison = (
-            assess(outlook, auditor.standard, known),
-            outlook.label_free.comparison,
-        )
-        announce("Following the layers")
-        topology, challengers = (
-            sections.topology(auditor, rows, assessed),
-            skill.challengers(fitted),
-        )
-        raised = auditor.context_flags + flags.query_flags(
-            prepared, auditor.context_hashes, rows, encoded
-        )
-        if topology and (stress := topology.reference.stress):
-            raised.append(Flag(code=f"topology_{stress}", columns=[], rows=[]))
-        record = schema.StoredAudit(
-            format=AUDIT_FORMAT,
-            task=prepared.target.task,
-            target=schema.Target(name=target, classes=prepared.target.classes),
-            rows=schema.Rows(context=len(prepared.context.y), query=len(encoded.x)),
-            held_out=query is None,
-            columns=sections.columns(table, prepared),
-            verdict=assessed.decided.verdict,
-            reasons=sections.reasons(assessed, raised, challengers),
-            notes=[*notes, *label_notes, *more_notes, *auditor.notes],
-            flags=[schema.Flag(**flag) for flag in raised],
-            estimate=assessed.estimate,
-            baselines=assessed.baselines,
-            constant_guess=fitted.constant_error,
-            challengers=challengers,
-            performance=sections.performance(assessed, prepared.target.classes, decision),
-            segments=parts and sections.segments(str(segment), *parts, assessed, known, decision),
-            observed=sections.observed(assessed, known, classify, decision),
-            with_labels=assessed.with_labels,
-            metrics=assessed.metrics,
-            requirements=list(map(str, assessed.requirements)),
-            labels_needed=assessed.decided.labels_needed,
-            repair=None if query is None else repair(outlook.label_free, y),
-            calibration_curves=calibration_curves(
-                fitted.reference, comparison.prediction, y, decision.positive
-            ),
-            separation=schema.Separation(**comparison.separation._asdict()),
-            layer_maps=layer_maps(comparison),
-            distributions=distribution_section(prepared, rows, comparison, assessed.columns),
-            labelling=sections.labelling(assessed, known),
-            topology=topology,
-            attribution=sections.attribution(auditor, rows, row_ids, assessed),
-            predictions=prediction_record(comparison.prediction, prepared.target.classes, rows, id),
-            provenance=auditor.provenance(encoded.x),
-        )
+    outlook = Outlook.of(fitted, sample, auditor.standard.widths)
+    assessed, comparison = (
+        assess(outlook, auditor.standard, known),
+        outlook.label_free.comparison,
+    )
+    announce("Following the layers")
+    topology, challengers = (
+        sections.topology(auditor, rows, assessed),
+        skill.challengers(fitted),
+    )
+    raised = auditor.context_flags + flags.query_flags(
+        prepared, auditor.context_hashes, rows, encoded
+    )
+    if topology and (stress := topology.reference.stress):
+        raised.append(Flag(code=f"topology_{stress}", columns=[], rows=[]))
+    record = schema.StoredAudit(
+        format=AUDIT_FORMAT,
+        task=prepared.target.task,
+        target=schema.Target(name=target, classes=prepared.target.classes),
+        rows=schema.Rows(context=len(prepared.context.y), query=len(encoded.x)),
+        held_out=query is None,
+        columns=sections.columns(table, prepared),
+        verdict=assessed.decided.verdict,
+        reasons=sections.reasons(assessed, raised, challengers),
+        notes=[*notes, *label_notes, *more_notes, *auditor.notes],
+        flags=[schema.Flag(**flag) for flag in raised],
+        estimate=assessed.estimate,
+        baselines=assessed.baselines,
+        constant_guess=fitted.constant_error,
+        challengers=challengers,
+        performance=sections.performance(assessed, prepared.target.classes, decision),
+        segments=parts and sections.segments(str(segment), *parts, assessed, known, decision),
+        observed=sections.observed(assessed, known, classify, decision),
+        with_labels=assessed.with_labels,
+        metrics=assessed.metrics,
+        requirements=list(map(str, assessed.requirements)),
+        labels_needed=assessed.decided.labels_needed,
+        repair=None if query is None else repair(outlook.label_free, y),
+        calibration_curves=calibration_curves(
+            fitted.reference, comparison.prediction, y, decision.positive
+        ),
+        separation=schema.Separation(**comparison.separation._asdict()),
+        layer_maps=layer_maps(comparison),
+        distributions=distribution_section(prepared, rows, comparison, assessed.columns),
+        labelling=sections.labelling(assessed, known),
+        topology=topology,
+        attribution=sections.attribution(auditor, rows, row_ids, assessed),
+        predictions=prediction_record(comparison.prediction, prepared.target.classes, rows, id),
+        provenance=auditor.provenance(encoded.x),
+    )
     hidden = filter(None, map(rows.find, (options.stored(table) or {}).values()))
     return Audit(record, (rows.without(hidden), id))

@@ -3,18 +3,31 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
+from pathlib import Path
 
 from tabscope.core.errors import InputError, quoted
+from tabscope.core.extras import require
 
 DEVICES = ("auto", "cpu", "cuda")
+
+# Those of NVIDIA, NVIDIA's Jetson, AMD, Linux under Windows, and Windows.
+_DRIVERS = (
+    "/dev/nvidiactl",
+    "/dev/nvmap",
+    "/dev/kfd",
+    "/dev/dxg",
+    "C:/Windows/System32/nvcuda.dll",
+)
 
 _chosen: ContextVar[str] = ContextVar("device", default="auto")
 
 
-def _has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
+def _has_gpu(insist: bool) -> bool:
+    """torch is slow to import, so unless we ``insist`` it is asked only where a GPU has a driver."""
+    if insist or (any(Path(driver).exists() for driver in _DRIVERS) and find_spec("torch")):
+        return require("torch", "lab").cuda.is_available()
+    return False
 
 
 def chosen(device: str = "auto") -> str:
@@ -27,7 +40,7 @@ def chosen(device: str = "auto") -> str:
 def resolved(device: str = "auto") -> str:
     """What the choice comes to on this machine: ``"cpu"`` or ``"cuda"``."""
     device = chosen(device)
-    if device != "cpu" and _has_gpu():
+    if device != "cpu" and _has_gpu(insist=device == "cuda"):
         return "cuda"
     if device == "cuda":
         raise InputError(

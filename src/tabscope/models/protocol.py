@@ -51,6 +51,7 @@ class Identity:
     licence: str
     notes: tuple[str, ...] = ()
     temperature: float | None = None  # what the logits are divided by, if there is a softmax
+    packages: tuple[str, ...] = ()  # those that run the network
 
 
 class Predictor(ABC):

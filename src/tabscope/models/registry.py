@@ -79,14 +79,15 @@ def weights_folder(model: str | os.PathLike[str]) -> Path:
 
 
 def _from_folder(folder: Path, name: str) -> Network:
+    from tabscope.models.builtin.exported import ExportedNetwork
     from tabscope.models.builtin.model import RowModel
-    from tabscope.models.builtin.network import RowNetwork
     from tabscope.models.builtin.weights import load_weights
 
-    weights = load_weights(folder)
-    weights.network.to(resolved())
-    if isinstance(weights.network, RowNetwork):
-        return RowModel(name, weights)
+    weights, device = load_weights(folder), resolved()
+    if weights.shape.architecture == "row":
+        network = ExportedNetwork(weights) if device == "cpu" else weights.network.to(device)
+        return RowModel(name, weights, network)
+    weights.network.to(device)
     from tabscope.models.adapters.tabpfn import CellModel
 
     return CellModel(name, weights)

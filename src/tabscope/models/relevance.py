@@ -1,7 +1,6 @@
 """Which features to keep for a model that cannot read them all."""
 
 import numpy as np
-import torch
 from scipy.stats import rankdata
 
 from tabscope.core.sample import Sample
@@ -19,9 +18,9 @@ def most_relevant(context: Sample, count: int, seed: int) -> np.ndarray:
         target = context.y[:, None] == np.arange(context.classes)
     else:
         target = rankdata(context.y)[:, None] / len(context.y)
-    x = torch.from_numpy(Scaling.fit(context.x).apply(context.x))[None]
-    labels = torch.tensor(target, dtype=torch.float32)[None]
-    categorical = torch.tensor(context.categorical)[None]
-    parts = zip(x.split(MAX_COLUMNS, -1), categorical.split(MAX_COLUMNS, -1), strict=True)
-    relevance = torch.cat([CellEncoder(*part, labels).relevance[0] for part in parts])
-    return np.sort(relevance.argsort(descending=True, stable=True)[:count].numpy())
+    x, relevance = Scaling.fit(context.x).apply(context.x), []
+    for start in range(0, x.shape[1], MAX_COLUMNS):
+        part, encoder = slice(start, start + MAX_COLUMNS), CellEncoder()
+        encoder.fit(x[None, :, part], context.categorical[None, part], np.float32(target[None]))
+        relevance.append(encoder.relevance[0])
+    return np.sort(np.argsort(-np.concatenate(relevance), stable=True)[:count])

@@ -6,10 +6,9 @@ from contextvars import copy_context
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  (the kernels' BLAS, loaded so that it can be limited)
 
 from tabscope.core.errors import InputError, quoted, whole_number
-from tabscope.core.threads import OneThread
+from tabscope.core.threads import one_blas_thread
 from tabscope.topology.approximate import approximate_neighbours
 from tabscope.topology.neighbours import nearest_neighbours
 
@@ -19,7 +18,6 @@ METRICS = ("euclidean", "cosine")
 GRAPHS = ("union", "mutual", "rips")
 
 _MAX_CHOICES = 200_000_000
-_BLAS = OneThread(user_api="blas")
 
 
 def _checked_layers(states: States, k: int) -> list[np.ndarray]:
@@ -53,7 +51,7 @@ def _each_layer(
     threads: int | None,
 ) -> list[np.ndarray]:
     """Search every layer. By default, on as many threads as BLAS is allowed."""
-    with _BLAS.held() as allowed:
+    with one_blas_thread() as allowed:
         threads = allowed if threads is None else whole_number("threads", threads, 1)
         if threads == 1:
             return [search(layer, k) for layer in layers]

@@ -15,14 +15,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from tabscope.core.errors import InputError
-from tabscope.core.threads import OneThread
+from tabscope.core.threads import one_blas_thread
 from tabscope.lab.pretrain.corpus import Corpus
 from tabscope.lab.pretrain.devices import Process
 from tabscope.lab.pretrain.sampler import Sampler
 from tabscope.lab.pretrain.settings import Settings
 
 _MOST_WORKERS = 8  # unless more are asked for: each holds torch and a copy of the corpus
-_BLAS = OneThread(user_api="blas")
 
 
 class Tensors(NamedTuple):
@@ -51,7 +50,7 @@ class _Draws(Dataset[Tensors | InputError]):
         """An error is handed back, since torch would add a worker's traceback to its message."""
         step, done = at
         try:
-            with _BLAS.held():  # every process then rounds alike
+            with one_blas_thread():  # every process then rounds alike
                 batch = self.sampler.batch(step, self.rank, done, self.tokens, self.per_cell)
         except InputError as error:
             return error

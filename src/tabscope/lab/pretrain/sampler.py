@@ -11,7 +11,7 @@ from tabscope.lab.pretrain import generators, geometry
 from tabscope.lab.pretrain.corpus import CorpusTable
 from tabscope.lab.pretrain.generators import log_uniform
 from tabscope.lab.pretrain.settings import Growth, SamplerSettings
-from tabscope.models.builtin.network import MAX_CLASSES
+from tabscope.models.builtin.cells import MAX_CLASSES
 
 MAX_MODE = 0.97  # a target is not used if one value fills more of the context than this
 

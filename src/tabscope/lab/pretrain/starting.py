@@ -9,7 +9,6 @@ from tabscope.lab.pretrain.settings import NetworkSettings, Settings
 from tabscope.lab.pretrain.widening import widen
 from tabscope.models.builtin import SHIPPED
 from tabscope.models.builtin.weights import Shape, Weights, load_weights
-from tabscope.models.exclusive import seeded
 from tabscope.models.registry import weights_folder
 
 
@@ -66,8 +65,7 @@ def _widened(narrow: Shape, settings: Settings) -> Shape:
 
 def first_network(shape: Shape, seed: int, earlier: Weights | None) -> nn.Module:
     """The network before its first step."""
-    with seeded(seed):
-        network = shape.build()
+    network = shape.build(seed)
     if earlier and earlier.shape == shape:
         network.load_state_dict(earlier.network.state_dict())
     elif earlier:

@@ -102,7 +102,7 @@ def train(
                 "tables": [asdict(record) for record in corpus.records],
                 "earlier_stages": earlier.stages if earlier else (),
             }
-            save_weights(out, network, shape, about, getattr(torch, settings.save_as))
+            save_weights(out, network, shape, about, settings.save_as)
     return state
 
 

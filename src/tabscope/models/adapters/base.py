@@ -225,7 +225,8 @@ class LibraryModel(ABC):
         licence = self.licence(estimator)
         if self.path or self.own:
             licence = f"your own weights; if they derive from the published ones: {licence}"
-        return Identity(_digest(self.network(estimator)), licence, tuple(notes), temperature)
+        digest = _digest(self.network(estimator))
+        return Identity(digest, licence, tuple(notes), temperature, ("torch", self.name))
 
     def has_cell_tokens(self, estimator: Any) -> bool:
         """Whether the blocks hold one token per cell, not one per row."""

@@ -233,4 +233,5 @@ class CellModel(Adapter):
 
     def identity(self, estimator: Any, context: Sample) -> Identity:
         notes, temperature = self.weights.notes(self.name), self.temperature(estimator)
-        return Identity(self.weights.sha256, self.weights.licence, notes, temperature)
+        packages = ("torch", "tabpfn")
+        return Identity(self.weights.sha256, self.weights.licence, notes, temperature, packages)

@@ -14,9 +14,10 @@ from tabpfn.architectures import tabpfn_v2
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tabscope.models.builtin.cells import MAX_CLASSES
 from tabscope.models.builtin.kernels import attention
 from tabscope.models.builtin.layers import normalise
-from tabscope.models.builtin.network import MAX_CLASSES, working_type
+from tabscope.models.builtin.network import working_type
 
 _REACH = 12  # standard deviations, beyond which TabPFNClassifier tames a cell too
 

@@ -1,15 +1,16 @@
 """The row network as a ``Network``."""
 
-import copy
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
-from tabscope.models.builtin.cells import MAX_COLUMNS
-from tabscope.models.builtin.network import MAX_CLASSES, ContextMemory, RowNetwork
+from tabscope.models.builtin.arrays import Array
+from tabscope.models.builtin.cells import MAX_CLASSES, MAX_COLUMNS, Encoder, label_channels
+from tabscope.models.builtin.stack import ROWS_AT_ONCE, ContextMemory, Stack
 from tabscope.models.builtin.weights import Weights
 from tabscope.models.protocol import (
     Capture,
@@ -21,17 +22,20 @@ from tabscope.models.protocol import (
 )
 from tabscope.models.scaling import Scaling
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
 MAX_CONTEXT = 4096
-_CELLS_AT_ONCE = 100_000
 _TILE = 32  # rows are padded to a multiple, as a lone row would be rounded differently
 
 
 @dataclass
 class RowModel:
-    """Runs in float32 on the device of its weights, in one pass, with nothing random."""
+    """Runs in float32, in one pass, with nothing random."""
 
     name: str
     weights: Weights
+    network: Stack  # with those weights, on onnxruntime or in torch
     regresses: bool = True
     max_classes: int | None = MAX_CLASSES
     max_context: int | None = MAX_CONTEXT
@@ -40,27 +44,25 @@ class RowModel:
         """Read the context once."""
         return RowPredictor(self, context)
 
-    def independent(self, context: Sample) -> tuple["RowModel", torch.nn.Module]:
-        """A twin with weights of its own, and the network that holds them."""
-        network = copy.deepcopy(self.weights.network)
-        return replace(
-            self, weights=replace(self.weights, network=network, sha256="fine-tuned")
-        ), network
+    def independent(self, context: Sample) -> tuple["RowModel", "nn.Module"]:
+        """A twin that runs in torch with weights of its own, and the network that holds them."""
+        weights = replace(self.weights, tensors=deepcopy(self.weights.tensors), sha256="fine-tuned")
+        network = weights.network.to(self.network.directions.device)
+        return replace(self, weights=weights, network=network), network
 
-    def logits(self, network: torch.nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    def logits(self, network: "nn.Module", x: "Tensor", y: "Tensor") -> "Tensor":
         """Differentiable logits for the rows of x (rows, features) after the labelled ones."""
-        numbers = torch.zeros(1, x.shape[1], dtype=torch.bool, device=x.device)
-        return network(x[None], y[None], numbers, y.max().long()[None] + 1)[0][0]
+        categorical = x.new_zeros(1, x.shape[1]).bool()
+        return network(x[None], y[None], categorical, y.max().long()[None] + 1)[0][0]
 
 
 class RowPredictor:
-    """Holds a context's keys and values."""
+    """Holds what the network made of a context."""
 
     row_by_row = True  # query rows never see each other
 
     def __init__(self, model: RowModel, context: Sample) -> None:
-        assert isinstance(model.weights.network, RowNetwork)
-        self._model, self._network, self._context = model, model.weights.network, context
+        self._model, self._network, self._context = model, model.network, context
         rows, features = context.x.shape
         check_memory(rows * features * 200, "Reading this context", "Leave out some columns.")
         self._scaling = Scaling.fit(context.x)
@@ -72,63 +74,83 @@ class RowPredictor:
         else:
             self._centre, self._spread = context.y.mean(), context.y.std()
             self._y = (context.y - self._centre) / (self._spread or 1.0)
-        self._memory = self._read(keep_states=False)
+        self._encoder = self._network.encoder()
+        # An audit holds many contexts. Keys and values are large, and quick to make again.
+        self._memory = self._read(self._encoder, keep_states=False)._replace(rows=[])
 
     def identity(self) -> Identity:
         """The weights, and a note if not every feature could be used."""
         notes = self._model.weights.notes(self._model.name)
-        if (features := self._context.x.shape[1]) > MAX_COLUMNS and not self._network.plain:
+        features = self._context.x.shape[1]
+        if features > MAX_COLUMNS and not self._network.plain:
             notes += (
                 f"{self._model.name} reads {MAX_COLUMNS} features, so it kept those of the "
                 f"{features:,} that say most about the target in the context.",
             )
         weights, temperature = self._model.weights, 1.0 if self._context.classes else None
-        return Identity(weights.sha256, weights.licence, notes, temperature)
+        packages = (self._network.package,)
+        return Identity(weights.sha256, weights.licence, notes, temperature, packages)
 
     def check(self, rows: int, capture: Capture | None = None) -> None:
         """Only the query's states grow with its size."""
         check_capture(capture, self._model.name, cell_tokens=False)
         if capture and capture.scope == "query":
-            check_states(self._network.layers, rows, self._network.task.embedding_dim)
+            check_states(self._network.layers, rows, self._model.weights.shape.width)
 
-    @torch.no_grad()
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         """Predict rows, a few at a time."""
         self.check(len(x), capture)
-        states, outputs, attention = None, [], []
-        if keep := capture is not None and capture.scope == "query":
-            shape = (self._network.layers, len(x), self._network.task.embedding_dim)
-            states = np.empty(shape, np.float32)
-        elif capture:
-            states = torch.cat(self._read(keep_states=True).states).cpu().numpy()
-        step = min(1024, max(64, _CELLS_AT_ONCE // x.shape[1]))
-        for start in range(0, len(x), step):
-            weights: list[torch.Tensor] | None = [] if capture and capture.attention else None
-            count = len(rows := x[start : start + step])
-            padded = self._tensor(np.pad(rows, ((0, -count % _TILE), (0, 0)), "edge"))
-            tokens = self._network.states(self._memory, padded, weights)
-            attention += [torch.cat(weights)[:, :count].cpu().numpy()] if weights else []
-            output = self._network.decode(tokens[-1])[0 if self._context.classes else 1]
-            outputs.append(output[0, :count].clone())  # a view would keep both heads' outputs
-            if keep and states is not None:
-                states[:, start : start + step] = torch.cat(tokens)[:, :count].cpu().numpy()
-        prediction = self._prediction(torch.cat(outputs).cpu().double())
-        return Trace(prediction, states, np.concatenate(attention, 1) if attention else None)
+        network, layers = self._network, self._network.layers
+        states = attention = None
+        if capture and capture.scope == "query":
+            states = np.empty((layers, len(x), self._model.weights.shape.width), np.float32)
+        if capture and capture.attention:
+            attention = np.empty((layers, len(x), len(self._y)), np.float32)
 
-    def _prediction(self, output: torch.Tensor) -> Prediction:
-        if classes := self._context.classes:
-            return Prediction(output[:, :classes].softmax(-1).numpy()[:, self._slot])
-        quantiles = self._centre + self._spread * np.sort(output.numpy())
+        def outputs_from(start: int) -> np.ndarray:
+            part = slice(start, start + ROWS_AT_ONCE)
+            count = len(x[part])
+            padded = np.pad(x[part], ((0, -count % _TILE), (0, 0)), "edge")
+            cells = self._encoder.encode(self._batch(self._scaling.apply(padded)))
+            weights: list[Array] | None = None if attention is None else []
+            tokens = network.states(memory, cells, weights)
+            if states is not None:
+                states[:, part] = self._by_layer(tokens)[:, :count]
+            if attention is not None and weights:
+                attention[:, part] = self._by_layer(weights)[:, :count]
+            logits, quantiles = network.decode(tokens[-1])
+            output = network.to_numpy(logits if self._context.classes else quantiles)
+            return output[0, :count].astype(float)
+
+        with network.predicting() as each:
+            rows = list(each(network.read_rows, range(layers), self._memory.tokens))
+            memory = self._memory._replace(rows=rows)
+            outputs = np.concatenate(list(each(outputs_from, range(0, len(x), ROWS_AT_ONCE))))
+        if capture and capture.scope != "query":
+            states = self._by_layer(self._read(network.encoder(), keep_states=True).states)
+        return Trace(self._prediction(outputs), states, attention)
+
+    def _prediction(self, outputs: np.ndarray) -> Prediction:
+        if self._context.classes:
+            logits = outputs[:, self._slot]
+            odds = np.exp(logits - logits.max(1, keepdims=True))
+            return Prediction(odds / odds.sum(1, keepdims=True))
+        quantiles = self._centre + self._spread * np.sort(outputs)
         return Prediction(quantiles, quantiles.mean(1))
 
-    def _tensor(self, x: np.ndarray) -> torch.Tensor:
-        scaled = np.ascontiguousarray(self._scaling.apply(x))
-        return torch.from_numpy(scaled)[None].to(self._network.directions.device)
+    def _batch(self, x: np.ndarray) -> Array:
+        """A batch of one task, as the network takes it."""
+        return self._network.from_numpy(x[None].copy())
 
-    @torch.no_grad()
-    def _read(self, keep_states: bool) -> ContextMemory:
-        x = self._tensor(self._context.x)
-        y = torch.tensor(self._y, dtype=torch.float32, device=x.device)[None]
-        categorical = torch.tensor(self._context.categorical, device=x.device)[None]
-        classes = torch.tensor([self._context.classes], device=x.device)
-        return self._network.read(x, y, categorical, classes, keep_states)
+    def _by_layer(self, batches: list[Array]) -> np.ndarray:
+        return np.concatenate([self._network.to_numpy(batch) for batch in batches])
+
+    def _read(self, encoder: Encoder, keep_states: bool) -> ContextMemory:
+        x = self._batch(self._scaling.apply(self._context.x))
+        classes = self._batch(np.array(self._context.classes, np.int64))
+        with self._network.predicting() as each:
+            labels = label_channels(self._batch(self._y.astype(np.float32)), classes)
+            cells = encoder.fit(x, self._batch(self._context.categorical), labels)
+            return self._network.read(
+                encoder, cells, labels, classes, keep_states=keep_states, each=each
+            )

@@ -1,55 +1,36 @@
-"""The row network: one token per row, labels on the context's tokens, and a head on the query's."""
+"""The row network: one token per row, labels on the context's tokens, and a head on the query's.
 
+This is its one definition. After changing a step, here or in ``layers``, run ``make graphs``.
+"""
+
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import cycle
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from tabscope.core.prediction import QUANTILES
-from tabscope.models.builtin.cells import CHANNELS, MAX_COLUMNS, CellEncoder, PlainEncoder
-from tabscope.models.builtin.layers import (
-    Block,
-    ColumnEmbedding,
-    ColumnMemory,
-    Keys,
-    RowMemory,
-    normalise,
+from tabscope.core.threads import Map
+from tabscope.models.builtin.cells import (
+    CHANNELS,
+    LABEL_CHANNELS,
+    MAX_CLASSES,
+    MAX_COLUMNS,
+    Columns,
+    label_channels,
 )
-
-MAX_CLASSES = 10
-
-
-@dataclass
-class ContextMemory:
-    """All that the network keeps of a context."""
-
-    cells: CellEncoder | PlainEncoder
-    classes: Tensor  # (B,), 0 for regression
-    columns: list[ColumnMemory]
-    rows: list[RowMemory]
-    states: list[Tensor]  # the context's tokens after each block, if asked for
+from tabscope.models.builtin.layers import Block, ColumnEmbedding, Keys, normalise
+from tabscope.models.builtin.stack import ColumnMemory, RowMemory, Stack
 
 
-def _label_channels(y: Tensor, classes: Tensor) -> Tensor:
-    """(B, N, MAX_CLASSES + 2): a one-hot class, or a standardised value and its rank."""
-    regression = (classes == 0)[:, None]
-    one_hot = functional.one_hot(y.masked_fill(regression, 0).long(), MAX_CLASSES)
-    ordered = y.sort(-1).values
-    rank = torch.searchsorted(ordered, y) + torch.searchsorted(ordered, y, right=True)
-    value = torch.stack([y.clamp(-8, 8) / 2, (rank / y.shape[1] - 1) / 2], -1)
-    return torch.cat([one_hot * ~regression[..., None], value * regression[..., None]], -1)
+class RowNetwork(Stack, nn.Module):
+    """The steps of a ``Stack`` in torch. A ``looped`` one has one block for every layer."""
 
-
-class RowNetwork(nn.Module):
-    """A transformer over rows. Cells enter before the first block and again before every other.
-
-    In a ``plain`` one they enter once, through a fixed linear map as in TabDPT, so attention is the
-    only path from the context's labels to a query. A ``looped`` one has one block for every layer.
-    """
+    package = "torch"
 
     def __init__(
         self,
@@ -67,7 +48,7 @@ class RowNetwork(nn.Module):
         distinct = 1 if looped else layers
         keys: Keys = "tied" if tied_keys else "apart" if plain else "alike"
         self.directions = nn.Parameter(torch.randn(MAX_COLUMNS, 1 if plain else CHANNELS, width))
-        self.label = nn.Linear(MAX_CLASSES + 2, width, bias=False)
+        self.label = nn.Linear(LABEL_CHANNELS, width, bias=False)
         self.task = nn.Embedding(MAX_CLASSES + 1, width)
         self.embeddings = nn.ModuleList(
             ColumnEmbedding(width, first=layer == 0) for layer in range(0, distinct, 2) if not plain
@@ -80,65 +61,36 @@ class RowNetwork(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
-    def _stack(self) -> Iterator[tuple[Any, Any]]:
-        """Each layer's column embedding, if it has one, and its block."""
-        embeddings, blocks = cycle(self.embeddings), cycle(self.blocks)
-        for layer in range(self.layers):
-            yield None if layer % 2 else next(embeddings, None), next(blocks)
+    def _block(self, layer: int) -> Any:
+        return self.blocks[layer % len(self.blocks)]
 
-    def _projected(self, cells: Tensor) -> Tensor:
-        """Columns past ``MAX_COLUMNS`` use the directions again."""
-        columns = cells.shape[-1]
-        return cells @ self.directions[:, 0].repeat(columns // MAX_COLUMNS + 1, 1)[:columns]
+    def rows_at_once(self) -> int:
+        return sys.maxsize // 2 if self._block(0).fuses() else super().rows_at_once()
 
-    def read(
-        self, x: Tensor, y: Tensor, categorical: Tensor, classes: Tensor, keep_states: bool = False
-    ) -> ContextMemory:
-        """Read contexts x (B, N, F) with class numbers or standardised values y (B, N)."""
-        labels = _label_channels(y.contiguous(), classes)
-        with torch.autocast(x.device.type, enabled=False):
-            cells = PlainEncoder(x) if self.plain else CellEncoder(x, categorical, labels)
-        cells.context = cells.context.to(working_type(x))
-        memory = ContextMemory(cells, classes, [], [], [])
-        tokens = self.label(labels) + self.task(classes)[:, None].to(cells.context.dtype)
-        if self.plain:
-            tokens = tokens + self._projected(cells.context)
-        for layer, (embedding, block) in enumerate(self._stack()):
-            if embedding:
-                assert isinstance(cells, CellEncoder)
-                columns, own_share = embedding.read(tokens, cells, self.directions)
-                memory.columns.append(columns)
-                tokens = embedding(tokens, cells.context, columns, own_share)
-            memory.rows.append(block.read(tokens))
-            if keep_states or layer < self.layers - 1:  # nothing reads the last update
-                tokens = block(tokens, memory.rows[-1], own=True)
-            if keep_states:
-                memory.states.append(tokens)
-        del cells.context  # it is large, and no query needs it
-        if isinstance(cells, CellEncoder):
-            del cells.squares
-        return memory
+    def begin(self, labels: Tensor, classes: Tensor) -> Tensor:
+        tokens = self.label(labels)
+        return tokens + self.task(classes)[:, None].to(tokens.dtype)
 
-    def states(
-        self, memory: ContextMemory, x: Tensor, attention: list[Tensor] | None = None
-    ) -> list[Tensor]:
-        """The tokens (B, M, E) of query rows x (B, M, F) after each block."""
-        with torch.autocast(x.device.type, enabled=False):
-            cells = memory.cells.encode(x)
-        cells = cells.to(working_type(x))
-        tokens = self.task(memory.classes)[:, None].to(cells.dtype)
-        if self.plain:
-            tokens = tokens + self._projected(cells)
-        states = []
-        for layer, (embedding, block) in enumerate(self._stack()):
-            if embedding:
-                tokens = embedding(tokens, cells, memory.columns[layer // 2])
-            tokens = block(tokens, memory.rows[layer], own=False, attention=attention)
-            states.append(tokens)
-        return states
+    def read_columns(
+        self, layer: int, tokens: Tensor, cells: Tensor, squares: Tensor, columns: Columns
+    ) -> tuple[ColumnMemory, Tensor]:
+        embedding = self.embeddings[layer // 2 % len(self.embeddings)]
+        directions = self.directions[: columns.active.shape[1]]
+        return embedding(tokens, cells, squares, columns, directions)
+
+    def embed(self, tokens: Tensor, cells: Tensor, memory: ColumnMemory) -> Tensor:
+        update = cells @ memory.embedding
+        return tokens + (update + memory.offset.to(update.dtype))
+
+    def read_rows(self, layer: int, tokens: Tensor) -> RowMemory:
+        return self._block(layer).read(tokens)
+
+    def update(
+        self, layer: int, tokens: Tensor, memory: RowMemory, unseen: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self._block(layer)(tokens, memory, unseen)
 
     def decode(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """Class logits (B, M, MAX_CLASSES) and unsorted quantiles (B, M, QUANTILES)."""
         with torch.autocast(tokens.device.type, enabled=False):
             normal = normalise(tokens.float())
             output = self.head(torch.cat([normal, functional.gelu(self.hidden(normal))], -1))
@@ -149,9 +101,24 @@ class RowNetwork(nn.Module):
         self, x: Tensor, y: Tensor, categorical: Tensor, classes: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Predict the rows of x (B, N + M, F) that follow the N labelled ones."""
-        rows = y.shape[1]
-        memory = self.read(x[:, :rows], y, categorical, classes)
-        return self.decode(self.states(memory, x[:, rows:])[-1])
+        rows, dtype, encoder = y.shape[1], working_type(x), self.encoder()
+        with torch.autocast(x.device.type, enabled=False):
+            labels = label_channels(y.contiguous(), classes)
+            context = encoder.fit(x[:, :rows], categorical, labels).to(dtype)
+            query = encoder.encode(x[:, rows:]).to(dtype)
+        memory = self.read(encoder, context, labels, classes)
+        return self.decode(self.states(memory, query)[-1])
+
+    @contextmanager
+    def predicting(self) -> Iterator[Map]:
+        with torch.no_grad():
+            yield map
+
+    def from_numpy(self, x: np.ndarray) -> Tensor:
+        return torch.from_numpy(x).to(self.directions.device)
+
+    def to_numpy(self, x: Tensor) -> np.ndarray:
+        return x.cpu().numpy()
 
 
 def working_type(x: Tensor) -> torch.dtype:

@@ -2,12 +2,12 @@
 
 import hashlib
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import safetensors.torch
-import torch
-from torch import nn
+import numpy as np
+import safetensors.numpy
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.extras import require
@@ -15,8 +15,9 @@ from tabscope.core.results import Record
 from tabscope.core.schemas import Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
 from tabscope.models.builtin import SHIPPED
-from tabscope.models.builtin.network import RowNetwork
-from tabscope.models.exclusive import seeded
+
+if TYPE_CHECKING:
+    from torch import nn
 
 FORMAT = 1
 TENSORS, DESCRIPTION = "weights.safetensors", "model.json"
@@ -59,13 +60,23 @@ class Shape:
         """The setting that gives this width."""
         return self.width // _WIDTH_PER_SIZE[self.architecture]
 
-    def build(self) -> nn.Module:
-        """A network with fresh weights."""
+    def build(self, seed: int) -> Any:
+        """A torch network with fresh weights. torch's random state is left as it was."""
         if self.architecture == "cell":
             require("tabpfn")
+        require("torch", "lab")
+        from tabscope.models.exclusive import seeded
+
+        with seeded(seed):
+            return self._network()
+
+    def _network(self) -> "nn.Module":
+        if self.architecture == "cell":
             from tabscope.models.builtin.cell_network import CellNetwork
 
             return CellNetwork(self.width, self.layers, self.heads)
+        from tabscope.models.builtin.network import RowNetwork
+
         return RowNetwork(
             self.width,
             self.layers,
@@ -111,11 +122,21 @@ class _Description(Schema):
 class Weights:
     """A network read from disk."""
 
-    network: nn.Module
+    tensors: dict[str, np.ndarray]  # in float32, by torch's names
     sha256: str
     licence: str
     shape: Shape
     stages: tuple[Record, ...]  # of its training, from the first
+
+    @cached_property
+    def network(self) -> Any:
+        """The torch network with these weights, which is built when it is first asked for."""
+        network = self.shape.build(seed=0)
+        from torch import from_numpy
+
+        state = {name: from_numpy(tensor) for name, tensor in self.tensors.items()}
+        network.load_state_dict(state, assign=True)  # it shares their memory
+        return network.eval()
 
     @property
     def tables(self) -> tuple[str, ...]:
@@ -133,15 +154,12 @@ class Weights:
 
 
 def save_weights(
-    folder: Path,
-    network: nn.Module,
-    shape: Shape,
-    about: Record,
-    dtype: torch.dtype = torch.float32,
+    folder: Path, network: "nn.Module", shape: Shape, about: Record, dtype: str = "float32"
 ) -> None:
     """Write a network, with whatever ``about`` says of where it came from."""
-    tensors = safetensors.torch.save(
-        {n: t.to("cpu", dtype) for n, t in network.state_dict().items()}
+    state = network.state_dict()
+    tensors = safetensors.numpy.save(
+        {name: tensor.cpu().numpy().astype(dtype, order="C") for name, tensor in state.items()}
     )
     digest = hashlib.sha256(tensors).hexdigest()
     description = {"format": FORMAT, "shape": asdict(shape), "sha256": digest, **about}
@@ -149,7 +167,7 @@ def save_weights(
 
 
 def load_weights(folder: Path) -> Weights:
-    """Read what ``save_weights`` wrote, as float32, leaving torch's random state as it was."""
+    """Read what ``save_weights`` wrote. A row network is read without torch."""
     if not (folder / DESCRIPTION).exists():
         raise InputError(
             f"{folder} holds no finished model: it has no {DESCRIPTION}. If its training was "
@@ -160,18 +178,37 @@ def load_weights(folder: Path) -> Weights:
         tensors = (folder / TENSORS).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {folder / TENSORS}: {error.strerror}.") from error
-    if (digest := hashlib.sha256(tensors).hexdigest()) != description["sha256"]:
+    digest = hashlib.sha256(tensors).hexdigest()
+    if digest != description["sha256"]:
         raise InputError(
             f"{folder / TENSORS} is damaged: its hash is not the one in {DESCRIPTION}."
         )
-    try:
-        shape = Shape(**description["shape"])
-        with seeded(0):
-            network = shape.build()
-        network.load_state_dict(safetensors.torch.load(tensors))
-    except (TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.") from error
     last = {name: description[name] for name in _KEPT_OF_A_STAGE if name in description}
     last["trained_on"] = [t["name"] for t in description.get("tables", ()) if not t["skipped"]]
     stages = (*description.get("earlier_stages", ()), last)
-    return Weights(network.eval(), digest, description.get("licence", "not stated"), shape, stages)
+    licence = description.get("licence", "not stated")
+    try:
+        stored = safetensors.numpy.load(tensors)
+        arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+        weights = Weights(arrays, digest, licence, Shape(**description["shape"]), stages)
+        described = _has_its_shape(weights)
+    except (TypeError, LookupError, RuntimeError, safetensors.SafetensorError):
+        described = False
+    if not described:
+        raise InputError(f"{folder / DESCRIPTION} does not describe {TENSORS}.")
+    return weights
+
+
+def _has_its_shape(weights: Weights) -> bool:
+    """Whether the tensors are those of the network that the shape describes."""
+    shape, tensors = weights.shape, weights.tensors
+    if shape.architecture == "cell":
+        return weights.network is not None  # torch refuses any others
+    blocks = sum(name.endswith(".sharpness.weight") for name in tensors)
+    return (
+        tensors["blocks.0.sharpness.weight"].shape == (shape.heads, shape.width)
+        and blocks == (1 if shape.looped else shape.layers)
+        and ("embeddings.0.out.weight" in tensors) == (shape.encoder == "adaptive")
+        and ("blocks.0.key.weight" in tensors) != shape.tied_keys
+        and ("blocks.0.gate.weight" in tensors) == shape.gated
+    )

@@ -23,7 +23,7 @@ from tabscope.lab.pretrain.usefulness import properties
 from tabscope.lab.studies.generalisation.training import PAPER
 from tabscope.lab.studies.runner import table_identity
 from tabscope.models import Capture, Network, condition, load_model
-from tabscope.models.builtin.network import MAX_CLASSES
+from tabscope.models.builtin.cells import MAX_CLASSES
 from tabscope.models.builtin.weights import load_weights
 
 DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area", "h1_durable")
