@@ -3,8 +3,6 @@
 These are simulations, on the shipped settings. Each context is drawn afresh, with a few queries.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -12,14 +10,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tabscope.auditing.auditor import Auditor, Options
-from tabscope.auditing.limits import Limits
+from tabscope.auditing.auditor import Auditor
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimator
 from tabscope.estimation.label_free import LabelFreeEstimate, Z
 from tabscope.metrics import Outcomes, metrics_of
 from tabscope.tables import load
-from tabscope.tables.roles import Roles
 
 CONTEXTS, QUERIES = 48, 4  # a context's queries miss together, so a dozen contexts cannot tell
 FEATURES = list("abcd")
@@ -61,31 +57,25 @@ def scored(model, kind, seed):
         )
         return load(frame.assign(score=score) if model == "stored" else frame, "the table")
 
-    roles = Roles(group="g") if kind == "groups" else Roles(ignore=["g"])
-    options = Options(
-        fitted if model == "pipeline" else "builtin",
-        "score" if model == "stored" else None,
-        seed,
-        None,
-        roles,
-        Limits(),
-    )
+    options = {"group": "g"} if kind == "groups" else {"ignore": ["g"]}
     if classify:
-        options = replace(options, cost={"fn": 4}, threshold=0.15 if kind == "rare" else None)
-    context = table(sizes[0])
-    auditor = Auditor(context, prepared := options.prepare(context, "y"), options)
-    auditor.validate(sizes[1])
-    fitted, decision = auditor.fitted, auditor.standard.decision
+        options |= {"cost": {"fn": 4}, "threshold": 0.15 if kind == "rare" else None}
+    auditor = Auditor(
+        table(sizes[0]),
+        model=fitted if model == "pipeline" else "builtin",
+        predictions="score" if model == "stored" else None,
+        seed=seed,
+        **options,
+    )
+    context, decision = auditor.assessor.fitted, auditor.assessor.decision
     for _ in range(QUERIES):
         labelled = table(sizes[1])
-        unlabelled, truth = prepared.without_labels(labelled), prepared.target.encode(labelled)
-        query = auditor.query(unlabelled, prepared.preparation.encode(unlabelled).x)
-        comparison = Comparison(
-            fitted, query, fitted.audited.predictor.predict(query), fitted.profile.compare(query)
-        )
+        query = auditor.inputs.read_query(labelled).sample
+        truth = auditor.inputs.prepared.target.encode(labelled)
+        comparison = Comparison.of(context, query, context.audited.predictor.predict(query))
         metrics = metrics_of(comparison.prediction, decision)
         found = Estimator(
-            LabelFreeEstimate.of(comparison, auditor.standard.widths), query.y, decision
+            LabelFreeEstimate.of(comparison, auditor.assessor.widths), query.y, decision
         ).estimates(metrics)
         for metric in metrics:
             true = float(
@@ -94,7 +84,7 @@ def scored(model, kind, seed):
                 )
             )
             before = float(
-                metric.score(fitted.reference.prediction, fitted.reference.outcomes, decision)
+                metric.score(context.reference.prediction, context.reference.outcomes, decision)
             )
             yield metric.name, found[metric.name].low, found[metric.name].high, true, before
 

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import tabscope
-from tabscope.auditing.sections import others as sections
+from tabscope.auditing.sections import topology as topology_section
 from tabscope.core.sample import Sample, Structure
 from tabscope.core.threads import one_blas_thread
 from tabscope.drift import marginals
@@ -149,7 +149,7 @@ def test_a_model_whose_query_rows_may_meet_remembers_nothing():
 
 
 def test_a_long_query_is_described_by_a_sample_of_its_rows(loans, monkeypatch):
-    monkeypatch.setattr(sections, "MOST_DESCRIBED", 80)
+    monkeypatch.setattr(topology_section, "MOST_DESCRIBED", 80)
     data = tabscope.audit(loans(120), "default", loans(300, 1)).to_dict()
     rows = [row for bar in data["topology"]["long_bars"] for row in bar["rows"]]
     assert (data["topology"]["points"], len(data["predictions"]["row"])) == (80, 300)

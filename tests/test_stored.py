@@ -23,7 +23,7 @@ def read(path):
 
 def as_released(windows):
     """Less the keys that a window has gained since, which must be empty in an earlier one."""
-    gained = "metrics with_labels start end labels_needed to_label lasting_since adaptation"
+    gained = "metrics with_labels start end labels_needed to_label lasting_since adaptation limits"
     assert not any(window.pop(key) for window in windows for key in gained.split())
     return windows
 

@@ -8,6 +8,7 @@ from tabscope.core.version import __version__
 
 if TYPE_CHECKING:
     from tabscope import synthetic, topology
+    from tabscope.auditing.auditor import Auditor
     from tabscope.auditing.one_call import audit
     from tabscope.auditing.result import Audit
     from tabscope.inference.trace_result import Trace
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "Auditor",
     "Classifier",
     "InputError",
     "Monitor",
@@ -34,6 +36,7 @@ __all__ = [
 # Loaded on first use, so that importing tabscope loads none of torch, numba and matplotlib.
 _HOMES = {
     "Audit": "auditing.result",
+    "Auditor": "auditing.auditor",
     "Monitor": "monitor.monitor",
     "Trace": "inference.trace_result",
     "audit": "auditing.one_call",

@@ -249,7 +249,7 @@ def test_our_own_estimator_is_given_the_context_fitted_or_not(context, query, ot
         ({"model": tabscope.Regressor(), "task": "classification"}, "is for regression"),
         ({"model": Rule(), "predictions": "p"}, "not both"),
         ({"predictions": "income"}, "needs a probability from 0 to 1 in every row, and row 0"),
-        ({"predictions": "gappy"}, "row 7 has"),
+        ({"predictions": "gappy"}, "row 7 has 'inf'"),
         ({"predictions": "q"}, "no column 'q'"),
         ({"predictions": []}, "CLASS=COLUMN for each of 'no', 'yes'"),
         ({"predictions": ["p", "gappy"]}, "CLASS=COLUMN once for each class"),
@@ -261,7 +261,7 @@ def test_our_own_estimator_is_given_the_context_fitted_or_not(context, query, ot
     ],
 )
 def test_what_cannot_be_audited_is_explained(context, options, message):
-    table = context.assign(p=0.2, gappy=np.where(context.index == 7, np.nan, 0.2))
+    table = context.assign(p=0.2, gappy=np.where(context.index == 7, np.inf, 0.2))
     with pytest.raises(InputError, match=message):
         tabscope.audit(table, Y, table, **options)
 

@@ -32,7 +32,8 @@ def changed(result, **sections):
 
 
 def three_scores(entry, name):
-    reference, value, low, high, observed = (amount(score, name) for score in entry.values())
+    keys = ("reference", "value", "low", "high", "observed")
+    reference, value, low, high, observed = (amount(entry[key], name) for key in keys)
     return f"{reference} {value} {f'{low} to {high} ' * (low != high)}{observed}"
 
 
@@ -116,28 +117,30 @@ def test_every_metric_is_shown_overall_and_by_segment(fitted):
 
 
 @pytest.mark.parametrize(
-    ("requirement", "shown"),
+    ("metric", "limit", "state", "shown"),
     [
-        ("auc>=0.75", "AUC at least 0.75 0.9"),
-        ("auc>=0.800001", "AUC at least 0.8 0.9"),
-        ("auc>=0.85", "AUC at least 0.85: in doubt 0.9"),
-        ("auc>=0.95", "AUC at least 0.95: not met 0.9"),
-        ("log_loss<=0.95", "Log loss at most 0.95 0.9"),
-        ("log_loss<=1e-05", "Log loss at most 1e-05: not met 0.9"),
+        ("auc", 0.75, "met", "AUC at least 0.75 0.9"),
+        ("auc", 0.85, "in_doubt", "AUC at least 0.85: in doubt 0.9"),
+        ("auc", 0.85, "broken", "AUC at least 0.85: not met 0.9"),
+        ("log_loss", 0.95, "met", "Log loss at most 0.95 0.9"),
+        ("log_loss", 1e-5, "broken", "Log loss at most 1e-05: not met 0.9"),
     ],
 )
-def test_a_limit_stands_by_its_metric(stored_values, requirement, shown):
+def test_a_limit_stands_by_its_metric(stored_values, metric, limit, state, shown):
     entry = {"reference": 0.9, "value": 0.8, "low": 0.7, "high": 0.88, "observed": None}
     metrics = {"auc": entry, "log_loss": entry, "precision": dict.fromkeys(entry)}
-    result = changed(stored_values, metrics=metrics, requirements=[requirement])
+    watched = {"metric": metric, "limit": limit, "at_least": metric == "auc", "tolerance": False}
+    result = changed(stored_values, metrics=metrics, limits=[watched | {"state": state}])
     table = said(result.to_html(), "metrics")
     assert shown in table
     assert table.count(" at ") == 1
     assert table.endswith("Precision – –")
 
 
-def test_a_limit_that_cannot_be_broken_is_left_out(fitted):
-    table = said(changed(fitted, requirements=["recall>=-0.07"]).to_html(), "metrics")
+def test_an_earlier_audit_shows_its_limits_but_none_that_cannot_be_broken(fitted):
+    earlier = changed(fitted, limits=[], requirements=["recall>=-0.07", "log_loss<=1e-05"])
+    table = said(earlier.to_html(), "metrics")
+    assert "Log loss at most 1e-05 " in table
     assert "at least" not in table
 
 
@@ -157,7 +160,8 @@ def test_faults_lead_and_columns_of_no_effect_are_folded(stored_values):
 
 
 def test_a_long_list_of_reasons_is_folded_and_none_is_lost(stored_values):
-    page = changed(stored_values, reasons=[f"Reason {n}." for n in range(6)]).to_html()
+    reasons = [f"Reason {n}." for n in range(6)]
+    page = changed(stored_values, reasons=reasons, reason_codes=[]).to_html()
     assert "Reason 3. 2 more reasons Reason 4. Reason 5." in said(page)
 
 

@@ -71,7 +71,7 @@ def test_a_finding_can_be_applied_to_other_rows_and_undone(changes):
     assert abs(np.corrcoef(CONTEXT.x[:, 1], replayed[:, 1])[0, 1]) < 0.25
     assert np.isnan(replayed[:, 2]).mean() == pytest.approx(0.5, abs=0.07)
     np.testing.assert_allclose(found[0].undo(broken[:, 0]), query[:, 0])
-    assert found[0].fix == "divide by 100"
+    assert (found[0].can_be_mended, found[0].factor) == (True, pytest.approx(100))
 
 
 @pytest.mark.parametrize("role", ["group", "time"])

@@ -70,7 +70,15 @@ def label_free(result):
     """All of an audit that the query's labels must not reach."""
     data = result.to_dict()
     informed = ("verdict", "reasons", "notes", "observed", "with_labels", "metrics", "performance")
-    for key in (*informed, "labels_needed", "repair", "calibration_curves", "labelling"):
+    for key in (
+        *informed,
+        "reason_codes",
+        "limits",
+        "labels_needed",
+        "repair",
+        "calibration_curves",
+        "labelling",
+    ):
         del data[key]
     return data
 

@@ -65,7 +65,7 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
     sizes = np.zeros(len(columns))
     np.maximum.at(sizes, owners, drift.sizes)
     changed = {int(owners[finding.feature]) for finding in drift.findings}
-    faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.broken}
+    faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.is_broken}
     own = fitted.audited.model.takes_changed_rows
     predictive = set(owners[fitted.profile.probes.most_predictive]) if own else set()
     suspects = sorted(

@@ -1,182 +1,233 @@
-"""A context and a model made ready for any number of queries: shared by ``audit`` and ``Monitor``."""
+"""``tabscope.Auditor``: the work on a context, done once for any number of queries."""
 
-import hashlib
-import platform
-from dataclasses import asdict, dataclass, field, replace
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from tabscope.auditing import flags
-from tabscope.auditing.assessment import Standard
-from tabscope.auditing.checks import row_hashes
-from tabscope.auditing.decision import Costs, decision_of
-from tabscope.auditing.limits import Limits
-from tabscope.auditing.topology import Complexes, TopologyReference
-from tabscope.core.audit_schema import Provenance
-from tabscope.core.errors import check_seed
-from tabscope.core.results import Flag
-from tabscope.core.sample import Sample, in_parts
-from tabscope.core.version import __version__
-from tabscope.drift.calendar import calendar_features
-from tabscope.estimation.calibration import Calibration
+from tabscope.auditing import checks, flags, skill
+from tabscope.auditing.assessment import Assessment, Assessor, Labels
+from tabscope.auditing.inputs import ModelAndContext, Query
+from tabscope.auditing.options import Options
+from tabscope.auditing.repair import repair
+from tabscope.auditing.result import Audit
+from tabscope.auditing.sections import scores
+from tabscope.auditing.sections.attribution import attribution_section, labelling_section
+from tabscope.auditing.sections.calibration import calibration_curves
+from tabscope.auditing.sections.columns import column_section
+from tabscope.auditing.sections.distributions import distribution_section
+from tabscope.auditing.sections.layer_maps import layer_maps
+from tabscope.auditing.sections.provenance import provenance
+from tabscope.auditing.sections.reasons import ordered_reasons
+from tabscope.auditing.sections.segments import segment_section
+from tabscope.auditing.sections.topology import topology_section
+from tabscope.auditing.topology import TopologyReference
+from tabscope.core import audit_schema as schema
+from tabscope.core.prediction import Prediction
+from tabscope.core.progress import announce
+from tabscope.core.results import AUDIT_FORMAT, Flag
 from tabscope.estimation.fitted_context import FittedContext
-from tabscope.models import Capture
-from tabscope.models.devices import on_device, resolved
-from tabscope.models.kinds import Offer, source_of, task_for
-from tabscope.models.stored import PredictionColumns, by_class
-from tabscope.tables import Table
-from tabscope.tables.prepared import Prepared
-from tabscope.tables.roles import Roles
+from tabscope.models.devices import on_device
+from tabscope.report.reasons import sentence
+from tabscope.tables import TableLike
+from tabscope.tables.labels import LabelTables, gather, settled
+from tabscope.tables.pair import table_notes
+from tabscope.tables.predictions import prediction_record
 
-
-@dataclass(frozen=True)
-class Options:
-    """The user's choices, apart from the tables."""
-
-    model: Any
-    predictions: PredictionColumns | None
-    seed: int
-    task: str | None
-    roles: Roles
-    limits: Limits
-    threshold: float | None = None
-    positive: object = None
-    cost: Costs | None = None
-    calibration: Path | None = None
-    capture: Capture = field(default_factory=Capture)
-    complexes: Complexes = field(default_factory=Complexes)
-    device: str = "auto"
-
-    def __post_init__(self) -> None:
-        check_seed(self.seed)
-        resolved(self.device)
-
-    def stored(self, table: Table) -> dict[object, str] | None:
-        """The table's columns of stored predictions, by class."""
-        return None if self.predictions is None else by_class(self.predictions, table)
-
-    def left_out(self, table: Table) -> dict[str, str]:
-        """The columns that are no features, each with the reason."""
-        stored = self.stored(table) or {}
-        return self.roles.left_out() | dict.fromkeys(stored.values(), "the model's predictions")
-
-    def prepare(self, table: Table, target: str) -> Prepared:
-        """The context's columns and labels as numbers."""
-        return Prepared.of(table, target, task_for(self.model, self.task), self.left_out(table))
-
-
-def digest(*arrays: np.ndarray) -> str:
-    """A hash of numbers as the model receives them, whatever file they came from."""
-    sha256 = hashlib.sha256()
-    for array in arrays:
-        sha256.update(str(array.shape).encode())
-        for part in in_parts(array):
-            sha256.update(np.where(np.isnan(part), np.inf, part + 0.0).tobytes())
-    return sha256.hexdigest()
+_SEEN_TOO = (
+    "The model has probably seen the held-out rows too, so their labels were set aside. Pass as the "
+    "query rows that it has not seen."
+)
 
 
 class Auditor:
-    """Making one checks the options, and is quick. ``validate`` does the long work."""
+    """Audits any number of queries against one context, on which it works only once.
 
-    fitted: FittedContext
-    topology: TopologyReference | None
+    Args:
+        context, target, model, seed: As for ``audit``.
+        **options: Any other keywords of ``audit``, but for ``query`` and ``labels``.
 
-    def __init__(self, table: Table, prepared: Prepared, options: Options) -> None:
-        self.prepared, self.options = prepared, options
-        decision = decision_of(prepared, options.threshold, options.positive, options.cost)
-        options.limits.check(prepared.context, decision)
-        self.calibration = Calibration.load(options.calibration, prepared.target.task)
-        names = [column.name for column in prepared.preparation.used]
-        self.standard = Standard(
-            names, self.calibration.widths, options.limits, decision, options.threshold is not None
-        )
-        stored = options.stored(table)
-        labelled = table.take(table.frame.index.get_indexer(prepared.table.frame.index))
-        roles = {table.require(name, why) for name, why in options.left_out(table).items()}
-        positive = None if options.positive is None else decision.positive
+    Example:
+        >>> import tabscope
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> table = load_breast_cancer(as_frame=True).frame.sample(frac=1, random_state=0)
+        >>> auditor = tabscope.Auditor(table[:300], "target")
+        >>> [auditor.audit(table[start : start + 130]).verdict for start in (300, 430)]
+        ['reliable', 'reliable']
+    """
+
+    def __init__(
+        self,
+        context: TableLike,
+        target: str = "y",
+        model: Any = "builtin",
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        inputs = ModelAndContext(context, target, Options.of(model=model, seed=seed, **options))
+        self._fit(inputs, query_rows=0)
+
+    @classmethod
+    def of_inputs(cls, inputs: ModelAndContext, query_rows: int) -> Self:
+        """For a caller that has read its inputs. A query too long for the model is refused first."""
+        auditor = cls.__new__(cls)
+        auditor._fit(inputs, query_rows)
+        return auditor
+
+    def _fit(self, inputs: ModelAndContext, query_rows: int) -> None:
+        self.inputs = inputs
+        options, prepared = inputs.options, inputs.prepared
         with on_device(options.device):
-            self._source = source_of(
-                Offer(options.model, stored, positive, labelled, prepared, roles)
+            fitted = FittedContext.of(
+                model=inputs.model,
+                context=inputs.context,
+                seed=options.seed,
+                capture=options.capture,
+                query_rows=query_rows,
+                training_rows=options.training_rows,
             )
-        structure = options.roles.structure(prepared.table)
-        time = structure.time if options.roles.is_dated(table) else None
-        self.context = replace(
-            prepared.context,
-            structure=structure,
-            frame=self._source.frame,
-            dated=calendar_features(prepared.context, prepared.preparation.feature_names, time),
+        self.assessor = Assessor(
+            fitted=fitted,
+            columns=[column.name for column in prepared.preparation.used],
+            widths=inputs.calibration.widths,
+            decision=inputs.decision,
+            asked=options.limits,
         )
-        self.context_hashes = row_hashes(self.context.x)
-
-    def query(self, table: Table, x: np.ndarray) -> Sample:
-        """A query without its target, whose encoding is ``x``, as the model and the tests take it."""
-        return self.context.query(
-            x,
-            self.options.roles.query_structure(table, self.prepared.table),
-            self._source.query_frame(table),
+        self.requirements = [str(limit) for limit in self.assessor.limits]
+        self.identity = fitted.audited.predictor.identity()
+        self.topology = None
+        if inputs.model.gives_states:
+            self.topology = TopologyReference(fitted, options.capture, options.complexes)
+        self._challengers = skill.challengers(fitted)
+        self._row_hashes = checks.row_hashes(inputs.context.x)
+        self.flags = inputs.flags + flags.context_flags(
+            prepared, self._row_hashes, fitted.exposure, options.seed
         )
+        self.notes = [*prepared.doubts, *self.identity.notes]
+        if inputs.calibration.note:
+            self.notes.append(inputs.calibration.note)
 
-    def validate(self, query_rows: int) -> None:
-        """Cross-validate. ``query_rows`` is the longest query to come."""
-        model, options = self._source.model, self.options
-        with on_device(options.device):
-            self.fitted = FittedContext.of(
-                model, self.context, options.seed, options.capture, query_rows
+    def provenance(self, query: np.ndarray | None = None) -> schema.Provenance:
+        """Say what is needed to repeat the audit of an encoded ``query``, or a monitor's windows."""
+        judge = self.assessor.fitted.judge.predictor.identity()
+        return provenance(self.inputs, self.identity, judge, query)
+
+    def audit(self, query: TableLike, labels: LabelTables | None = None) -> Audit:
+        """Audit the model on the rows of ``query``, given any tables of ``labels`` for them."""
+        rows = self.inputs.read_query(query)
+        known, notes = read_labels(self.inputs, rows, labels)
+        return self._audit(rows, known, notes, held_out=False)
+
+    def _audit(self, query: Query, labels: Labels, notes: list[str], held_out: bool) -> Audit:
+        """The whole audit. A ``held_out`` query was cut from the context's own table."""
+        assessor, inputs = self.assessor, self.inputs
+        if held_out and assessor.fitted.exposed:
+            labels, notes = Labels(query.sample.y), [*notes, _SEEN_TOO]
+        announce("Predicting the query")
+        prediction = assessor.fitted.audited.predictor.predict(query.sample)
+        evidence = assessor.evidence(query.sample, prediction)
+        assessed = assessor.assess(evidence, labels)
+        announce("Following the layers")
+        sections = self._sections(query, prediction, assessed, notes, held_out)
+        return Audit(sections, (inputs.without_predictions(query.rows), inputs.options.id))
+
+    def _query_flags(
+        self, query: Query, assessed: Assessment, topology: schema.Topology | None
+    ) -> list[Flag]:
+        found = query.flags + flags.query_flags(
+            self.inputs.prepared, self._row_hashes, query.rows, query.sample.x
+        )
+        if missing := query.rows.frame.index[assessed.evidence.missing].tolist():
+            found.append(Flag(code="missing_prediction", columns=[], rows=missing))
+        if topology and topology.reference.stress:
+            found.append(Flag(code=f"topology_{topology.reference.stress}", columns=[], rows=[]))
+        return found
+
+    def _sections(
+        self,
+        query: Query,
+        prediction: Prediction,
+        assessed: Assessment,
+        notes: list[str],
+        held_out: bool,
+    ) -> schema.StoredAudit:
+        """Gather the sections of the result. Each has a file of its own in ``sections``."""
+        inputs, fitted, decision = self.inputs, self.assessor.fitted, self.assessor.decision
+        prepared, target, options = inputs.prepared, inputs.prepared.target, inputs.options
+        evidence, judgement, y = assessed.evidence, assessed.judgement, assessed.labels.y
+        comparison = evidence.comparison
+        rows = query.rows.take(evidence.rows)
+
+        topology = segments = None
+        if self.topology:
+            topology = topology_section(self.topology, prepared.table, rows, comparison)
+        if options.segment is not None:
+            segments = segment_section(
+                str(options.segment), rows, prepared, self.assessor, assessed
             )
-        self.identity = self.fitted.audited.predictor.identity()
-        has_states = model.gives_states
-        self.topology = (
-            TopologyReference(self.fitted, options.capture, options.complexes)
-            if has_states
-            else None
+        raised = self.flags + self._query_flags(query, assessed, topology)
+        reasons = ordered_reasons(judgement, raised, self._challengers)
+        if held_out:
+            on_reading = table_notes(table=inputs.table)
+        else:
+            on_reading = table_notes(context=inputs.table, query=query.whole)
+        unknown_labels = sum(assessed.labels.unknown.values())
+
+        return schema.StoredAudit(
+            format=AUDIT_FORMAT,
+            task=target.task,
+            target=schema.Target(name=target.name, classes=target.classes),
+            rows=schema.Rows(
+                context=len(prepared.context.y),
+                query=len(prediction),
+                **({"left_out": len(prediction) - len(y)} if len(y) < len(prediction) else {}),
+            ),
+            held_out=held_out,
+            columns=column_section(inputs.table, prepared),
+            verdict=judgement.verdict,
+            reasons=[sentence(reason) for reason in reasons],
+            reason_codes=reasons,
+            notes=[*on_reading, *notes, *self.notes],
+            flags=[schema.Flag(**flag) for flag in raised],
+            estimate=assessed.estimate,
+            baselines=assessed.baselines,
+            constant_guess=fitted.constant_error,
+            challengers=self._challengers,
+            performance=scores.performance(assessed.metrics, target.classes, decision),
+            segments=segments,
+            observed=scores.observed(assessed.metrics, y, unknown_labels, decision),
+            with_labels=assessed.with_labels,
+            metrics=assessed.metrics,
+            requirements=self.requirements,
+            limits=judgement.limits,
+            labels_needed=judgement.labels_needed,
+            repair=None if held_out else repair(evidence.label_free, y),
+            calibration_curves=calibration_curves(
+                fitted.reference, comparison.prediction, y, decision.positive
+            ),
+            separation=schema.Separation(**comparison.separation._asdict()),
+            layer_maps=layer_maps(comparison),
+            distributions=distribution_section(prepared, rows, comparison, assessed.columns),
+            labelling=labelling_section(assessed),
+            topology=topology,
+            attribution=attribution_section(prepared.table, rows, options.id, assessed),
+            predictions=prediction_record(prediction, target.classes, query.rows, options.id),
+            provenance=self.provenance(query.sample.x),
         )
 
-    @property
-    def context_flags(self) -> list[Flag]:
-        """What is amiss in the context."""
-        exposed = [Flag(code="training_rows", columns=[], rows=[])] * self.fitted.exposed
-        return exposed + flags.context_flags(self.prepared, self.context_hashes, self.options.seed)
 
-    @property
-    def notes(self) -> list[str]:
-        """On doubtful columns, on the model, and on what became of a calibration file."""
-        return [*self.prepared.doubts, *self.identity.notes, *filter(None, [self.calibration.note])]
+def read_labels(
+    inputs: ModelAndContext, query: Query, tables: LabelTables | None
+) -> tuple[Labels, list[str]]:
+    """The query's labels, from its own column and from tables of them, and notes on the join.
 
-    def provenance(self, query: np.ndarray | None = None) -> Provenance:
-        """All that is needed to repeat the result."""
-        options, name, decision = self.options, self._source.model.name, self.standard.decision
-        limits, classes = options.limits, self.prepared.target.classes
-        chosen = {"tolerance": limits.tolerance, "max_error": limits.max_error} | asdict(
-            options.complexes
-        )
-        given = {
-            "require": ", ".join(map(str, limits.asked())) or None,
-            "threshold": options.threshold,
-            "positive": None if options.positive is None else classes[decision.positive or 0],
-            "costs": None if decision.costs is None else str(decision.costs.tolist()),
-        }
-        chosen |= {key: value for key, value in given.items() if value is not None}
-        packages = ["numpy", "numba", "pandas", "scikit-learn", *self.identity.packages]
-        packages += self.fitted.judge.predictor.identity().packages
-        return Provenance(
-            versions={"tabscope": __version__, "python": platform.python_version()}
-            | {p: metadata.version(p) for p in packages},
-            seed=int(options.seed),
-            settings={key: np.asarray(value).item() for key, value in chosen.items()}
-            | {
-                "scope": options.capture.scope,
-                "sub_blocks": options.capture.sub_blocks,
-                "folds": self.context.structure.name,
-            },
-            model=name,
-            model_notes=list(self.identity.notes),
-            weights_sha256=self.identity.sha256,
-            weights_licence=self.identity.licence,
-            softmax_temperature=self.identity.temperature,
-            calibration=self.calibration.file,
-            context_sha256=digest(self.context.x, self.context.y),
-            query_sha256=None if query is None else digest(query),
-        )
+    It also checks that the query has the columns that the options name.
+    """
+    options, target = inputs.options, inputs.prepared.target
+    for name, role in ((options.id, "the id"), (options.segment, "the segment")):
+        if name is not None:
+            query.rows.require(name, role)
+    written, notes = gather(
+        query.whole, query.has_target, tables, target, options.id, inputs.table.options
+    )
+    y, unknown, more_notes = settled(written, bool(target.classes), options.new_labels)
+    return Labels(y, unknown), notes + more_notes

@@ -8,12 +8,26 @@ from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample, in_parts
 
 HEAVY_DUPLICATION = 0.3  # from this share of repeats, most held-out twins flatter the folds visibly
+_FEW_PATTERNS = 60  # of a context with more distinct rows, any fair query shows enough
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
     """One number per row, equal for equal rows."""
     tidy = (pd.DataFrame(np.where(np.isnan(part), np.inf, part + 0.0)) for part in in_parts(x))
     return np.concatenate([pd.util.hash_pandas_object(part, index=False) for part in tidy])
+
+
+def distinct_rows(x: np.ndarray) -> int:
+    """How many of the rows differ from each other."""
+    return len(pd.unique(row_hashes(x)))
+
+
+def has_coarse_columns(context: Sample) -> bool:
+    """Whether equal rows are other people, and not copies. The labels tell: those of copies agree."""
+    patterns = distinct_rows(context.x)
+    if patterns >= _FEW_PATTERNS:
+        return False
+    return distinct_rows(np.column_stack([context.x, context.y])) >= 1.25 * patterns
 
 
 def repeated_rows(context: np.ndarray) -> np.ndarray:

@@ -1,17 +1,24 @@
-"""Flags on the data, and a sentence for each."""
+"""Flags on what is amiss in a context, or in a query."""
 
 import numpy as np
 
 from tabscope.auditing import checks
 from tabscope.core.results import Flag
-from tabscope.tables import Encoded, Table
+from tabscope.models.exposure import Exposure
+from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
 
+_EXPOSURE_FLAGS = {"seen": "training_rows", "unknown": "maybe_training_rows"}
 
-def context_flags(prepared: Prepared, hashes: np.ndarray, seed: int) -> list[Flag]:
-    """What is amiss in the context."""
+
+def context_flags(
+    prepared: Prepared, hashes: np.ndarray, exposure: Exposure, seed: int
+) -> list[Flag]:
+    """What is amiss in the context. ``hashes`` are those of its rows."""
     context, index = prepared.context, prepared.table.frame.index
     used, flags = prepared.preparation.used, list(prepared.flags)
+    if exposure in _EXPOSURE_FLAGS:
+        flags.append(Flag(code=_EXPOSURE_FLAGS[exposure], columns=[], rows=[]))
     leaks = np.unique(prepared.preparation.owners[checks.leaking_features(context, seed)])
     flags += [Flag(code="target_leak", columns=[used[i].name], rows=[]) for i in leaks]
     if repeats := index[checks.repeated_rows(hashes)].tolist():
@@ -21,14 +28,12 @@ def context_flags(prepared: Prepared, hashes: np.ndarray, seed: int) -> list[Fla
     return flags
 
 
-def query_flags(
-    prepared: Prepared, hashes: np.ndarray, query: Table, encoded: Encoded
-) -> list[Flag]:
-    """What is amiss in a query, which comes without its target."""
-    preparation, flags = prepared.preparation, list(encoded.flags)
-    for owner in np.unique(preparation.owners[np.isnan(encoded.x).all(0)]):
+def query_flags(prepared: Prepared, hashes: np.ndarray, query: Table, x: np.ndarray) -> list[Flag]:
+    """What is amiss in a query, which comes without its target and is encoded as ``x``."""
+    preparation, flags = prepared.preparation, []
+    for owner in np.unique(preparation.owners[np.isnan(x).all(0)]):
         flags.append(Flag(code="empty_in_query", columns=[preparation.used[owner].name], rows=[]))
-    shared = checks.overlapping_rows(hashes, checks.row_hashes(encoded.x))
+    shared = checks.overlapping_rows(hashes, checks.row_hashes(x))
     if rows := query.frame.index[shared].tolist():
         flags.append(Flag(code="overlap", columns=[], rows=rows))
     matched = [found for column in preparation.columns if (found := query.find(column.name))]

@@ -1,4 +1,4 @@
-"""What a model must keep to: the tolerance, the user's requirements, and a rare class's default."""
+"""What a model must keep to, and the one rule that says whether it does."""
 
 import re
 from collections.abc import Sequence
@@ -6,50 +6,98 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from tabscope.core.errors import InputError, quoted
+from tabscope.core.results import State, above
 from tabscope.core.sample import Sample
+from tabscope.estimation.estimates import Estimate
+from tabscope.estimation.label_free import Z
 from tabscope.metrics import METRICS, DecisionRule, Metric
 
-_RISE_IN_RATE, _RISE_IN_MAE = 0.05, 0.15  # the second is a share of the reference's
+_RISE_IN_RATE = 0.05
+_RISE_IN_MAE = 0.15  # a share of the reference's
 _RARE = 0.1  # the error rate can stay within its tolerance while most of such a class is missed
-# The fall that is allowed in what is watched for a rare class. Recall rests on few rows.
-_FALLS = {"auc": 0.05, "recall": 0.1, "balanced_error": 0.1}
+_FEWEST_OF_A_CLASS = 10  # a class of fewer rows has no score that could be seen to fall
+# The loss that is allowed in what is watched for a rare class. Recall rests on few rows.
+_ALLOWED_LOSS = {"auc": 0.05, "recall": 0.1, "balanced_error": 0.1}
+
+# The chance of being past a limit from which it is broken, and under which it is met: first with no
+# labels, then with many. Without labels the interval is wide whatever the truth, so less is asked.
+BROKEN_WITH_LABELS = 0.9
+_TOLERANCE_BROKEN_FROM = (0.7, BROKEN_WITH_LABELS)
+_OWN_LIMIT_BROKEN_FROM = (0.5, BROKEN_WITH_LABELS)
+_MET_UNDER = (0.3, 0.25)
+_HALFWAY_LABELS = 10  # with this many labels, each bar is halfway between its two values
+# Where nothing shows a change, a tolerance is only broken once the whole interval is past it.
+_UNCHANGED_BROKEN_FROM = 0.95
 
 
-class Requirement(NamedTuple):
-    """A metric must stay on its good side of ``limit``. One that is ``relative`` is a tolerance."""
+class Limit(NamedTuple):
+    """A metric must stay on its good side of ``value``. A ``tolerance`` is set by the reference."""
 
     metric: Metric
-    limit: float
-    relative: bool = False
+    value: float
+    tolerance: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Requirement":
-        """From words such as ``auc>=0.75``."""
-        found = re.fullmatch(
-            r"\s*(\w+)\s*([<>])=?\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*", str(text).lower()
-        )
+    def parse(cls, text: str) -> "Limit":
+        """Read a requirement such as ``auc>=0.75``."""
+        pattern = r"\s*(\w+)\s*([<>])=?\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*"
+        found = re.fullmatch(pattern, str(text).lower())
         if not found or found[1] not in METRICS:
             raise InputError(
                 f"Cannot read the requirement {text!r}. Write one such as 'auc>=0.75' or "
                 f"'error_rate<=0.2', on one of {quoted(METRICS, len(METRICS))}."
             )
-        metric, limit = METRICS[found[1]], float(found[3]) / (100 if found[4] else 1)
-        if (found[2] == ">") != metric.higher_is_better:
-            better, sign = ("higher", ">=") if metric.higher_is_better else ("lower", "<=")
+        name, sign, number, percent = found.groups()
+        metric = METRICS[name]
+        value = float(number) / (100 if percent else 1)
+        if (sign == ">") != metric.higher_is_better:
+            better, right_sign = ("higher", ">=") if metric.higher_is_better else ("lower", "<=")
+            raise InputError(f"A {better} {name} is better, so write {name}{right_sign}{number}.")
+        if not metric.lowest <= value <= metric.highest:
             raise InputError(
-                f"A {better} {metric.name} is better, so write {metric.name}{sign}{found[3]}."
+                f"{name} runs from {metric.lowest:g} to {metric.highest:g}, so it cannot be held "
+                f"to {value:g}."
             )
-        if not metric.lowest <= limit <= metric.highest:
-            raise InputError(
-                f"{metric.name} runs from {metric.lowest:g} to {metric.highest:g}, so it "
-                f"cannot be held to {limit:g}."
-            )
-        return cls(metric, limit)
+        return cls(metric, value)
 
     def __str__(self) -> str:
-        return f"{self.metric.name}{'>=' if self.metric.higher_is_better else '<='}{self.limit:.6g}"
+        return f"{self.metric.name}{'>=' if self.metric.higher_is_better else '<='}{self.value:.6g}"
+
+    def chance_broken(self, estimate: Estimate) -> float:
+        """The chance that the metric is past the limit, by the side of the interval that faces it."""
+        excess = above(estimate.value, self.value)
+        side = estimate.value - estimate.low if excess > 0 else estimate.high - estimate.value
+        standard_error = np.hypot(side / Z, estimate.chance) + 1e-12
+        if self.metric.higher_is_better:
+            excess = -excess
+        return float(special.ndtr(excess / standard_error))
+
+    def state(self, estimate: Estimate, labels: int, differs: bool, any_labels: bool) -> State:
+        """Judge the limit. An estimate that is past it is never ``met``.
+
+        ``labels`` counts the query's own, and ``any_labels`` includes those of earlier windows.
+        ``differs`` says that the query's rows or predictions are not like the reference's.
+        """
+        weight = labels / (labels + _HALFWAY_LABELS)
+
+        def bar(ends: tuple[float, float]) -> float:
+            return ends[0] + weight * (ends[1] - ends[0])
+
+        if not self.tolerance:
+            broken_from = bar(_OWN_LIMIT_BROKEN_FROM)
+        elif differs or any_labels:
+            broken_from = bar(_TOLERANCE_BROKEN_FROM)
+        else:
+            broken_from = _UNCHANGED_BROKEN_FROM
+        met_under = bar(_MET_UNDER) if differs else 0.5
+
+        chance = self.chance_broken(estimate)
+        if chance > broken_from:
+            return "broken"
+        return "in_doubt" if chance > met_under else "met"
 
 
 @dataclass(frozen=True)
@@ -59,26 +107,31 @@ class Limits:
     tolerance: float | None = None
     max_error: float | None = None
     require: Sequence[str] = ()
+    watch_recall: bool = False  # as it is once the user has chosen a threshold
 
     def __post_init__(self) -> None:
-        for name in ("tolerance", "max_error"):
-            if (value := getattr(self, name)) is not None and not 0 <= value < float("inf"):
+        for name, value in self._of_the_error().items():
+            if not 0 <= value < float("inf"):
                 raise InputError(f"{name} must be a number of at least 0, not {value}.")
-        self.asked()
+        self.required()
 
-    def asked(self) -> list[Requirement]:
-        """Those of ``require``."""
+    def _of_the_error(self) -> dict[str, float]:
+        given = {"tolerance": self.tolerance, "max_error": self.max_error}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def required(self) -> list[Limit]:
+        """The limits in ``require``."""
         texts = [self.require] if isinstance(self.require, str) else self.require or ()
-        return [Requirement.parse(text) for text in texts]
+        return [Limit.parse(text) for text in texts]
 
     def check(self, context: Sample, decision: DecisionRule) -> None:
         """Refuse, before any long work, what cannot be asked of this target."""
-        for name in ("tolerance", "max_error"):
-            if context.classes and (value := getattr(self, name) or 0) > 1:
+        for name, value in self._of_the_error().items():
+            if context.classes and value > 1:
                 raise InputError(
                     f"{name} is a rate from 0 to 1: for {value:g}%, give {value / 100:g}."
                 )
-        for metric, *_ in self.asked():
+        for metric in (limit.metric for limit in self.required()):
             if metric.task != context.task:
                 raise InputError(
                     f"{metric.name} is a metric of a {metric.task}, and this is a {context.task}."
@@ -88,44 +141,43 @@ class Limits:
                     "A requirement on cost needs the cost of each mistake: see --cost."
                 )
 
-    def requirements(
-        self, context: Sample, reference: dict[str, float | None], threshold_given: bool
-    ) -> list[Requirement]:
+    def watched(self, context: Sample, reference: dict[str, float | None]) -> list[Limit]:
         """All that the verdict watches, the error's tolerance first. ``reference`` is by metric."""
-        name, before = next(iter(reference.items()))
-        tolerance = self.tolerance
-        if tolerance is None:
-            tolerance = _RISE_IN_RATE if context.classes else _RISE_IN_MAE
-        # A share of an error that is only rounding would be broken by other rounding.
-        before = max(before or 0.0, 0.0 if context.classes else 1e-4 * float(context.y.std()))
-        found = [
-            Requirement(
-                METRICS[name], before + tolerance * (1 if context.classes else before), True
-            )
-        ]
+        limits = [self._error_tolerance(context, reference)]
         if self.max_error is not None:
-            found.append(Requirement(METRICS[name], self.max_error))
-        for requirement in self.asked():
-            if requirement.metric.name not in reference:
+            limits.append(Limit(limits[0].metric, self.max_error))
+        for limit in self.required():
+            if limit.metric.name not in reference:
                 raise InputError(
-                    f"{requirement.metric.name} needs probabilities or an interval, and this "
-                    "model gives none."
+                    f"{limit.metric.name} needs probabilities or an interval, and this model "
+                    "gives none."
                 )
-            found.append(requirement)
-        counts = np.bincount(context.y) if context.classes else np.ones(1)
-        # A class of a few rows has no score that could be seen to fall.
-        rare = ((counts >= 10) & (counts < _RARE * 2 / max(2, len(counts)) * counts.sum())).any()
-        watched = ["recall"] * threshold_given + (
-            ["auc", "recall"] if context.classes == 2 else ["balanced_error"]
-        ) * bool(rare)
-        for name in dict.fromkeys(watched):
-            if (score := reference.get(name)) is not None and name not in [
-                r.metric.name for r in found
-            ]:
-                metric = METRICS[name]
-                found.append(
-                    Requirement(
-                        metric, score + _FALLS[name] * (-1 if metric.higher_is_better else 1), True
-                    )
-                )
-        return found
+            limits.append(limit)
+        for name in self._watched_by_default(context):
+            metric, score = METRICS[name], reference.get(name)
+            if score is None or any(limit.metric is metric for limit in limits):
+                continue
+            loss = _ALLOWED_LOSS[name]
+            value = score - loss if metric.higher_is_better else score + loss
+            if metric.lowest <= value <= metric.highest:  # no score could break another
+                limits.append(Limit(metric, value, tolerance=True))
+        return limits
+
+    def _error_tolerance(self, context: Sample, reference: dict[str, float | None]) -> Limit:
+        if context.classes:
+            rise = _RISE_IN_RATE if self.tolerance is None else self.tolerance
+            return Limit(METRICS["error_rate"], (reference["error_rate"] or 0) + rise, True)
+        share = _RISE_IN_MAE if self.tolerance is None else self.tolerance
+        # A share of an error that is only rounding would be broken by other rounding.
+        error = max(reference["mae"] or 0, 1e-4 * float(context.y.std()))
+        return Limit(METRICS["mae"], error + share * error, True)
+
+    def _watched_by_default(self, context: Sample) -> list[str]:
+        names = ["recall"] if self.watch_recall else []
+        if not context.classes:
+            return names
+        counts = np.bincount(context.y)
+        rare_under = _RARE * 2 / context.classes * counts.sum()
+        if ((counts >= _FEWEST_OF_A_CLASS) & (counts < rare_under)).any():
+            names += ["auc", "recall"] if context.classes == 2 else ["balanced_error"]
+        return names

@@ -1,42 +1,18 @@
 """``tabscope.audit``."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
-from tabscope.auditing import flags, skill
-from tabscope.auditing.assessment import Labels, Outlook, assess
-from tabscope.auditing.auditor import Auditor, Options
+from tabscope.auditing.auditor import Auditor, read_labels
 from tabscope.auditing.decision import Costs
-from tabscope.auditing.limits import Limits
-from tabscope.auditing.repair import repair
+from tabscope.auditing.inputs import ModelAndContext
+from tabscope.auditing.options import Options
 from tabscope.auditing.result import Audit
-from tabscope.auditing.sections import others as sections
-from tabscope.auditing.sections.calibration import calibration_curves
-from tabscope.auditing.sections.distributions import distribution_section
-from tabscope.auditing.sections.layer_maps import layer_maps
-from tabscope.auditing.sections.segments import segments
-from tabscope.auditing.topology import Complexes
-from tabscope.core import audit_schema as schema
-from tabscope.core.progress import announce
-from tabscope.core.results import AUDIT_FORMAT, Flag
 from tabscope.core.storage import PathLike
-from tabscope.models import Capture
 from tabscope.models.stored import PredictionColumns
-from tabscope.tables import ReadKeywords, ReadOptions, TableLike
-from tabscope.tables import labels as labelling
-from tabscope.tables.labels import LabelTables, settled
+from tabscope.tables import ReadKeywords, TableLike
+from tabscope.tables.labels import LabelTables
 from tabscope.tables.pair import read_tables
-from tabscope.tables.predictions import prediction_record
-from tabscope.tables.roles import Roles, ids
-
-_SEEN_TOO = (
-    "The model has probably seen the held-out rows too, so their labels were set aside. Pass as the "
-    "query rows that it has not seen."
-)
 
 
 def audit(
@@ -47,6 +23,7 @@ def audit(
     seed: int = 0,
     *,
     predictions: PredictionColumns | None = None,
+    training_rows: bool | None = None,
     labels: LabelTables | None = None,
     new_labels: str | None = None,
     task: str | None = None,
@@ -83,6 +60,8 @@ def audit(
         seed: Fixes every random choice.
         predictions: In place of a model, the column of both tables that holds its predicted value
             or its probability of the positive class; or a mapping from each class to its column.
+        training_rows: Whether a fitted model was trained on the context's rows. By default that is
+            told from the evidence, as far as it can be.
         labels: One or more tables of labels for the query, joined on ``id`` or on their ``row``.
         new_labels: Whether a label that the context lacks is a ``"class"`` or a ``"placeholder"``.
         task: ``"classification"`` or ``"regression"``, if the target should not decide.
@@ -116,91 +95,38 @@ def audit(
         >>> result.verdict
         'reliable'
     """
-    options = Options(
-        model,
-        predictions,
-        seed,
-        task,
-        Roles(id, time, group, ignore),
-        Limits(tolerance, max_error, require),
-        threshold,
-        positive,
-        cost,
-        Path(calibration) if calibration else None,
-        Capture(scope, sub_blocks),
-        Complexes(k, metric, graph, max_dim),
-        device,
+    options = Options.of(
+        model=model,
+        seed=seed,
+        predictions=predictions,
+        training_rows=training_rows,
+        new_labels=new_labels,
+        task=task,
+        id=id,
+        ignore=ignore,
+        time=time,
+        group=group,
+        segment=segment,
+        tolerance=tolerance,
+        max_error=max_error,
+        require=require,
+        threshold=threshold,
+        positive=positive,
+        cost=cost,
+        calibration=calibration,
+        device=device,
+        scope=scope,
+        sub_blocks=sub_blocks,
+        k=k,
+        metric=metric,
+        graph=graph,
+        max_dim=max_dim,
+        **reading,
     )
-    wanted = (target, segment, *options.roles.left_out())
-    table, whole_query, target, roles, notes = read_tables(
-        context, target, query, options.roles, seed, ReadOptions(**reading, wanted=wanted)
-    )
-    options = replace(options, roles=roles)
-    prepared = options.prepare(table, target)
-    auditor, rows = Auditor(table, prepared, options), prepared.without_labels(whole_query)
-    encoded, classify = prepared.preparation.encode(rows), bool(prepared.target.classes)
-    sample, row_ids = auditor.query(rows, encoded.x), None if id is None else ids(rows, id)
-    parts = None if segment is None else segments(rows, prepared, segment)
-    has_target = len(rows.frame.columns) < len(whole_query.frame.columns)
-    written, label_notes = labelling.gather(
-        whole_query, has_target, labels, prepared.target, id, table.options
-    )
-    y, strangers, more_notes = settled(written, classify, new_labels)
-
-    auditor.validate(len(encoded.x))
-    if query is None and auditor.fitted.exposed:
-        y, strangers = np.full(len(y), np.nan), {}
-        more_notes = [_SEEN_TOO]
-    fitted, decision, known = auditor.fitted, auditor.standard.decision, Labels(y, strangers)
-    outlook = Outlook.of(fitted, sample, auditor.standard.widths)
-    assessed, comparison = (
-        assess(outlook, auditor.standard, known),
-        outlook.label_free.comparison,
-    )
-    announce("Following the layers")
-    topology, challengers = (
-        sections.topology(auditor, rows, assessed),
-        skill.challengers(fitted),
-    )
-    raised = auditor.context_flags + flags.query_flags(
-        prepared, auditor.context_hashes, rows, encoded
-    )
-    if topology and (stress := topology.reference.stress):
-        raised.append(Flag(code=f"topology_{stress}", columns=[], rows=[]))
-    record = schema.StoredAudit(
-        format=AUDIT_FORMAT,
-        task=prepared.target.task,
-        target=schema.Target(name=target, classes=prepared.target.classes),
-        rows=schema.Rows(context=len(prepared.context.y), query=len(encoded.x)),
-        held_out=query is None,
-        columns=sections.columns(table, prepared),
-        verdict=assessed.decided.verdict,
-        reasons=sections.reasons(assessed, raised, challengers),
-        notes=[*notes, *label_notes, *more_notes, *auditor.notes],
-        flags=[schema.Flag(**flag) for flag in raised],
-        estimate=assessed.estimate,
-        baselines=assessed.baselines,
-        constant_guess=fitted.constant_error,
-        challengers=challengers,
-        performance=sections.performance(assessed, prepared.target.classes, decision),
-        segments=parts and sections.segments(str(segment), *parts, assessed, known, decision),
-        observed=sections.observed(assessed, known, classify, decision),
-        with_labels=assessed.with_labels,
-        metrics=assessed.metrics,
-        requirements=list(map(str, assessed.requirements)),
-        labels_needed=assessed.decided.labels_needed,
-        repair=None if query is None else repair(outlook.label_free, y),
-        calibration_curves=calibration_curves(
-            fitted.reference, comparison.prediction, y, decision.positive
-        ),
-        separation=schema.Separation(**comparison.separation._asdict()),
-        layer_maps=layer_maps(comparison),
-        distributions=distribution_section(prepared, rows, comparison, assessed.columns),
-        labelling=sections.labelling(assessed, known),
-        topology=topology,
-        attribution=sections.attribution(auditor, rows, row_ids, assessed),
-        predictions=prediction_record(comparison.prediction, prepared.target.classes, rows, id),
-        provenance=auditor.provenance(encoded.x),
-    )
-    hidden = filter(None, map(rows.find, (options.stored(table) or {}).values()))
-    return Audit(record, (rows.without(hidden), id))
+    tables = read_tables(context, target, query, options.roles, seed, options.read_options(target))
+    # Whatever is wrong with the query or its labels is refused before the long work on the context.
+    inputs = ModelAndContext(tables.context, tables.target, options)
+    rows = inputs.read_query(tables.query)
+    known, notes = read_labels(inputs, rows, labels)
+    auditor = Auditor.of_inputs(inputs, len(rows.sample.x))
+    return auditor._audit(rows, known, notes, held_out=query is None)

@@ -9,6 +9,7 @@ from tabscope.core import audit_schema as schema
 from tabscope.core.errors import whole_number
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Capture
 from tabscope.models.reference import MOST_HELD_OUT
@@ -51,7 +52,7 @@ class TopologyReference:
     """Barcodes of the audited network's folds, kept for each number of points that is asked for."""
 
     def __init__(self, fitted: FittedContext, capture: Capture, complexes: Complexes) -> None:
-        self._basis, self.capture, self.complexes = fitted, capture, complexes
+        self._fitted, self.capture, self.complexes = fitted, capture, complexes
         self._known: dict[int, list[topology.Barcode]] = {}
         self._states = [
             predictor.states(fitted.context.x[fold.held[:MOST_HELD_OUT]], capture)
@@ -61,13 +62,13 @@ class TopologyReference:
     def _barcode(self, states: np.ndarray) -> topology.Barcode:
         return self.complexes.barcode(self.complexes.graphs(states))
 
-    def compare(self, x: np.ndarray) -> schema.TopologyReference:
+    def compare(self, query: Sample) -> schema.TopologyReference:
         """Each descriptor on both sides, fold by fold.
 
         Query rows go through the same fold as the rows that they are compared with, because the
         size of the context changes the states too.
         """
-        audited = self._basis.audited
+        x, audited = query.x, self._fitted.audited
         whole = (
             None if self.capture.scope == "query" else audited.predictor.states(x[:1], self.capture)
         )
@@ -78,18 +79,18 @@ class TopologyReference:
         folds = [index for index, states in enumerate(self._states) if states.shape[1] >= size]
         if size not in self._known:
             draw, held = (
-                stream(self._basis.seed, "context points"),
+                stream(self._fitted.seed, "context points"),
                 (self._states[i] for i in folds),
             )
             self._known[size] = [
                 self._barcode(s[:, draw.permutation(s.shape[1])[:size]]) for s in held
             ]
         barcodes = []
-        if self._basis.context.structure.name == "random":  # its folds are alike, so a few will do
+        if self._fitted.context.structure.name == "random":  # its folds are alike, so a few will do
             folds = folds[:_QUERY_FOLDS]
         for index in track(folds, "Comparing the topology"):
             # The separation draws the same rows, so the network need not run on them again.
-            rows = stream(self._basis.seed, "query points", index).permutation(points)[:size]
+            rows = stream(self._fitted.seed, "query points", index).permutation(points)[:size]
             states = (
                 audited.by_fold[index].states(x[rows], self.capture)
                 if whole is None

@@ -14,6 +14,7 @@ from tabscope.cli import auditing, monitoring, research
 from tabscope.cli.console import BAD_INPUT, complain, prepare_streams, show
 from tabscope.core.errors import InputError
 from tabscope.core.version import __version__
+from tabscope.report.options import on_command_line
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -58,7 +59,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 when done, 2 on bad input, 3 when --fail-on is met."""
     prepare_streams()
     try:
-        app(arguments, prog_name="tabscope")
+        with on_command_line():
+            app(arguments, prog_name="tabscope")
     except (InputError, PermissionError) as error:
         complain(error)
         sys.exit(BAD_INPUT)

@@ -45,6 +45,7 @@ def audit(
     ] = None,
     model: o.Model = "builtin",
     predictions: o.Predictions = None,
+    training_rows: o.TrainingRows = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     task: o.Task = None,

@@ -54,6 +54,7 @@ def monitor(
     ] = None,
     model: o.Model = "builtin",
     predictions: o.Predictions = None,
+    training_rows: o.TrainingRows = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     task: o.Task = None,

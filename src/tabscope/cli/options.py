@@ -47,6 +47,14 @@ Predictions = Annotated[
         help="Audit stored predictions in place of a model; one per class, if over two.",
     ),
 ]
+TrainingRows = Annotated[
+    bool | None,
+    Option(
+        "--training-rows/--no-training-rows",
+        show_default=False,
+        help="Whether the model was fitted on the labelled rows, if the evidence cannot tell.",
+    ),
+]
 Require = Annotated[
     list[str] | None, Option(metavar="LIMIT", help="Such as 'auc>=0.75'; repeatable.")
 ]

@@ -1,13 +1,13 @@
 """The sections of an audit, which docs/formats.md describes. A monitor's windows share some.
 
-A field with a default is one that format 1 lacks.
+A field with a default is one that the files of an earlier release lack.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from tabscope.core.results import Kind, TaskName, Verdict
+from tabscope.core.results import Kind, State, TaskName, Verdict
 from tabscope.core.schemas import Count, Positive, Scalar, Schema
 
 ErrorMetric = Literal["error_rate", "mae"]
@@ -22,6 +22,7 @@ class Target(Schema):
 class Rows(Schema):
     context: Count
     query: Count
+    left_out: Count = 0  # rows of the query that have no prediction, and so are in no score
 
 
 class Column(Schema):
@@ -35,6 +36,28 @@ class Flag(Schema):
     code: str
     columns: list[str]
     rows: list[int]
+
+
+class Reason(Schema):
+    """One finding behind a verdict. ``report.reasons`` words it."""
+
+    code: str
+    figures: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, code: str, **figures: Any) -> Self:
+        """Make one from its code and its figures."""
+        return cls(code=code, figures=figures)
+
+
+class LimitState(Schema):
+    """A limit that the verdict watched. A ``tolerance`` is set by the reference's own score."""
+
+    metric: str
+    limit: float
+    at_least: bool
+    tolerance: bool
+    state: State
 
 
 class Interval(Schema):
@@ -70,6 +93,8 @@ class MetricEntry(Schema):
     low: float | None
     high: float | None
     observed: float | None
+    limit: float | None = None  # of several, the one whose state is worst
+    state: State | None = None
 
 
 class Repair(Schema):
@@ -315,6 +340,7 @@ class StoredAudit(Schema):
     columns: list[Column]
     verdict: Verdict
     reasons: list[str]
+    reason_codes: list[Reason] = Field(default_factory=list)  # one for each of ``reasons``
     notes: list[str]
     flags: list[Flag]
     estimate: Estimate
@@ -327,6 +353,7 @@ class StoredAudit(Schema):
     with_labels: WithLabels | None = None
     metrics: dict[str, MetricEntry] = Field(default_factory=dict)
     requirements: list[str] = Field(default_factory=list)
+    limits: list[LimitState] = Field(default_factory=list)
     labels_needed: Positive | None = None
     repair: Repair | None = None
     calibration_curves: CalibrationCurves | None = None
@@ -343,14 +370,17 @@ class StoredAudit(Schema):
     def _whole(self) -> Self:
         if {len(column) for column in self.predictions.values()} != {self.rows.query}:
             raise ValueError("predictions should have one value for each query row")
-        if self.labelling and (
-            sorted(self.labelling.order) != list(range(self.rows.query))
-            or max(self.labelling.labelled, default=0) >= self.rows.query
-        ):
-            raise ValueError("labelling does not match the query's rows")
+        if self.reason_codes and len(self.reason_codes) != len(self.reasons):
+            raise ValueError("reason_codes should have one entry for each reason")
+        assessed = self.rows.query - self.rows.left_out
+        if self.labelling:
+            order, labelled = self.labelling.order, self.labelling.labelled
+            whole = len(order) == len(set(order)) == assessed
+            if not whole or max(order + labelled, default=0) >= self.rows.query:
+                raise ValueError("labelling does not match the query's rows")
         for found in self.distributions:
             rows = (sum(b.context for b in found.bins), sum(b.query for b in found.bins))
-            if rows != (self.rows.context, self.rows.query) or not all(rows):
+            if rows != (self.rows.context, assessed) or not all(rows):
                 raise ValueError("a distribution does not add up to the tables' rows")
         measures = {"auc", "precision", "recall"}
         if self.performance and self.observed and not measures <= self.observed.model_fields_set:

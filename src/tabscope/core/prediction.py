@@ -8,6 +8,9 @@ import numpy as np
 QUANTILES = 100
 LEVELS = (np.arange(QUANTILES) + 0.5) / QUANTILES
 
+_ROUNDING = 0.015  # how far from 1 a row may sum, times the root of the classes: two decimals pass
+_NOISE = 1e-6  # by which floats may miss 0 or 1
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -47,6 +50,14 @@ class Prediction:
         if self.mean is not None:
             return self.mean
         return self.distribution.argmax(1) if self.decided is None else self.decided
+
+    def impossible_rows(self) -> np.ndarray:
+        """Which rows of a classification are no probabilities, even allowing for rounding."""
+        if self.mean is not None:
+            return np.zeros(len(self), bool)
+        slack = _ROUNDING * np.sqrt(self.distribution.shape[1])
+        outside = (self.distribution < -_NOISE) | (self.distribution > 1 + _NOISE)
+        return outside.any(1) | (np.abs(self.distribution.sum(1) - 1) > slack)
 
     def errors(self, y: np.ndarray) -> np.ndarray:
         """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""

@@ -13,6 +13,9 @@ Verdict = Literal[
 ]  # from best to worst
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 
+State = Literal["met", "in_doubt", "broken"]  # of a limit, from best to worst
+STATES: tuple[str, ...] = get_args(State)
+
 Record = dict[str, Any]  # anything that JSON can hold
 
 

@@ -1,5 +1,6 @@
 """Rows as numbers. A sample splits and resamples itself, so related rows always stay together."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,6 +74,16 @@ def _blocks(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
 def in_parts(x: np.ndarray) -> list[np.ndarray]:
     """Views of a few megabytes each, so that no step has to copy a long table whole."""
     return np.array_split(x, max(1, min(len(x), x.size // _CELLS_AT_ONCE)))
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """A hash of numbers as the model receives them, whatever file they came from."""
+    sha256 = hashlib.sha256()
+    for array in arrays:
+        sha256.update(str(array.shape).encode())
+        for part in in_parts(array):
+            sha256.update(np.where(np.isnan(part), np.inf, part + 0.0).tobytes())
+    return sha256.hexdigest()
 
 
 def resampled(clusters: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

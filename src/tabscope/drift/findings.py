@@ -49,30 +49,26 @@ class Finding:
         return self.change in ("filled", "outside")
 
     @property
-    def broken(self) -> str | None:
-        """What a fault does to the column, unless it is slight. It completes "In the query it"."""
-        marginal = self.marginal
-        if self.change == "gaps" and marginal.new_gaps >= MANY_GAPS:
-            lost = marginal.new_gaps
-            return "is empty" if lost == 1 else f"has lost {lost:.0%} of its values"
-        if self.change == "filled" and marginal.fewer_gaps >= MANY_GAPS:
-            return f"has values in {marginal.fewer_gaps:.0%} more of its rows, where the context has gaps"
-        if self.change == "rescaled":
-            larger = "larger" if self.factor > 1 else "smaller"
-            return f"is {_figure(max(self.factor, 1 / self.factor))} times {larger} than in the context"
-        return {
-            "constant": "has one value in every row",
-            "outside": f"has {marginal.outside:.0%} of its values outside the context's range",
-            "loose": "no longer agrees with the other columns",
-        }.get(self.change)
+    def is_broken(self) -> bool:
+        """Whether it is a fault, and more than a slight one."""
+        if self.change in ("gaps", "filled"):
+            return self.size >= MANY_GAPS
+        return self.change not in ("noisy", "shifted")
 
     @property
-    def fix(self) -> str | None:
-        """What ``undo`` does, if that can mend the column."""
-        if self.change != "rescaled":
-            return None
-        verb = "divide" if self.factor > 1 else "multiply"
-        return f"{verb} by {_figure(max(self.factor, 1 / self.factor))}"
+    def size(self) -> float:
+        """The share of the rows that a fault affects, or the factor of a change of units."""
+        shares = {
+            "gaps": self.marginal.new_gaps,
+            "filled": self.marginal.fewer_gaps,
+            "outside": self.marginal.outside,
+        }
+        return float(shares.get(self.change, self.factor))
+
+    @property
+    def can_be_mended(self) -> bool:
+        """Whether ``undo`` mends the column."""
+        return self.change == "rescaled"
 
     def undo(self, column: np.ndarray) -> np.ndarray:
         """The query's column as it would be without a change of units."""
@@ -106,10 +102,6 @@ class Finding:
             len(column)
         )
         return at_ranks(self.theirs, special.ndtr(score))
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _factor(ours: np.ndarray, theirs: np.ndarray) -> float:

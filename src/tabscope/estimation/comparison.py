@@ -12,6 +12,7 @@ from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.drift import Drift
 from tabscope.drift.permutation import Pool
+from tabscope.drift.predictions import PredictionChange
 from tabscope.drift.profile import applied
 from tabscope.drift.separation import Separation, separation
 from tabscope.estimation.fitted_context import FittedContext
@@ -35,16 +36,35 @@ class Comparison:
     query: Sample
     prediction: Prediction
     drift: Drift
+    unusable: PredictionChange | None = None  # a fault that shows in the predictions alone
     knows_best: bool = False  # whether the model has had labelled rows that no other has seen
     _opinions: dict[int, Prediction] = field(default_factory=dict)
 
+    @classmethod
+    def of(
+        cls,
+        fitted: FittedContext,
+        query: Sample,
+        prediction: Prediction,
+        unusable: PredictionChange | None = None,
+    ) -> "Comparison":
+        """Compare the query's columns with the context's."""
+        return cls(fitted, query, prediction, fitted.profile.compare(query), unusable)
+
     def answered(self, prediction: Prediction, knows_best: bool) -> "Comparison":
         """The same rows, as the model predicts them once it has been adapted."""
-        comparison = Comparison(self.fitted, self.query, prediction, self.drift, knows_best)
+        comparison = Comparison(
+            self.fitted, self.query, prediction, self.drift, knows_best=knows_best
+        )
         vars(comparison)["separation"] = (
             self.separation
         )  # it is of the rows alone, and slow to find
         return comparison
+
+    @cached_property
+    def prediction_change(self) -> PredictionChange | None:
+        """How the predictions have changed, beyond what the change in the rows explains."""
+        return self.unusable
 
     @cached_property
     def mended(self) -> Sample:
@@ -57,7 +77,7 @@ class Comparison:
     @cached_property
     def damaged(self) -> Sample:
         """The context with the faults that cannot be mended, so that no belief leans on them."""
-        context, faults = self.fitted.context, [f for f in self.drift.faults if not f.fix]
+        context, faults = self.fitted.context, [f for f in self.drift.faults if not f.can_be_mended]
         if not faults:
             return context
         return replace(context, x=applied(faults, context.x, stream(self.fitted.seed, "replay")))
@@ -104,8 +124,8 @@ class Comparison:
 
     @property
     def differs(self) -> bool:
-        """Whether anything shows that the query's rows are not like the context's."""
-        return bool(self.drift.findings) or self.separation.significant
+        """Whether anything shows that the query's rows or predictions are not like the context's."""
+        return bool(self.drift.findings or self.prediction_change) or self.separation.significant
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Everything that depends on the context alone. It serves any number of queries."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +25,7 @@ from tabscope.models.reference import (
     unit_of,
     validate,
 )
-from tabscope.models.registry import shared_model
+from tabscope.models.registry import shared_model, weights_folder
 
 JUDGE = "builtin"
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
@@ -66,11 +67,10 @@ class FittedContext:
 
         folds = make_folds(context, seed)
         audited = validate(model, context, folds, seed, predictor)
-        network = shared_model(JUDGE)
-        if model.runs(network):
+        if model.name == JUDGE and predictor.identity().sha256 == _judge_sha256():
             judge = audited
         else:
-            judge = validate(InContext(network), context, folds, seed)
+            judge = validate(InContext(shared_model(JUDGE)), context, folds, seed)
         audited, exposure = check_exposure(audited, judge, context, folds, seed, training_rows)
         classify = bool(context.classes)
         return cls(
@@ -139,3 +139,7 @@ class FittedContext:
             if own.size
         ]
         return Prediction.joined(parts)[np.concatenate(rows).argsort()]
+
+
+def _judge_sha256() -> str:
+    return json.loads((weights_folder(JUDGE) / "model.json").read_bytes())["sha256"]

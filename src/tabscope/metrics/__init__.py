@@ -1,10 +1,20 @@
 """Metrics, each of which scores predictions against labels or against a belief about them."""
 
+import numpy as np
+
 from tabscope.core.prediction import Prediction
 from tabscope.metrics import decisions, probabilities, regression
 from tabscope.metrics.base import DecisionRule, Metric, Outcomes
 
-__all__ = ["METRICS", "DecisionRule", "Metric", "Outcomes", "metrics_of"]
+__all__ = [
+    "METRICS",
+    "DecisionRule",
+    "Metric",
+    "Outcomes",
+    "metrics_of",
+    "scores_of",
+    "scores_on_labels",
+]
 
 # The first of a task is its error: the one that ``estimate`` and the tolerance speak of.
 METRICS = {
@@ -32,3 +42,23 @@ def metrics_of(prediction: Prediction, decision: DecisionRule) -> list[Metric]:
     """Those that can be taken of such predictions, the error first."""
     task = "classification" if prediction.mean is None else "regression"
     return [m for m in METRICS.values() if m.task == task and m.applies(prediction, decision)]
+
+
+def scores_of(
+    metrics: list[Metric], prediction: Prediction, outcomes: Outcomes, decision: DecisionRule
+) -> dict[str, float | None]:
+    """Each metric's score, or None where it is undefined."""
+    found: dict[str, float | None] = {}
+    for metric in metrics:
+        score = float(metric.score(prediction, outcomes, decision)) if len(prediction) else np.nan
+        found[metric.name] = score if np.isfinite(score) else None
+    return found
+
+
+def scores_on_labels(
+    metrics: list[Metric], prediction: Prediction, y: np.ndarray, decision: DecisionRule
+) -> dict[str, float | None]:
+    """The same on the rows that have a label. ``y`` is NaN for the others."""
+    known = ~np.isnan(y)
+    classes = prediction.distribution.shape[1] if prediction.mean is None else 0
+    return scores_of(metrics, prediction[known], Outcomes.of_labels(y[known], classes), decision)

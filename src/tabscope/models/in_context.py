@@ -29,6 +29,3 @@ class InContext(Model):
 
     def adapt(self, context: Sample, x: np.ndarray, y: np.ndarray, seed: int) -> Adapted:
         return adapt(self.network, context, x, y, seed)
-
-    def runs(self, network: Network) -> bool:
-        return self.network is network

@@ -79,6 +79,7 @@ class Model(ABC):
     frozen: bool = False  # it learns nothing from a context, which is therefore held out from it
     gives_states = False  # its predictors have hidden states
     can_adapt = False  # it can add labelled rows of a new kind to its context
+    scored_class: int | None = None  # the class whose probability it gives, if it gives only one
     takes_changed_rows = False  # it reads our encoding, so it can predict rows that we make up
 
     @property
@@ -97,10 +98,6 @@ class Model(ABC):
     def refittable(self) -> "Model | None":
         """A copy of a frozen model that can be fitted afresh, if one can be made."""
         return None
-
-    def runs(self, network: "Network") -> bool:
-        """Whether this model is that very network."""
-        return False
 
 
 class NetworkPredictor(Protocol):

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tabscope.auditing.auditor import Auditor, digest
+from tabscope.auditing.auditor import Auditor
 from tabscope.core.errors import InputError
+from tabscope.core.sample import digest
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.history import History, Label
 from tabscope.monitor.labels import labels_of
@@ -24,10 +25,9 @@ from tabscope.tables.table import loose
 
 def batch_of(table: Table, auditor: Auditor, id: str | None) -> tuple[Batch, list[str]]:
     """The batch, and notes on how it was read."""
-    prepared = auditor.prepared
-    rows, target = prepared.without_labels(table), prepared.target
-    encoded = prepared.preparation.encode(rows)
-    extras = extras_of(auditor.fitted, auditor.query(rows, encoded.x))
+    query = auditor.inputs.read_query(table, "the batch")
+    rows, target, encoded = query.rows, auditor.inputs.prepared.target, query.sample
+    extras = extras_of(auditor.assessor.fitted, encoded)
     keys, labels = None if id is None else id_keys(rows, id), {}
     if len(rows.frame.columns) < len(table.frame.columns):
         labels = labels_of(as_written(table, target), bool(target.classes))
@@ -35,11 +35,11 @@ def batch_of(table: Table, auditor: Auditor, id: str | None) -> tuple[Batch, lis
     if keys:
         written = _text_digest(keys)
     else:
-        times, time = extras[:, TIME], rows.find(auditor.options.roles.time)
+        times, time = extras[:, TIME], rows.find(auditor.inputs.roles.time)
         rest = rows.without([time] if time and not np.isnan(times).any() else [])
         written = digest(times) + _digest_of_the_rest(rest, encoded.x, auditor)
     batch = Batch(table.name, encoded.x, extras, digest(encoded.x) + written, keys, labels)
-    return batch, [*table_notes(batch=table), *sentences(encoded.flags).values()]
+    return batch, [*table_notes(batch=table), *sentences(query.flags).values()]
 
 
 def _text_digest(texts: list[str]) -> str:
@@ -48,7 +48,7 @@ def _text_digest(texts: list[str]) -> str:
 
 def _digest_of_the_rest(rows: Table, x: np.ndarray, auditor: Auditor) -> str:
     """Of the cells that the features do not show: other columns, and what was read as a gap."""
-    preparation = auditor.prepared.preparation
+    preparation = auditor.inputs.prepared.preparation
     used = {rows.find(column.name): place for place, column in enumerate(preparation.used)}
     parts = []
     for name in sorted(rows.frame.columns, key=loose):

@@ -1,22 +1,16 @@
 """One window: what its rows show, and its verdict and alarm on the labels that have come."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from tabscope.auditing.assessment import (
-    Labels,
-    Outlook,
-    Standard,
-    assess,
-    label_free_estimate,
-    on_labels_alone,
-)
+from tabscope.auditing.assessment import Assessor, Labels
+from tabscope.auditing.evidence import Evidence
+from tabscope.auditing.sections import scores
 from tabscope.auditing.topology import TopologyReference
-from tabscope.auditing.verdict import Decided
+from tabscope.auditing.verdict import Judgement
 from tabscope.core import audit_schema as schema
 from tabscope.core.errors import counted, quoted
 from tabscope.core.prediction import Prediction
@@ -34,16 +28,10 @@ from tabscope.monitor.history import Rows
 from tabscope.monitor.rows import restored, unpacked
 from tabscope.monitor.sequential import SequentialTest
 from tabscope.monitor.window import Adaptation, Entry, Judged, Look
+from tabscope.report.reasons import MONITOR, sentence
 from tabscope.tables.labels import settled
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
-
-
-def _reworded(reason: str) -> str:
-    """An audit's sentence in a monitor's words. What it quotes is the user's, and stays."""
-    words = {"query": "window", "context": "reference"}
-    quoted_or_word = r"""(?<!\w)(['"])(?:\\.|.)*?\1|\b(?:query|context)\b"""
-    return re.sub(quoted_or_word, lambda found: words.get(found[0], found[0]), reason)
 
 
 @dataclass(frozen=True)
@@ -64,22 +52,26 @@ class Subject:
 
 
 @dataclass
-class Assessor:
+class WindowAssessor:
     """``name`` gives what the user calls a row, from its key."""
 
-    fitted: FittedContext
-    standard: Standard
+    queries: Assessor
     rate: float
     topology: TopologyReference | None = None
     name: Callable[[str], str | int] = int
     remembered: int = 4  # outlooks, since labels mostly come for the last few windows
-    _outlooks: dict[int, Outlook] = field(default_factory=dict)
+    _evidence: dict[int, Evidence] = field(default_factory=dict)
+
+    @property
+    def fitted(self) -> FittedContext:
+        """The models, with the reference as their context."""
+        return self.queries.fitted
 
     @cached_property
     def sequential(self) -> SequentialTest:
         """Of the error, against the lowest of its limits."""
-        limits = self.standard.requirements(self.fitted)
-        limit = min(r.limit for r in limits if r.metric is limits[0].metric)
+        limits = self.queries.limits
+        limit = min(r.value for r in limits if r.metric is limits[0].metric)
         return SequentialTest.of(self.fitted.whole_reference, limit, self.rate)
 
     @cached_property
@@ -92,43 +84,39 @@ class Assessor:
         assert rows.x is not None and rows.extras is not None
         return restored(self.fitted, rows.x, rows.extras)
 
-    def outlook(self, rows: Rows, adaptation: Adaptation | None = None) -> Outlook:
+    def evidence(self, rows: Rows, adaptation: Adaptation | None = None) -> Evidence:
         """Of the model as it was given, or as it was adapted if it is that one which is judged."""
         sample, prediction = self.sample(rows)
         key = hash(
             tuple(values.tobytes() for values in (rows.x, rows.extras) if values is not None)
         )
-        if (outlook := self._outlooks.pop(key, None)) is None:
+        if (evidence := self._evidence.pop(key, None)) is None:
             with listening(lambda *_: None):  # the windows' own progress says enough
-                outlook = Outlook.of(
-                    self.fitted, sample, self.standard.widths, prediction, by_chance=False
-                )
-        self._outlooks = dict([*self._outlooks.items(), (key, outlook)][-self.remembered :])
+                evidence = self.queries.evidence(sample, prediction, by_chance=False)
+        self._evidence = dict([*self._evidence.items(), (key, evidence)][-self.remembered :])
         if not (adaptation and adaptation.judged):
-            return outlook
+            return evidence
         assert rows.adapted is not None
-        learned = {at for at, name in enumerate(self.standard.names) if name in adaptation.faults}
-        return outlook.adapted(
-            unpacked(rows.adapted, outlook.label_free.comparison.prediction), learned
-        )
+        learned = {at for at, name in enumerate(self.queries.columns) if name in adaptation.faults}
+        return evidence.adapted(unpacked(rows.adapted, evidence.comparison.prediction), learned)
 
     def look(self, index: int, rows: Rows) -> Look:
         """Test the rows against the reference, and compare their topology."""
         comparison, rng = (
-            self.outlook(rows).label_free.comparison,
+            self.evidence(rows).comparison,
             stream(self.fitted.seed, "window test", index),
         )
         test = alarm.examine(self.fitted, comparison.query, self.rate, rng, comparison.prediction)
         owners, difference, topology = comparison.query.owners, None, None
         if test.p_value <= self.rate:
             names = dict.fromkeys(
-                self.standard.names[owners[f]] for f in test.features if f != MODEL
+                self.queries.columns[owners[f]] for f in test.features if f != MODEL
             )
             what = quoted(names, most=4) or "the model's predictions"
             difference = f"The window differs from the reference in {what}."
         if self.topology:
             with listening(lambda *_: None):
-                compared = self.topology.compare(comparison.query.x)
+                compared = self.topology.compare(comparison.query)
             topology = schema.Descriptors(**compared.model_dump())
         remark = alarm.too_few(self.fitted, comparison.query, self.rate)
         return Look(
@@ -150,30 +138,33 @@ class Assessor:
             order = stream(self.fitted.seed, "rows to label").permutation(len(known))
         else:
             order = labelling_order(
-                self.outlook(subject.rows, subject.adaptation).label_free, known
+                self.evidence(subject.rows, subject.adaptation).label_free, known
             )
         return [self.name(subject.rows.keys[at]) for at in order if not known[at]]
 
     def judge(self, subject: Subject) -> Entry:
         """The window on its rows, its own labels and those of the windows before it."""
         rows, labels = subject.rows, self._labels(subject)
-        free = self.outlook(rows, subject.adaptation)
+        free = self.evidence(rows, subject.adaptation)
         earlier = [
             entry for entry in subject.earlier if entry.miss and entry.adapted == subject.adapted
         ]
         gap = subject.index - earlier[-1].judged.index if earlier else 0
         label_free = carried(free.label_free, [entry.miss for entry in earlier if entry.miss], gap)
         with listening(lambda *_: None):
-            assessed = assess(Outlook(label_free, free.blames), self.standard, labels)
-        comparison, known, decided = label_free.comparison, labels.known, assessed.decided
-        errors, needed = comparison.prediction[known].errors(labels.y[known]), decided.labels_needed
+            assessed = self.queries.assess(replace(free, label_free=label_free), labels)
+        comparison, known, judgement = label_free.comparison, labels.known, assessed.judgement
+        errors, needed = (
+            comparison.prediction[known].errors(labels.y[known]),
+            judgement.labels_needed,
+        )
         judged = Judged(
             index=subject.index,
             first_row=rows.numbers[0],
             rows=len(rows.numbers),
             p_value=subject.look.p_value,
-            **self._decision(decided, subject.look, errors),
-            estimate=label_free_estimate(free.label_free),
+            **self._decision(judgement, subject.look, errors),
+            estimate=scores.estimate(free.label_free),
             baselines=assessed.baselines,
             drift=sorted(assessed.columns, key=lambda column: -column.drift)[:_LISTED_COLUMNS],
             topology=subject.look.topology,
@@ -210,8 +201,8 @@ class Assessor:
             return Entry(judged=before.model_copy(update={"observed": None}), look=subject.look)
         errors = 1.0 * (misses > 0) if self.fitted.context.classes else misses
         differs = subject.look.difference is not None
-        decided, with_labels = on_labels_alone(self.fitted, self.standard, labels, errors, differs)
-        update = self._decision(decided, subject.look, errors)
+        judgement, with_labels = self.queries.assess_errors(errors, labels, differs)
+        update = self._decision(judgement, subject.look, errors)
         update |= {"with_labels": with_labels, "adaptation": self._scored(subject, labels)}
         if before.metrics:  # they were of fewer labels
             update |= {"metrics": {}, "to_label": []}
@@ -222,20 +213,21 @@ class Assessor:
             bets=self.sequential.bets(errors, clusters),
         )
 
-    def _decision(self, decided: Decided, look: Look, errors: np.ndarray) -> Record:
+    def _decision(self, judgement: Judgement, look: Look, errors: np.ndarray) -> Record:
         """The fields of a window that follow from its verdict and its labelled rows' errors."""
         kind, reason = ("input", look.difference) if look.difference else (None, None)
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
-        if decided.harms and (decided.verdict != "cannot_assess" or look.difference):
-            kind, reason = "performance", _reworded(decided.harms[0])
+        if judgement.harms and (judgement.verdict != "cannot_assess" or look.difference):
+            kind, reason = "performance", sentence(judgement.harms[0], MONITOR)
         metric: schema.ErrorMetric = "error_rate" if self.fitted.context.classes else "mae"
         return {
             "alarm": kind is not None,
             "kind": kind,
             "reason": reason,
-            "verdict": decided.verdict,
-            "reasons": [*map(_reworded, decided.reasons), *look.remarks],
-            "labels_needed": decided.labels_needed,
+            "verdict": judgement.verdict,
+            "reasons": [*(sentence(r, MONITOR) for r in judgement.reasons), *look.remarks],
+            "limits": judgement.limits,
+            "labels_needed": judgement.labels_needed,
             "observed": schema.Observed(metric=metric, value=errors.mean(), rows=len(errors))
             if errors.size
             else None,
@@ -245,12 +237,12 @@ class Assessor:
         rows, adaptation, classes = subject.rows, subject.adaptation, self.fitted.context.classes
         if adaptation is None or rows.adapted is None:
             return None
-        y, scores = numbered(rows.labels, labels.y, classes, adaptation.new_classes), {}
+        y, found = numbered(rows.labels, labels.y, classes, adaptation.new_classes), {}
         for name, answers in (("before", rows.answers), ("after", rows.adapted[:, 0])):
             misses = np.abs(answers - y)[labels.known]
             errors = misses > 0 if classes else misses
-            scores[name] = float(errors.mean()) if errors.size else None
-        return adaptation.model_copy(update=scores)
+            found[name] = float(errors.mean()) if errors.size else None
+        return adaptation.model_copy(update=found)
 
 
 def lasting_reason(entry: Entry, test: SequentialTest) -> str | None:

@@ -8,15 +8,16 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from tabscope.auditing.auditor import Auditor, Options
+from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.decision import Costs
-from tabscope.auditing.limits import Limits
+from tabscope.auditing.inputs import ModelAndContext
+from tabscope.auditing.options import Options
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.stored import PredictionColumns
 from tabscope.monitor import alarm, arrivals, setup
-from tabscope.monitor.assessor import Assessor
+from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import About, History, Label
 from tabscope.monitor.labels import merged
@@ -28,11 +29,10 @@ from tabscope.monitor.window import Window
 from tabscope.report import pages, timeline
 from tabscope.report.flags import sentences
 from tabscope.report.spreadsheet import check_table_name, table_bytes
-from tabscope.tables import ReadKeywords, ReadOptions, Table, TableLike, load, load_query
-from tabscope.tables.labels import ROW, LabelTables, check_new_labels, check_unfilled
+from tabscope.tables import ReadKeywords, Table, TableLike, load_query
+from tabscope.tables.labels import ROW, LabelTables, check_unfilled
 from tabscope.tables.pair import table_notes
 from tabscope.tables.predictions import prediction_record
-from tabscope.tables.roles import Roles
 
 TIMELINE_FORMAT = 2
 
@@ -51,8 +51,8 @@ class Monitor:
         seed: Fixes every random choice.
         state: A folder in which the monitor carries on where an earlier one stopped.
         adapt: Whether the labelled rows of earlier windows join the context.
-        predictions, new_labels, task, ignore, time, group, tolerance, max_error, require, threshold,
-            positive, cost, calibration, device, **reading: As for ``audit``.
+        predictions, training_rows, new_labels, task, ignore, time, group, tolerance, max_error,
+            require, threshold, positive, cost, calibration, device, **reading: As for ``audit``.
 
     Example:
         >>> import tabscope
@@ -76,6 +76,7 @@ class Monitor:
         state: PathLike | None = None,
         adapt: bool = False,
         predictions: PredictionColumns | None = None,
+        training_rows: bool | None = None,
         new_labels: str | None = None,
         task: str | None = None,
         ignore: Sequence[str] = (),
@@ -92,49 +93,51 @@ class Monitor:
         **reading: Unpack[ReadKeywords],
     ) -> None:
         rate, self._id, self._adapts = alarm.checked_rate(false_alarm_rate), id, adapt
-        check_new_labels(new_labels)
-        roles = Roles(id, time, group, ignore)
-        wanted = (target, *roles.left_out())
-        self._reference = table = load(
-            reference, "the reference", ReadOptions(**reading, wanted=wanted)
-        )
-        roles = roles.of_context(table)
-        self._cutting = Cutting.of(window, roles.is_dated(table))
-        limits, fitted = (
-            Limits(tolerance, max_error, require),
-            Path(calibration) if calibration else None,
-        )
-        options = Options(
-            model,
-            predictions,
-            seed,
-            task,
-            roles,
-            limits,
-            threshold,
-            positive,
-            cost,
-            fitted,
+        options = Options.of(
+            model=model,
+            seed=seed,
+            predictions=predictions,
+            training_rows=training_rows,
+            new_labels=new_labels,
+            task=task,
+            id=id,
+            ignore=ignore,
+            time=time,
+            group=group,
+            tolerance=tolerance,
+            max_error=max_error,
+            require=require,
+            threshold=threshold,
+            positive=positive,
+            cost=cost,
+            calibration=calibration,
             device=device,
+            **reading,
         )
-        self._prepared = options.prepare(table, target)
-        self._auditor = auditor = Auditor(table, self._prepared, options)
-        auditor.validate(size if isinstance(size := self._cutting.size, int) else 0)
-        self._assessor = Assessor(
-            auditor.fitted, auditor.standard, rate, auditor.topology, int if id is None else str
+        self._inputs = inputs = ModelAndContext(reference, target, options, "the reference")
+        self._reference, self._prepared = inputs.table, inputs.prepared
+        table = inputs.table
+        self._cutting = Cutting.of(window, inputs.roles.is_dated(table))
+        size = self._cutting.size
+        self._auditor = auditor = Auditor.of_inputs(inputs, size if isinstance(size, int) else 0)
+        self._assessor = WindowAssessor(
+            auditor.assessor, rate, auditor.topology, int if id is None else str
         )
         self.notes = [
             *table_notes(reference=table),
-            *sentences(auditor.context_flags).values(),
+            *sentences(auditor.flags).values(),
             *auditor.notes,
         ]
         self._about_reference, self._borne_on = len(self.notes), set[int]()
-        provenance, classes = auditor.provenance(), self._prepared.target.classes
-        self._about = About(
-            setup=setup.of(model, provenance, classes, size, rate, id),
-            weights=provenance.weights_sha256,
+        self._provenance, classes = (
+            auditor.provenance(),
+            self._prepared.target.classes,
         )
-        self._first_rules = FirstRules(table, self._prepared, options, rate)
+        self._about = About(
+            setup=setup.of(model, self._provenance, classes, size, rate, id),
+            weights=self._provenance.weights_sha256,
+        )
+        self._first_rules = FirstRules(inputs, rate)
         self._folder = Path(state) if state else None
         self._store = Store(self._folder, self._begin)
         with self._reading() as history:
@@ -148,7 +151,7 @@ class Monitor:
         table = self.read(frame)
         batch, notes = arrivals.batch_of(table, self._auditor, self._id)
         if isinstance(self._cutting.size, str):
-            self._auditor.options.roles.require_dates(table, self._prepared.table)
+            self._inputs.roles.require_dates(table, self._prepared.table)
         if not (batch.ids or self._folder):  # in memory, an equal batch may well be new rows
             batch = replace(batch, digest="")
         with self._changing() as stream:
@@ -194,13 +197,13 @@ class Monitor:
             self._prepared.without_labels(self.read(frame)),
             self._prepared.target.classes,
         )
-        query = self._auditor.query(rows, self._prepared.preparation.encode(rows).x)
+        query = self._inputs.read_query(rows, "the batch").sample
         with self._reading() as history:
             adapted = self._stream(history).adapted(query, history.count)
         if adapted:
             prediction, classes = adapted[1], classes + adapted[0].new_classes
         else:
-            prediction = self._auditor.fitted.audited.predictor.predict(query)
+            prediction = self._assessor.fitted.audited.predictor.predict(query)
         return pd.DataFrame(prediction_record(prediction, classes, rows, self._id))
 
     def rows_to_label(self, count: int = 30, window: int = -1) -> list[str | int]:
@@ -265,17 +268,15 @@ class Monitor:
             "reference": {
                 "rows": len(self._prepared.context.y),
                 "metric": "error_rate" if self._prepared.target.classes else "mae",
-                "error": self._auditor.fitted.whole_reference.error,
+                "error": self._assessor.fitted.whole_reference.error,
                 "limit": self._assessor.sequential.limit,
                 "notes": self.notes[: self._about_reference],
             },
-            "requirements": list(
-                map(str, self._auditor.standard.requirements(self._auditor.fitted))
-            ),
+            "requirements": self._auditor.requirements,
             "columns": self._prepared.preparation.records(),
             "windows": [vars(window) for window in self.windows],
             "waiting": self.waiting,
-            "provenance": self._auditor.provenance().model_dump(exclude={"query_sha256"}),
+            "provenance": self._provenance.model_dump(exclude={"query_sha256"}),
         }
 
     def to_html(self) -> str:

@@ -11,7 +11,7 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track
 from tabscope.core.sample import Sample
 from tabscope.monitor.adapting import Lesson
-from tabscope.monitor.assessor import Assessor, Subject, lasting_reason
+from tabscope.monitor.assessor import Subject, WindowAssessor, lasting_reason
 from tabscope.monitor.batch import Batch, repeated, take_rows
 from tabscope.monitor.cutting import BY_ROWS, Cutting
 from tabscope.monitor.history import Delivery, History, Label, Rows
@@ -32,7 +32,7 @@ class Stream:
     """One change to a history. ``notes`` gathers what the user should be told of it."""
 
     history: History
-    assessor: Assessor
+    assessor: WindowAssessor
     cutting: Cutting
     adapts: bool = False
     finisher: Finisher | None = None
@@ -99,7 +99,7 @@ class Stream:
         """What the model predicts with the labelled rows from before this window, if any."""
         if not self.adapts:
             return None
-        fitted, names = self.assessor.fitted, self.assessor.standard.names
+        fitted, names = self.assessor.fitted, self.assessor.queries.columns
         changed = {names[query.owners[f.feature]] for f in fitted.profile.compare(query).findings}
         if index and len(query.x) < MIN_DISTINCT["query"]:  # too few to show it
             changed |= {c.name for c in self.history.entry(index - 1).judged.drift if c.changed}
@@ -172,7 +172,7 @@ class Stream:
             history.put_entry(entry)
             self._judge_again(index, relabelled=True)
             return
-        comparison = assessor.outlook(rows := self._rows(index)).label_free.comparison
+        comparison = assessor.evidence(rows := self._rows(index)).comparison
         adaptation, prediction = self.adapted(comparison.query, index) or (None, None)
         adapted = None if prediction is None else packed(prediction)
         history.put_answers(rows.numbers, comparison.prediction.point, adapted)

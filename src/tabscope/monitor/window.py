@@ -38,6 +38,7 @@ class Window:
     to_label: list[str | int] = field(default_factory=list)
     lasting_since: int | None = None
     adaptation: Record | None = None
+    limits: list[Record] = field(default_factory=list)
 
 
 class Adaptation(Schema):
@@ -76,6 +77,7 @@ class Judged(Schema):
     labels_needed: Positive | None = None
     to_label: list[str | int] = Field(default_factory=list)
     adaptation: Adaptation | None = None
+    limits: list[schema.LimitState] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _alarm_is_explained(self) -> Self:

@@ -3,16 +3,14 @@
 import re
 from typing import NamedTuple
 
-from tabscope.core.results import Record, above, amount
+from tabscope.core.results import Record, amount
 
 _UNKNOWN = dict.fromkeys(("reference", "value", "low", "high", "observed"))
+_STATES = {"met": "", "in_doubt": "in doubt", "broken": "not met"}
 
 
 class Limit(NamedTuple):
-    """One that the verdict watched.
-
-    It is ``not met`` if the whole interval is past it, and ``in doubt`` if only the estimate is.
-    """
+    """A limit that the verdict watched, with a word on its state unless it is met."""
 
     text: str
     state: str = ""
@@ -37,24 +35,25 @@ class SegmentScore(NamedTuple):
     entry: Record
 
 
-def _limits(requirements: list[str], metric: str, entry: Record) -> list[Limit]:
-    limits = []
-    for requirement in requirements:
-        if found := re.fullmatch(
-            rf"{re.escape(metric)}([<>])=(-?[\d.]+(?:e[+-]\d+)?)", requirement
-        ):
-            floor, limit = found[1] == ">", float(found[2])
-            if floor and limit < 0 and metric != "r2":  # a tolerated fall to below zero
-                continue
-            past = [
-                value is not None and above(value, limit) * (-1 if floor else 1) > 0
-                for value in (entry["value"], entry["low"], entry["high"])
-            ]
-            state = "not met" if all(past) else "in doubt" if past[0] else ""
-            limits.append(
-                Limit(f"at {'least' if floor else 'most'} {amount(limit, metric)}", state)
-            )
-    return limits
+def _limit(metric: str, limit: float, at_least: bool, state: str = "met") -> Limit:
+    return Limit(f"at {'least' if at_least else 'most'} {amount(limit, metric)}", _STATES[state])
+
+
+def _limits(result: Record, requirements: list[str], metric: str) -> list[Limit]:
+    """A result of an earlier release has only ``requirements``, and so no states."""
+    if result["limits"]:
+        return [
+            _limit(metric, entry["limit"], entry["at_least"], entry["state"])
+            for entry in result["limits"]
+            if entry["metric"] == metric
+        ]
+    found = (re.fullmatch(rf"{re.escape(metric)}([<>])=([\d.e+-]+)", text) for text in requirements)
+    limits = [(float(match[2]), match[1] == ">") for match in found if match]
+    return [
+        _limit(metric, limit, at_least)
+        for limit, at_least in limits
+        if limit >= 0 or metric == "r2"
+    ]
 
 
 def _interval(estimate: Record) -> Record:
@@ -75,7 +74,7 @@ def _first_format(audit: Record) -> dict[str, Record]:
 def of_audit(audit: Record) -> list[Score]:
     """Every metric, with its limits."""
     return [
-        Score(metric, entry, _limits(audit["requirements"], metric, entry))
+        Score(metric, entry, _limits(audit, audit["requirements"], metric))
         for metric, entry in (audit["metrics"] or _first_format(audit)).items()
     ]
 
@@ -83,7 +82,7 @@ def of_audit(audit: Record) -> list[Score]:
 def of_window(window: Record, requirements: list[str]) -> list[Score]:
     """Every metric, with its limits. A window of format 1 has none."""
     return [
-        Score(metric, entry, _limits(requirements, metric, entry))
+        Score(metric, entry, _limits(window, requirements, metric))
         for metric, entry in window["metrics"].items()
     ]
 

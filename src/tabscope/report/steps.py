@@ -8,6 +8,7 @@ from tabscope.report import words
 
 USUAL_LABELS = 30  # the default of --budget
 
+_SAID_BY_A_STEP = ("mend_column", "labels_needed")
 _ADVICE = {
     "reliable": ("Decide whether the error is low enough.", "The verdict does not say that it is."),
     "uncertain": ("Settle what the reasons leave open.", "Then run the audit again."),
@@ -23,6 +24,12 @@ class Step(NamedTuple):
     action: str
     detail: str
     commands: tuple[str, ...] = ()
+
+
+CHECK_PREDICTIONS = Step(
+    "Check how the predictions were made and stored.",
+    "The fault lies in the job that scores the rows, or in what joins the scores to them.",
+)
 
 
 def _fixable(audit: Record) -> list[Record]:
@@ -89,6 +96,8 @@ def next_steps(audit: Record) -> list[Step]:
     """At least one, the most pressing first."""
     verdict = audit["verdict"]
     steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
+    if any(reason["code"] == "broken_predictions" for reason in audit["reason_codes"]):
+        steps.append(CHECK_PREDICTIONS)
     if needed := audit["labels_needed"]:
         steps.append(_label(audit, needed, "About that many should settle it."))
     if verdict == "degraded" and not steps:
@@ -109,6 +118,7 @@ def next_steps(audit: Record) -> list[Step]:
 
 def other_reasons(audit: Record) -> list[str]:
     """The verdict's reasons, less those that only say what a step says."""
-    said = [f"To mend {column['name']!r}," for column in _fixable(audit)]
-    said += [f"About {audit['labels_needed']:,} "] if audit["labels_needed"] else []
-    return [reason for reason in audit["reasons"] if not reason.startswith(tuple(said))]
+    if not audit["reason_codes"]:  # an earlier release stored none
+        return list(audit["reasons"])
+    pairs = zip(audit["reasons"], audit["reason_codes"], strict=True)
+    return [words for words, reason in pairs if reason["code"] not in _SAID_BY_A_STEP]

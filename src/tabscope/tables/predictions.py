@@ -18,13 +18,14 @@ def prediction_record(
     record: dict[str, list[Any]] = {"row": query.frame.index.tolist()}
     if id_column is not None:
         record["id"] = ids(query, id_column)
-    record["prediction"] = (
-        [classes[n] for n in prediction.point] if classes else prediction.point.tolist()
-    )
-    if not prediction.probabilistic:
-        return record
-    if classes:
-        columns = zip((f"p({name})" for name in classes), prediction.distribution.T, strict=True)
-    else:
-        columns = zip(_QUANTILES, prediction.quantiles(list(_QUANTILES.values())).T, strict=True)
-    return record | {name: np.asarray(values).tolist() for name, values in columns}
+    missing = ~np.isfinite(prediction.distribution).all(1)
+    columns = {
+        "prediction": np.array(classes, object)[prediction.point] if classes else prediction.point
+    }
+    if prediction.probabilistic and classes:
+        columns |= zip((f"p({name})" for name in classes), prediction.distribution.T, strict=True)
+    elif prediction.probabilistic:
+        columns |= zip(_QUANTILES, prediction.quantiles(list(_QUANTILES.values())).T, strict=True)
+    for name, values in columns.items():
+        record[name] = np.ma.masked_array(values, missing).tolist()  # None where it is masked
+    return record

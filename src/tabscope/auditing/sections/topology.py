@@ -3,22 +3,35 @@
 import numpy as np
 
 from tabscope import topology
-from tabscope.auditing.sections.layer_maps import flattened, spread_layers
-from tabscope.auditing.topology import Complexes
+from tabscope.auditing.sections.layer_maps import fifths, flattened, spread_layers
+from tabscope.auditing.topology import TopologyReference
 from tabscope.core import audit_schema as schema
+from tabscope.estimation.comparison import Comparison
+from tabscope.estimation.fitted_context import MOST_DESCRIBED
+from tabscope.models.cutting import Cut
+from tabscope.tables import Table
 
 _DRAWN_POINTS, _DRAWN_LAYERS = 300, 12
 
 
 def topology_section(
-    states: np.ndarray,
-    complexes: Complexes,
-    rows: np.ndarray,
-    tint: np.ndarray,
-    scope: str,
-    reference: schema.TopologyReference,
+    reference: TopologyReference, context: Table, query: Table, comparison: Comparison
 ) -> schema.Topology:
-    """Describe states (layers, points, width). ``rows`` numbers the points; ``tint`` colours them."""
+    """The descriptors and pictures of the hidden states of the scope's rows."""
+    fitted, scope = comparison.fitted, reference.capture.scope
+    kept = comparison.query.with_classes(0).pick(MOST_DESCRIBED, fitted.seed)
+    states = fitted.audited.predictor.states(comparison.query.x[kept], reference.capture)
+    if scope == "query":
+        rows = query.frame.index.to_numpy()[kept]
+        tint = comparison.prediction.point[kept]
+    else:
+        read = Cut.of(fitted.context, states.shape[1], fitted.seed).rows
+        rows = context.frame.index.to_numpy()[read]
+        tint = fitted.context.y[read]
+    if not fitted.context.classes:
+        tint = fifths(tint, tint)
+
+    complexes = reference.complexes
     graphs = complexes.graphs(states)
     barcode = complexes.barcode(graphs)
     loops = topology.longest_loops(graphs.points, graphs.edges)
@@ -28,7 +41,7 @@ def topology_section(
     return schema.Topology.model_validate(
         {
             "scope": scope,
-            "reference": reference,
+            "reference": reference.compare(comparison.query),
             "k": min(int(complexes.k), graphs.points - 1),
             "metric": complexes.metric,
             "graph": complexes.graph,

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tabscope.auditing.assessment import Assessment, Labels, Outlook, Standard, assess
+from tabscope.auditing.assessment import Assessment, Assessor, Labels
+from tabscope.auditing.evidence import Evidence
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
@@ -38,12 +39,12 @@ OTHER_METRICS = ("auc", "f1")
 _RANDOM_DRAWS = 200
 
 
-def standard_of(context: Sample, widths: Widths) -> Standard:
-    """An audit's defaults. Columns are named by their numbers."""
+def assessor_of(fitted: FittedContext, widths: Widths) -> Assessor:
+    """One with an audit's defaults. Columns are named by their numbers."""
+    context = fitted.context
     positive = 1 - int(np.bincount(context.y)[::-1].argmin()) if context.classes == 2 else None
-    return Standard(
-        [str(c) for c in range(context.owners[-1] + 1)], widths, decision=DecisionRule(positive)
-    )
+    columns = [str(number) for number in range(context.owners[-1] + 1)]
+    return Assessor(fitted, columns, widths, DecisionRule(positive))
 
 
 def forecast_record(label_free: LabelFreeEstimate, query: Query) -> Record:
@@ -88,22 +89,22 @@ def _rivals(label_free: LabelFreeEstimate) -> Record:
 
 def _verdict(assessed: Assessment, prefix: str = "") -> Record:
     unit, error = (
-        assessed.outlook.label_free.comparison.fitted.unit,
+        assessed.evidence.comparison.fitted.unit,
         assessed.metrics[assessed.estimate.metric],
     )
     ends = {f"{prefix}{end}": getattr(error, end) / unit for end in ("value", "low", "high")}
-    return ends | {f"{prefix}verdict": assessed.decided.verdict}
+    return ends | {f"{prefix}verdict": assessed.judgement.verdict}
 
 
 def _other_metrics(
-    assessed: Assessment, standard: Standard, query: Query, prefix: str = ""
+    assessed: Assessment, assessor: Assessor, query: Query, prefix: str = ""
 ) -> Record:
     """Each one's estimate and truth, and the share of all the metrics' intervals that cover."""
-    prediction = assessed.outlook.label_free.comparison.prediction
-    outcomes = Outcomes.of_labels(query.y, assessed.outlook.label_free.comparison.query.classes)
+    prediction = assessed.evidence.comparison.prediction
+    outcomes = Outcomes.of_labels(query.y, assessed.evidence.comparison.query.classes)
     record, covered = dict[str, object](), []
     for name, entry in assessed.metrics.items():
-        truth = float(METRICS[name].score(prediction, outcomes, standard.decision))
+        truth = float(METRICS[name].score(prediction, outcomes, assessor.decision))
         if entry.low is not None and entry.high is not None and np.isfinite(truth):
             covered.append(entry.low - 1e-9 <= truth <= entry.high + 1e-9)
         if name in OTHER_METRICS and not prefix:
@@ -115,23 +116,23 @@ def _other_metrics(
     return record | {f"{prefix}metrics_covered": np.mean(covered)}
 
 
-def without_labels(outlook: Outlook, standard: Standard, query: Query) -> Record:
+def without_labels(evidence: Evidence, assessor: Assessor, query: Query) -> Record:
     """The estimate, the verdict and the attribution, and each rival's estimate."""
-    label_free, assessed = outlook.label_free, assess(outlook, standard)
+    label_free, assessed = evidence.label_free, assessor.assess(evidence)
     fitted, owners = label_free.comparison.fitted, label_free.comparison.query.owners
-    kept = np.argsort(outlook.risks, kind="stable")[: len(query.y) * 9 // 10]
+    kept = np.argsort(evidence.risks, kind="stable")[: len(query.y) * 9 // 10]
     return {
         **forecast_record(label_free, query),
         **_verdict(assessed),
-        **_other_metrics(assessed, standard, query),
+        **_other_metrics(assessed, assessor, query),
         **_rivals(label_free),
         **{
             f"way_{opinion.way.name}": opinion.error / fitted.unit
             for opinion in label_free.blend.opinions
         },
         "skill": 1 - fitted.reference.error / (fitted.constant_error + 1e-3 * fitted.unit),
-        "labels_needed": assessed.decided.labels_needed,
-        "named_first": int(outlook.blames[0].column in owners[query.touched])
+        "labels_needed": assessed.judgement.labels_needed,
+        "named_first": int(evidence.blames[0].column in owners[query.touched])
         if query.touched
         else None,
         "truth_without_flagged": label_free.comparison.prediction.errors(query.y)[kept].mean()
@@ -139,35 +140,35 @@ def without_labels(outlook: Outlook, standard: Standard, query: Query) -> Record
     }
 
 
-def asked(outlook: Outlook, count: int) -> np.ndarray:
+def asked(evidence: Evidence, count: int) -> np.ndarray:
     """The rows that an audit would ask labels for."""
-    return labelling_order(outlook.label_free, np.zeros(len(outlook.risks), bool))[:count]
+    return labelling_order(evidence.label_free, np.zeros(len(evidence.risks), bool))[:count]
 
 
 def with_labels(
-    outlook: Outlook, standard: Standard, query: Query, name: str, rows: np.ndarray
+    evidence: Evidence, assessor: Assessor, query: Query, name: str, rows: np.ndarray
 ) -> Record:
     """The same given the labels of these rows, beside the mean error of as many random ones."""
     if len(rows) >= len(query.y):
         return {}
-    y, comparison = np.full(len(query.y), np.nan), outlook.label_free.comparison
+    y, comparison = np.full(len(query.y), np.nan), evidence.comparison
     y[rows] = query.y[rows]
     assessed, errors = (
-        assess(outlook, standard, Labels(y)),
+        assessor.assess(evidence, Labels(y)),
         comparison.prediction.errors(query.y) / comparison.fitted.unit,
     )
     shuffled = np.random.default_rng(0).permuted(np.tile(errors, (_RANDOM_DRAWS, 1)), axis=1)
     random = np.abs(shuffled[:, : len(rows)].mean(1) - errors.mean()).mean()
     return (
         _verdict(assessed, f"{name}_")
-        | _other_metrics(assessed, standard, query, f"{name}_")
+        | _other_metrics(assessed, assessor, query, f"{name}_")
         | {f"{name}_random_miss": random}
     )
 
 
-def repaired(outlook: Outlook, query: Query) -> Record:
+def repaired(evidence: Evidence, query: Query) -> Record:
     """The error on the other rows, before and after the asked-for ones join the context."""
-    comparison, rows = outlook.label_free.comparison, asked(outlook, REPAIR_LABELS)
+    comparison, rows = evidence.comparison, asked(evidence, REPAIR_LABELS)
     fitted, rest = comparison.fitted, np.setdiff1d(np.arange(len(query.y)), rows)
     if not rest.size:
         return {}

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tabscope.auditing.assessment import Outlook
 from tabscope.core.results import Record
 from tabscope.estimation.calibration import Calibration
 from tabscope.estimation.fitted_context import FittedContext
@@ -30,20 +29,21 @@ def simulated_table(
     source: str, network: Network, trial: Trial, seed: int, calibration: Path | None
 ) -> list[Record]:
     """One record per query."""
-    table, decided = datasets.labelled_table(source)
-    rng = np.random.default_rng([seed, len(table.frame), *decided.name.encode()])
+    table, judgement = datasets.labelled_table(source)
+    rng = np.random.default_rng([seed, len(table.frame), *judgement.name.encode()])
     order = rng.permutation(len(table.frame))
     cut = min(trial.context_rows, len(order) * 2 // 5)
-    context, x, y = datasets.split(table, decided, order[:cut], order[cut : cut + _POOL_ROWS])
+    context, x, y = datasets.split(table, judgement, order[:cut], order[cut : cut + _POOL_ROWS])
     pool, model = Pool(context, x, y, trial.query_rows, seed), InContext(network)
-    standard = backtest.standard_of(context, Calibration.load(calibration, context.task).widths)
+    widths = Calibration.load(calibration, context.task).widths
 
     def scored(fitted: FittedContext, kind: str, query: Query) -> Record:
-        outlook = Outlook.of(fitted, context.query(query.x), standard.widths)
-        record = {"shift": kind} | backtest.without_labels(outlook, standard, query)
+        assessor = backtest.assessor_of(fitted, widths)
+        evidence = assessor.evidence(context.query(query.x))
+        record = {"shift": kind} | backtest.without_labels(evidence, assessor, query)
         if kind == "none":
             record |= backtest.with_labels(
-                outlook, standard, query, "30", backtest.asked(outlook, 30)
+                evidence, assessor, query, "30", backtest.asked(evidence, 30)
             )
         return record
 

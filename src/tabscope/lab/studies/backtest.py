@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tabscope.auditing.assessment import Outlook
 from tabscope.core.errors import InputError
 from tabscope.core.progress import announce, track
 from tabscope.core.results import Record
@@ -55,9 +54,7 @@ def forecast_job(
     widths, records = Calibration.load(None, domains.context.task).widths, []
     for query in domains.queries.values():
         rows = domains.context.query(query.x)
-        comparison = Comparison(
-            fitted, rows, fitted.audited.predictor.predict(rows), fitted.profile.compare(rows)
-        )
+        comparison = Comparison.of(fitted, rows, fitted.audited.predictor.predict(rows))
         records.append(backtest.forecast_record(LabelFreeEstimate.of(comparison, widths), query))
     return records
 
@@ -74,33 +71,30 @@ def real_job(
     """Every query of a table with real shifts: for the model or, with ``lightgbm``, for that."""
     domains, records = domains_of(source, None, task, seed), []
     context, queries = domains.context, list(domains.queries.values())
-    standard = backtest.standard_of(context, Widths.model_validate(widths))
     if lightgbm:
         fitted, samples = backtest.stored_lightgbm(context, queries, seed)
     else:
         fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
         samples = [context.query(query.x) for query in queries]
-    outlooks = [Outlook.of(fitted, sample, standard.widths) for sample in samples]
-    for (name, query), outlook in zip(domains.queries.items(), outlooks, strict=True):
+    assessor = backtest.assessor_of(fitted, Widths.model_validate(widths))
+    evidences = [assessor.evidence(sample) for sample in samples]
+    for (name, query), evidence in zip(domains.queries.items(), evidences, strict=True):
         record = {"shift": "real", "domain": name} | backtest.without_labels(
-            outlook, standard, query
+            evidence, assessor, query
         )
-        order = backtest.asked(outlook, len(query.y))
+        order = backtest.asked(evidence, len(query.y))
         chosen = {str(n): order[:n] for n in ((30,) if lightgbm else backtest.BUDGETS)}
         if not lightgbm:
-            chosen["riskiest"] = np.argsort(-outlook.risks, kind="stable")[:30]
-            record |= backtest.repaired(outlook, query) | ablation.measures(
-                outlook.label_free.comparison
-            )
+            chosen["riskiest"] = np.argsort(-evidence.risks, kind="stable")[:30]
+            record |= backtest.repaired(evidence, query) | ablation.measures(evidence.comparison)
         for key, rows in chosen.items():
-            record |= backtest.with_labels(outlook, standard, query, key, rows)
+            record |= backtest.with_labels(evidence, assessor, query, key, rows)
         records.append(record)
     if nannyml:
         seen = [
-            (outlook.label_free.comparison.query.x, outlook.label_free.comparison.prediction)
-            for outlook in outlooks
+            (evidence.comparison.query.x, evidence.comparison.prediction) for evidence in evidences
         ]
-        theirs = nannyml_estimates(nannyml, fitted, standard.decision.positive, seen)
+        theirs = nannyml_estimates(nannyml, fitted, assessor.decision.positive, seen)
         records = [record | more for record, more in zip(records, theirs, strict=True)]
     return records
 
@@ -113,8 +107,8 @@ def simulated_job(
 
 
 def _usable(source: str, target: str | None, task: str | None, spec: str) -> bool:
-    table, decided = datasets.labelled_table(source, target, task)
-    takes_task = bool(decided.classes) or cached_model(spec).regresses
+    table, judgement = datasets.labelled_table(source, target, task)
+    takes_task = bool(judgement.classes) or cached_model(spec).regresses
     return takes_task and len(table.frame) >= _FEWEST_ROWS
 
 

@@ -26,7 +26,7 @@ from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.study import Setup, Study
 from tabscope.models.in_context import InContext
 from tabscope.monitor.adapting import MOST_ROWS
-from tabscope.monitor.assessor import Assessor
+from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import About, History, Label
@@ -39,7 +39,7 @@ RATE = 0.05
 
 
 def _run(
-    assessor: Assessor, replay: Replay, labels: int | None, adapts: bool = False
+    assessor: WindowAssessor, replay: Replay, labels: int | None, adapts: bool = False
 ) -> list[tuple[Window, Window]]:
     """Each window when it closes, and once ``labels`` of its rows, or all, have been labelled."""
 
@@ -82,8 +82,8 @@ def stream_job(
     replay = replay_of(source, task, seed)
     context, count = replay.context, len(replay.windows)
     fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
-    standard = backtest.standard_of(context, Calibration.load(None, context.task).widths)
-    assessor, unit = Assessor(fitted, standard, RATE, remembered=count), fitted.unit
+    queries = backtest.assessor_of(fitted, Calibration.load(None, context.task).widths)
+    assessor, unit = WindowAssessor(queries, RATE, remembered=count), fitted.unit
     none, few, every = (_run(assessor, replay, labels) for labels in (0, ASKED, None))
     adapting, records = _run(assessor, replay, None, adapts=True), []
     for index in range(count):
@@ -114,7 +114,7 @@ def stream_job(
     if not nannyml:
         return records
     predicted = [(q.x, fitted.audited.predictor.predict(q), y) for q, y in replay.windows]
-    theirs = nannyml_alerts(nannyml, fitted, standard.decision.positive, predicted)
+    theirs = nannyml_alerts(nannyml, fitted, queries.decision.positive, predicted)
     return [record | more for record, more in zip(records, theirs, strict=True)]
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from tabscope.auditing.assessment import Outlook
 from tabscope.core.results import Record
 from tabscope.estimation.calibration import Calibration
 from tabscope.estimation.fitted_context import FittedContext
@@ -39,28 +38,26 @@ def stream_job(
 
     The same detectors then run on shuffled rows, where every alarm is false.
     """
-    table, decided = datasets.labelled_table(source)
+    table, judgement = datasets.labelled_table(source)
     rng, count = np.random.default_rng(seed), len(table.frame)
     cut = min(trial.get("context_rows", _REFERENCE), count // 3)
     size = min(trial.get("query_rows", _WINDOW), cut)
 
     def opened(order: np.ndarray, most: int) -> tuple[FittedContext, list[Query]]:
-        context, x, y = datasets.split(table, decided, order[:cut], order[cut:])
+        context, x, y = datasets.split(table, judgement, order[:cut], order[cut:])
         starts = size * np.unique(np.linspace(0, len(y) // size - 1, most).astype(int))
         windows = [Query(x[at : at + size], y[at : at + size]) for at in starts]
         return FittedContext.of(InContext(cached_model(model)), context, seed), windows
 
     fitted, windows = opened(np.arange(count), 3 if trial else _WINDOWS)
-    standard = backtest.standard_of(
-        fitted.context, Calibration.load(calibration, decided.task).widths
-    )
+    assessor = backtest.assessor_of(fitted, Calibration.load(calibration, judgement.task).widths)
     records = []
     for window in windows:
-        outlook = Outlook.of(fitted, fitted.context.query(window.x), standard.widths)
-        scored = backtest.without_labels(outlook, standard, window)
+        evidence = assessor.evidence(fitted.context.query(window.x))
+        scored = backtest.without_labels(evidence, assessor, window)
         records.append({"shift": "time"} | scored | _detections(fitted, window.x, rng))
     for _ in range(1 if trial else _SHUFFLED_REFERENCES):
         fitted, windows = opened(rng.permutation(count)[: cut + 12 * size], 12)
-        about = {"task": decided.task, "shift": "shuffled_stream"}
+        about = {"task": judgement.task, "shift": "shuffled_stream"}
         records += [about | _detections(fitted, window.x, rng) for window in windows]
     return records

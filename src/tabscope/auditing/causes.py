@@ -1,0 +1,85 @@
+"""What is to blame in a query, as reasons: broken predictions, broken columns and shifts."""
+
+from tabscope.auditing.attribution import Blame
+from tabscope.auditing.evidence import Evidence
+from tabscope.auditing.repair import gain_of_fix
+from tabscope.auditing.verdict import Judgement
+from tabscope.core.audit_schema import BlamedColumn, Reason
+from tabscope.estimation.estimates import Estimate, Estimator
+from tabscope.report import faults as fault_words
+
+_LISTED_HARMLESS_FAULTS = 3
+_LEAST_COVERAGE = 0.82  # of a model's own 90% prediction interval, under which a reason says so
+
+
+def _on_column(code: str, blame: Blame, name: str) -> Reason:
+    assert blame.fault
+    return Reason.of(code, column=name, change=blame.fault.change, size=blame.fault.size)
+
+
+def faults(evidence: Evidence, names: list[str]) -> list[Reason]:
+    """The faults that make a query degraded, whatever its estimate is."""
+    reasons = []
+    change = evidence.comparison.prediction_change
+    if change and change.is_broken:
+        reasons.append(Reason.of("broken_predictions", change=change.change, size=change.size))
+    for blame in evidence.blames:
+        if blame.fault and blame.relied_on:
+            reasons.append(_on_column("broken_column", blame, names[blame.column]))
+    return reasons
+
+
+def blamed_columns(
+    evidence: Evidence, estimator: Estimator, names: list[str]
+) -> list[BlamedColumn]:
+    """Every column as a result has it, the most to blame first."""
+    columns = []
+    for blame in evidence.blames:
+        fault, words, fix, gain = blame.fault, None, None, None
+        if fault:
+            words = fault_words.of_column(fault.change, fault.size)
+        if fault and fault.can_be_mended:
+            fix = fault_words.fix(fault.factor)
+            gain = gain_of_fix(estimator, fault) if blame.relied_on else None
+        columns.append(
+            BlamedColumn(
+                name=names[blame.column],
+                score=blame.score,
+                drift=blame.drift,
+                changed=blame.changed,
+                fault=words,
+                fix=fix,
+                gain=gain,
+            )
+        )
+    return columns
+
+
+def remarks(
+    evidence: Evidence,
+    columns: list[BlamedColumn],
+    judgement: Judgement,
+    estimates: dict[str, Estimate | None],
+) -> list[Reason]:
+    """The reasons that explain a verdict, and do not decide it. The first estimate is the error's."""
+    reasons, harmless = [], []
+    change = evidence.comparison.prediction_change
+    if change and not change.is_broken:
+        reasons.append(Reason.of("changed_predictions", change=change.change, size=change.size))
+    for blame, column in zip(evidence.blames, columns, strict=True):
+        if blame.fault and column.gain is not None:
+            figures = {"factor": blame.fault.factor, "gain": column.gain}
+            metric = next(iter(estimates))
+            reasons.append(Reason.of("mend_column", column=column.name, metric=metric, **figures))
+        if blame.fault and not blame.relied_on and blame.score:
+            harmless.append(_on_column("harmless_fault", blame, column.name))
+    reasons += harmless[:_LISTED_HARMLESS_FAULTS]
+
+    explained = any(reason.code.startswith("broken_") for reason in judgement.reasons)
+    if judgement.verdict in ("degraded", "uncertain") and not explained and columns[0].changed:
+        reasons.append(Reason.of("shifted_column", column=columns[0].name))
+    # A prediction interval that is too narrow misleads even where the error has not risen.
+    coverage = estimates.get("interval_coverage")
+    if coverage and coverage.value <= _LEAST_COVERAGE:
+        reasons.append(Reason.of("narrow_interval", coverage=coverage.value))
+    return reasons

@@ -1,0 +1,20 @@
+"""All the reasons of an audit, in the order in which a reader should meet them."""
+
+from tabscope.auditing.verdict import Judgement
+from tabscope.core.audit_schema import Challenger, Reason
+from tabscope.core.results import Flag
+from tabscope.report.flags import FLATTERING, as_reasons
+
+
+def ordered_reasons(
+    judgement: Judgement, flags: list[Flag], challengers: list[Challenger]
+) -> list[Reason]:
+    """The verdict's reasons and then the flags, but whatever flatters the audit is near the top."""
+    flagged = as_reasons(flags)
+    flattering = [reason for reason in flagged if reason.code in FLATTERING]
+    first = 0 if judgement.verdict == "reliable" else 1
+    reasons = [*judgement.reasons[:first], *flattering, *judgement.reasons[first:]]
+    if better := [challenger for challenger in challengers if challenger.better]:
+        best = min(better, key=lambda challenger: challenger.error)
+        reasons.append(Reason.of("better_challenger", name=best.name))
+    return reasons + [reason for reason in flagged if reason not in flattering]
