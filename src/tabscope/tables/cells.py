@@ -11,7 +11,8 @@ from pandas.api import types
 from pyarrow import compute
 
 from tabscope.core.results import Kind
-from tabscope.tables import dates, numbers
+from tabscope.tables import dates, numbers, units
+from tabscope.tables.patterns import contains
 
 WAYS = {"number": numbers.MARKS, "date": dates.ORDERS}
 LARGEST_EXACT = 2**53  # of the whole numbers that a float holds
@@ -48,12 +49,18 @@ def _bytes(chunk: pa.StringArray) -> np.ndarray:
 class Cells:
     """Nothing is parsed until it is asked for. Callers must not change the arrays they get."""
 
+    # The rules of reading. They are named here so that an earlier release's can take their place.
+    read_dates = staticmethod(dates.read_dates)
+    on_the_calendar = staticmethod(dates.on_the_calendar)
+    amounts = staticmethod(numbers.amounts)
+    in_one_unit = staticmethod(units.in_one_unit)
+    is_known = staticmethod(units.is_known)
+    converted = staticmethod(units.converted)
+
     def __init__(self, column: pd.Series) -> None:
-        self.column, self._readings, self._best = (
-            column,
-            dict[str, Values](),
-            dict[str, tuple[str, ...]](),
-        )
+        self.column = column
+        self._readings: dict[str, Values] = {}
+        self._best: dict[str, tuple[str, ...]] = {}
         dtype = column.dtype
         self._timed = types.is_datetime64_any_dtype(dtype)
         self.native = self._timed or dtype.kind in "biufm"
@@ -142,14 +149,14 @@ class Cells:
     def _read(self, way: str) -> Values:
         if way in dates.ORDERS:
             if self._timed:
-                return Values(dates.seconds(pd.to_datetime(self.column, utc=True)))
-            return Values(dates.read_dates(self.spellings, way)[self.codes])
+                return Values(self.on_the_calendar(dates.seconds(self.column)))
+            return Values(self.on_the_calendar(self.read_dates(self.spellings, way))[self.codes])
         if self._plain is not None and self._marks in ([], [way]):
-            return Values(self._plain, (numbers.SECONDS * (self.column.dtype.kind == "m"),))
-        values, units = numbers.amounts(self.spellings, way)
-        if not units.any():
+            return Values(self._plain, (units.SECONDS if self.column.dtype.kind == "m" else "",))
+        values, found = self.amounts(self.spellings, way)
+        if not found.any():
             return Values(values[self.codes])
-        values, kept = numbers.in_one_unit(values[self.codes], units[self.codes])
+        values, kept = self.in_one_unit(values[self.codes], found[self.codes])
         return Values(values, tuple(kept))
 
     def lost(self, way: str) -> np.ndarray:
@@ -159,7 +166,7 @@ class Cells:
     @cached_property
     def _sample(self) -> "Cells | None":
         step = len(self.column) // _SAMPLE
-        return Cells(self.column.iloc[::step]) if step > 3 and not self.native else None
+        return type(self)(self.column.iloc[::step]) if step > 3 and not self.native else None
 
     def best_ways(self, kind: str) -> tuple[str, ...]:
         """The way that reads most cells, or both if they tie and differ, or none if they agree."""
@@ -177,7 +184,7 @@ class Cells:
         shown = self._sample.best_ways(kind) if self._sample else ()
         if len(shown) == 1 and not self.lost(shown[0]).any():
             return shown
-        if kind == "date" and not self.spellings.str.match(r"\d\d?[-/.]\d").any():
+        if kind == "date" and not contains(self.spellings, dates.IN_EITHER_ORDER).any():
             return ()
         first, second = (self.read(way).values for way in WAYS[kind])
         if np.array_equal(first, second, equal_nan=True):
@@ -200,14 +207,14 @@ class Cells:
             read = ~np.isnan(sample.fullest(kind).values)
             if 4 * read.sum() < sample.filled.sum():
                 return False
-        values, units = self.fullest(kind)
+        values, found = self.fullest(kind)
         parsed = ~np.isnan(values)
         share = parsed.sum() / max(1, self.filled.sum())
-        if share >= _PARSED_SHARE and units[0] in numbers.SIGNS:
+        if share >= _PARSED_SHARE and found[0] in units.SIGNS:
             return True
-        if share == 1 and numbers.is_known(units[0]):  # but 1 and 1b may be two stages of a disease
+        if share == 1 and self.is_known(found[0]):  # but 1 and 1b may be two stages of a disease
             spelt = self.spellings.iloc[self.codes[parsed]].str.lower()
-            if spelt.nunique() == len(np.unique(values[parsed])) or len(units) > 1:
+            if spelt.nunique() == len(np.unique(values[parsed])) or len(found) > 1:
                 return True
         # Measurements among a few recurring words, such as "refused", or with an unknown unit.
         words = self.spellings.iloc[self.codes[self.filled & ~parsed]].nunique()
@@ -217,13 +224,19 @@ class Cells:
     @cached_property
     def kind(self) -> Kind:
         """Unlike reading the values, this never raises a question of format."""
-        if self.column.dtype.kind == "b" or isinstance(self.column.dtype, pd.CategoricalDtype):
+        if self.column.dtype.kind == "b":
             return "category"
+        if isinstance(self.column.dtype, pd.CategoricalDtype):  # as a partition column is
+            return "date" if self._all_iso_dates() else "category"
         if self.holds("number"):
             return (
                 "number" if dates.compact_dates(self.fullest("number").values) is None else "date"
             )
         return "date" if self.holds("date") else "category"
+
+    def _all_iso_dates(self) -> bool:
+        iso = contains(self.spellings, r"^\d{4}-\d\d")[self.codes]
+        return bool(iso.any() and iso[self.filled].all() and not self.lost(dates.ORDERS[0]).any())
 
     @cached_property
     def has_code_digits(self) -> bool:

@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from tabscope.core.errors import counted, listed, quoted
 from tabscope.core.results import Kind
-from tabscope.tables import clues, numbers
+from tabscope.tables import clues
 from tabscope.tables.categories import Spelling, gap_words_meant
-from tabscope.tables.cells import LARGEST_EXACT, WAYS, Cells
+from tabscope.tables.cells import LARGEST_EXACT, WAYS
 from tabscope.tables.conventions import Convention, Parsed, dates_of, numbers_of
 from tabscope.tables.dates import as_dates
 from tabscope.tables.evidence import levels, link
 from tabscope.tables.table import Table
+from tabscope.tables.units import SECONDS, SHORT_CLOCK, SIGNS
 
 CONSTANT, EMPTY = "constant", "empty in the context"
 
@@ -63,7 +64,8 @@ class Column:
         else:
             values, _, remark = numbers_of(table, name, self.convention)
             if np.isnan(values).all():  # true and false, where the context has 1 and 0
-                values = Cells(Spelling().keys(table, name)).fullest("number").values
+                keys = Spelling().keys(table, name)
+                values = np.select([keys.isin(["0"]), keys.isin(["1"])], [0.0, 1.0], np.nan)
             values = np.where(np.isfinite(values), values, np.nan)
             parts = clues.features(table, name, self.parts)
         lost = np.isnan(values) & table.filled(name)
@@ -133,8 +135,8 @@ def decide(table: Table, name: str, outcome: np.ndarray | None = None) -> Column
         words = ["time", *(part.replace("day_of_week", "weekday") for part in parts)]
         return replace(column, note=f"used as {', '.join(words)}", parts=parts)
     if (units := convention.units) != ("",):
-        shown = "seconds" if units[0] in (numbers.SECONDS, numbers.SHORT_CLOCK) else listed(units)
-        note = "" if len(units) == 1 and units[0] in numbers.SIGNS else f"in {shown}"
+        shown = "seconds" if units[0] in (SECONDS, SHORT_CLOCK) else listed(units)
+        note = "" if len(units) == 1 and units[0] in SIGNS else f"in {shown}"
         return replace(column, note=note, parts=tuple(map(clues.word, units[1:])))
     if len(distinct) == len(values) >= _ENOUGH_TO_TELL and not (distinct % 1).any():
         named = _ID_NAME.search(name) or _MAYBE_ID_NAME.search(name)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabscope.core.errors import InputError
-from tabscope.tables import dates, numbers
+from tabscope.tables import dates, units
 from tabscope.tables.cells import WAYS, Cells
 from tabscope.tables.table import Table
 
@@ -67,7 +67,7 @@ def _settled(table: Table, name: str, kind: str, like: Convention | None) -> Par
     elif len(best) == 1 or others or bound.others:
         way = best[0] if len(best) == 1 else others or bound.others
     elif like and other_file and np.isfinite(like.size):  # the readings are 1,000 times apart
-        way = best[numbers.nearest([cells.read(mark).values for mark in best], like.size)]
+        way = best[units.nearest([cells.read(mark).values for mark in best], like.size)]
     elif kind == "number" and separator != ";":
         way = "."
     else:
@@ -75,21 +75,25 @@ def _settled(table: Table, name: str, kind: str, like: Convention | None) -> Par
         row = np.flatnonzero(~np.isclose(first, second, rtol=0, atol=0, equal_nan=True))[0]
         cell = cells.column.iloc[row]
         raise InputError(f"In {table.name}, column {name!r}, {cell!r} could {_QUESTIONS[kind]}.")
-    values, units = cells.read(way or WAYS[kind][0])
+    values, found = cells.read(way or WAYS[kind][0])
     remark = "overruled_option" if way and asked == option and option not in (None, way) else None
-    return Parsed(table.own(values), Convention(way, others, separator, units), remark)
+    return Parsed(table.own(values), Convention(way, others, separator, found), remark)
 
 
 def numbers_of(table: Table, name: str, like: Convention | None = None) -> Parsed:
     """A column as floats, in the unit of the column that it is ``like``."""
     values, convention, remark = _settled(table, name, "number", like)
     if like:
-        found = numbers.converted(values, convention.units[0], like.units[0], like.size)
-        if found is not None:
-            values = found
-        elif not set(convention.units) <= set(like.units):
+        unit, wanted = convention.units[0], like.units[0]
+        found = table.cells[name].converted(values, unit, wanted, like.size)
+        if units.is_money(unit) and units.is_money(wanted):
+            unconverted = not set(convention.units) <= set(like.units)
+        else:
+            unconverted = bool(np.isnan(found).all() and not np.isnan(values).all())
+        if unconverted:
             remark = "other_unit"
-    return Parsed(values, replace(convention, size=numbers.typical_size(values)), remark)
+        values = found
+    return Parsed(values, replace(convention, size=units.typical_size(values)), remark)
 
 
 def dates_of(table: Table, name: str, like: Convention | None = None) -> Parsed:

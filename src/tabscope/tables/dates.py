@@ -7,9 +7,20 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-ORDERS = ("day-first", "month-first")
+from tabscope.tables.patterns import contains, groups
 
-_DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d.*\d{4}"
+ORDERS = ("day-first", "month-first")
+IN_EITHER_ORDER = r"(?:^|\s)\d\d?[-/.]\d"
+DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d.*\d{4}"
+
+_TWELVE_HOURS = (
+    r"(?i)^(?P<before>|.*[\s,_t])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))?"
+    r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?\pZ?(?P<half>[ap])\.?\pZ?m\.?(?P<after>|[\s,+-].*)$"
+)
+_YEAR = r"^(?P<before>(?:.*?\D)??)(?P<year>\d{4})(?P<after>\D.*|)$"
+_FIRST_SECOND, _LAST_SECOND = -62135596800, np.nextafter(253402300800, 0)  # years 1 to 9999
+_CYCLE_YEARS, _CYCLE_SECONDS = 400, 146097 * 86400  # after which the calendar repeats
+_FORMATS_TRIED = 12
 _SPREADSHEET_1970 = 25569
 _BIRTH = re.compile(r"(?i)birth|born|bday|(?<![a-z])dob(?![a-z])|geb|naiss|nacim|nasc")
 _DEADLINE = re.compile(r"(?i)expir|matur|deadline|renew|retire|until|(?<![a-z])(due|end)")
@@ -17,8 +28,16 @@ _PLANNED_YEARS = 10  # a two-digit year further ahead than this is more likely a
 
 
 def seconds(dates: pd.Series) -> np.ndarray:
-    """Dates with a time zone as numbers."""
-    return np.array((dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds(), float)
+    """Dates as numbers. Those without a time zone are taken to be in UTC."""
+    if dates.dt.tz is not None:
+        dates = dates.dt.tz_convert(None)
+    return np.array((dates - pd.Timestamp(0, unit="s")).dt.total_seconds(), float)
+
+
+def on_the_calendar(values: np.ndarray) -> np.ndarray:
+    """Times held to the years 1 to 9999, which a zone or rounding can overstep. Others are gaps."""
+    held = values.clip(_FIRST_SECOND, _LAST_SECOND)
+    return np.where(np.abs(values - held) < 86400, held, np.nan)
 
 
 def as_dates(values: np.ndarray) -> pd.DatetimeIndex:
@@ -27,31 +46,71 @@ def as_dates(values: np.ndarray) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(micro).where(~np.isnan(values))
 
 
+def in_24_hours(written: pd.Series) -> pd.Series:
+    """Text in which 1:05 p.m. is 13:05:00. A time such as 13:05 AM becomes a gap."""
+    parts = groups(written[contains(written, r"(?i)[ap]\.?\pZ?m")], _TWELVE_HOURS)
+    if parts.empty:
+        return written
+    hour, afternoon = parts["hour"].astype(int), parts["half"].str.lower() == "p"
+    hours = (hour % 12 + 12 * afternoon.astype(int)).astype("string[pyarrow]")
+    clock = hours.str.zfill(2) + ":" + parts["minute"].replace("", "00")
+    clock += ":" + parts["second"].replace("", "00")
+    possible = hour <= np.where(afternoon, 23, 12)
+    written = written.copy()
+    written[parts.index] = (parts["before"] + clock + parts["after"]).where(possible)
+    return written
+
+
 def _format_of(sample: str, order: str) -> str:
-    if found := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(\b.*)", sample):
+    """pandas would guess the order of day and month anew for each cell, and no two-digit year."""
+    iso = form = "%Y-%m-%d"
+    if found := re.search(r"(?<!\S)\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b", sample):
         parts = ["%d", "%m"] if order == "day-first" else ["%m", "%d"]
         form = found[1].join([*parts, "%Y" if len(found[2]) == 4 else "%y"])
-        return form + (guess_datetime_format(f"2001-02-03{found[3]}") or "")[len("%Y-%m-%d") :]
-    if found := re.fullmatch(r"\d\d?([- /])[A-Za-z]{3}\1\d\d", sample):
-        return found[1].join(["%d", "%b", "%y"])
+    elif found := re.match(r"\d\d?([- /])[A-Za-z]{3}\1\d\d(?![\d:])", sample):
+        form = found[1].join(["%d", "%b", "%y"])
+    if found:
+        sample = sample.replace(found[0], "1987-02-03", 1)  # no clock can show this year
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # advice on dayfirst
-        return guess_datetime_format(sample) or ""
+        return (guess_datetime_format(sample) or "").replace(iso, form)
 
 
-def read_dates(written: pd.Series, order: str) -> np.ndarray:
+def in_format(written: pd.Series, form: str) -> np.ndarray:
+    """The cells that have this format, and NaN for the others."""
+    return seconds(pd.to_datetime(written, format=form, errors="coerce", utc=True))
+
+
+def _read_near(written: pd.Series, order: str) -> np.ndarray:
     """Try ISO 8601, then formats guessed from cells that are still unread."""
-    written = written.where(written.str.contains(_DATE_LIKE, case=False, na=False))
-    iso = written.where(written.str.match(r"\d{4}", na=False))
-    values = seconds(pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True))
+    values = np.full(len(written), np.nan)
+    iso, zoned = contains(written, r"^\d{4}"), contains(written, r"[T ]\d.*[Z+-]")
+    for rows in (iso & zoned, iso & ~zoned):  # pandas 2 would carry an offset on to the next cell
+        values[rows] = in_format(written[rows], "ISO8601")
     tried = written.isna().to_numpy(copy=True)
-    for _ in range(12):
+    for _ in range(_FORMATS_TRIED):
         unread = np.isnan(values)
-        if not (waiting := np.flatnonzero(unread & ~tried)).size:
+        waiting = np.flatnonzero(unread & ~tried)
+        if not waiting.size:
             break
         tried[waiting[0]] = True
         if form := _format_of(written.iloc[waiting[0]], order):
-            dates = pd.to_datetime(written[unread], format=form, errors="coerce", utc=True)
-            values[unread] = seconds(dates)
+            values[unread] = in_format(written[unread], form)
+    return values
+
+
+def read_dates(written: pd.Series, order: str) -> np.ndarray:
+    """Each cell's date, or NaN."""
+    written = written.where(contains(written, f"(?i){DATE_LIKE}")).reset_index(drop=True)
+    written = in_24_hours(written)
+    values = _read_near(written, order)
+    # Nanoseconds reach from 1677 to 2262 only, so other years are read some cycles nearer.
+    parts = groups(written[np.isnan(values)], _YEAR)
+    years = parts["year"].astype(int)
+    cycles = (years - 1800) // _CYCLE_YEARS
+    near = (years - cycles * _CYCLE_YEARS).astype("string[pyarrow]")
+    moved = (parts["before"] + near + parts["after"])[cycles != 0]
+    if len(moved):
+        values[moved.index] = _read_near(moved, order) + cycles[moved.index] * _CYCLE_SECONDS
     return values
 
 
@@ -65,7 +124,7 @@ def in_their_century(
         far = values[ahead & short] > (now + pd.DateOffset(years=_PLANNED_YEARS)).timestamp()
         past = bool(_BIRTH.search(name) or (far.any() and not _DEADLINE.search(name)))
     if past:
-        earlier = as_dates(values[ahead & short]).tz_localize("UTC") - pd.DateOffset(years=100)
+        earlier = as_dates(values[ahead & short]) - pd.DateOffset(years=100)
         values = values.copy()
         values[ahead & short] = seconds(pd.Series(earlier))
     return values, True if past is None and (values < 0).any() else past
@@ -76,7 +135,7 @@ def compact_dates(values: np.ndarray) -> np.ndarray | None:
     if not np.fmin.reduce(values) >= 19000101 or np.fmax.reduce(values) > 21001231:
         return None
     written = pd.Series(np.where(values % 1, np.nan, values)).astype("Int64").astype("string")
-    found = seconds(pd.to_datetime(written, format="%Y%m%d", errors="coerce", utc=True))
+    found = in_format(written, "%Y%m%d")
     return found if np.array_equal(np.isnan(found), np.isnan(values)) else None
 
 

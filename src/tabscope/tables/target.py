@@ -10,7 +10,7 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import TASKS, Kind, TaskName
-from tabscope.tables import columns, numbers
+from tabscope.tables import columns, units
 from tabscope.tables.categories import Evidence, Spelling
 from tabscope.tables.conventions import Convention, numbers_of
 from tabscope.tables.evidence import levels, link
@@ -94,7 +94,7 @@ class Target:
                     (doubt,) * coded,
                 )
             names = keys = _number_keys(distinct)
-            exact = convention.units[0] in numbers.SIGNS
+            exact = convention.units[0] in units.SIGNS
             if cells.has_code_digits:  # 007 keeps its zeros, unless 7 is there as well
                 names = Spelling().text(table, name).groupby(values).unique()
                 exact, names = (names.str.len() == 1).all(), names.str[0]

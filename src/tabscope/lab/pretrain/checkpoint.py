@@ -85,8 +85,8 @@ def load_checkpoint(
     state = RunState(**header)
     names = dict.fromkeys([*fresh.settings, *state.settings])
     changed = [n for n in names if fresh.settings.get(n, ...) != state.settings.get(n, ...)]
-    if state.corpus != fresh.corpus and corpus.as_first_released:
-        corpus = corpus.as_first_released()
+    if state.corpus != fresh.corpus:
+        corpus = next((then for then in corpus.earlier() if then.digest() == state.corpus), corpus)
     changed += ["tables"] * (state.corpus not in (fresh.corpus, corpus.digest()))
     changed += ["number of processes"] * (state.processes != fresh.processes)
     if changed:

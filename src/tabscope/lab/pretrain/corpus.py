@@ -1,10 +1,12 @@
 """The corpus: tables as numbers, cleaned column by column."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
-from functools import cache, partial
+from functools import partial
+from itertools import chain, combinations, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from tabscope.tables.reader import table_files
 
 MIN_ROWS = 50
 _CORRELATION_ROWS = 4000
+_MISREADINGS_TRIED = 256  # enough for any choice among eight files
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,17 @@ class TableRecord:
     notes: tuple[str, ...] = ()  # on how the file was read
 
 
+PreparedTable = tuple[CorpusTable, list[int], TableRecord]
+
+
 @dataclass(frozen=True)
 class Corpus:
     """The tables to train on, and a record of every file that was looked at."""
 
     tables: list[CorpusTable]
     records: list[TableRecord]
-    # The same files as release 0.1.0 prepared them, for a run that it began.
-    as_first_released: Callable[[], "Corpus"] | None = None
+    # The same files as earlier releases may have prepared them, for a run that one of those began.
+    earlier: Callable[[], Iterable["Corpus"]] = tuple
 
     def digest(self) -> str:
         """A hash of the numbers that training will see."""
@@ -74,15 +80,29 @@ def prepare_corpus(
     options: ReadOptions | None = None,
 ) -> Corpus:
     """Read and clean tables and folders of tables. None may share its rows with ``held_out``."""
-    then = partial(_corpus, prepare_tables(paths, settings, held_out, ignore, options, first=True))
-    return _corpus(prepare_tables(paths, settings, held_out, ignore, options), cache(then))
+    prepare = partial(prepare_tables, paths, settings, held_out, ignore, options)
+    return replace(_corpus(prepare()), earlier=partial(_earlier_corpora, prepare))
 
 
-def _corpus(
-    prepared: Iterator[tuple[CorpusTable, list[int], TableRecord]],
-    as_first_released: Callable[[], Corpus] | None = None,
-) -> Corpus:
-    corpus = Corpus([], [], as_first_released)
+def _earlier_corpora(prepare: Callable[..., Iterator[PreparedTable]]) -> Iterator[Corpus]:
+    """Under each release's rules. Any of the files may have been misread, but most likely few."""
+    for release in earlier.RELEASES:
+        with suppress(InputError):  # then that release began no run on these files
+            plain = list(prepare(earlier.Rules(release)))
+            yield _corpus(plain)
+            misread = list(prepare(earlier.Rules(release, misread=True)))
+            differing = [
+                index
+                for index in range(len(plain))
+                if _corpus([plain[index]]).digest() != _corpus([misread[index]]).digest()
+            ]
+            choices = (combinations(differing, count + 1) for count in range(len(differing)))
+            for chosen in islice(chain.from_iterable(choices), _MISREADINGS_TRIED):
+                yield _corpus(misread[i] if i in chosen else plain[i] for i in range(len(plain)))
+
+
+def _corpus(prepared: Iterable[PreparedTable]) -> Corpus:
+    corpus = Corpus([], [])
     for table, kept, record in prepared:
         corpus.records.append(record)
         if not record.skipped:
@@ -96,13 +116,13 @@ def prepare_tables(
     held_out: Sequence[Path] = (),
     ignore: Sequence[str] = (),
     options: ReadOptions | None = None,
-    first: bool = False,
-) -> Iterator[tuple[CorpusTable, list[int], TableRecord]]:
+    rules: earlier.Rules | None = None,
+) -> Iterator[PreparedTable]:
     """Each whole table, even one that is to be skipped, and the columns that cleaning keeps.
 
-    With ``first``, tables are prepared as release 0.1.0 did it.
+    With ``rules``, tables are prepared as an earlier release did it.
     """
-    options = earlier.RULES[-1].options(options or ReadOptions()) if first else options
+    options = rules.options(options or ReadOptions()) if rules else options
     files = [
         file
         for file in table_files(list(paths))
@@ -117,7 +137,7 @@ def prepare_tables(
     seen: dict[str, Fingerprint] = {}
     for file in track(files, "Preparing the corpus"):
         table = load(file, "a table", options)
-        x, preparation = _numbers(table, ignore, first)
+        x, preparation = _numbers(table, ignore, rules)
         fingerprint, categorical = Fingerprint.of(x, preparation), preparation.categorical
         dropped = {column.name: column.note for column in preparation.columns if not column.used}
         record = TableRecord(
@@ -140,10 +160,10 @@ def prepare_tables(
 
 
 def _numbers(
-    table: Table, ignore: Sequence[str], first: bool = False
+    table: Table, ignore: Sequence[str], rules: earlier.Rules | None = None
 ) -> tuple[np.ndarray, Preparation]:
     ignored = {found: "ignored" for name in ignore if (found := table.find(name))}
-    preparation = (earlier.RULES[-1].fit if first else Preparation.fit)(table, ignored)
+    preparation = (rules.fit if rules else Preparation.fit)(table, ignored)
     return preparation.encode(table).x, preparation
 
 

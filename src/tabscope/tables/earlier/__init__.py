@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError
-from tabscope.tables.earlier.rules import RULES, Rules
+from tabscope.tables.earlier.rules import RELEASES, Rules
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.table import Table
 
-__all__ = ["RULES", "Rules", "class_numbers", "preparations"]
+__all__ = ["RELEASES", "Rules", "class_numbers", "preparations"]
 
 
 def preparations(
@@ -30,10 +30,11 @@ def preparations(
     The newest comes first. Each ``preparation.encode`` takes a table as it is read today, and
     gives the numbers that it became then.
     """
-    for rules in RULES:
-        if release in (None, rules.release):
-            with suppress(InputError):  # then nothing was stored under these rules
-                yield rules.prepare(table, target, task, left_out)
+    for name in [release] if release else RELEASES:
+        for rules in (Rules(name), Rules(name, misread=True)):
+            if rules.may_apply(table):
+                with suppress(InputError):  # then nothing was stored under these rules
+                    yield rules.prepare(table, target, task, left_out)
 
 
 def class_numbers(then: Prepared, today: Prepared) -> np.ndarray:
