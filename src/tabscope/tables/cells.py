@@ -102,10 +102,10 @@ class Cells:
     @cached_property
     def filled(self) -> np.ndarray:
         """The rows in which a column of numbers or dates has something written."""
-        if self.native:
-            return self.column.notna().to_numpy()
         if self._plain is not None:
             return ~np.isnan(self._plain)
+        if self._timed:
+            return self.column.notna().to_numpy()
         return ~(self.gaps | self.spellings.str.lower().isin(_BLANKS).to_numpy(bool))[self.codes]
 
     @cached_property

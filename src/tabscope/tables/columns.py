@@ -12,7 +12,7 @@ from tabscope.core.errors import counted, listed, quoted
 from tabscope.core.results import Kind
 from tabscope.tables import clues
 from tabscope.tables.categories import Spelling, gap_words_meant
-from tabscope.tables.cells import LARGEST_EXACT, WAYS
+from tabscope.tables.cells import LARGEST_EXACT, WAYS, Cells
 from tabscope.tables.conventions import Convention, Parsed, dates_of, numbers_of
 from tabscope.tables.dates import as_dates
 from tabscope.tables.evidence import levels, link
@@ -85,6 +85,14 @@ def parsed(table: Table, name: str) -> Parsed:
     return (dates_of if table.kind(name) == "date" else numbers_of)(table, name)
 
 
+def _has_words(cells: Cells, kind: str) -> bool:
+    """Whether some cell is unread for more than its decimal mark, or its order of day and month."""
+    first, second = WAYS[kind]
+    in_neither = cells.lost(first) & cells.lost(second)
+    named = {unit for way in WAYS[kind] for unit in cells.read(way).units if unit}
+    return bool(in_neither.any()) or len(named) > 1
+
+
 def typed(table: Table, name: str) -> pd.Series:
     """The column in its own type. If a word, a digit or a currency would be lost, it stays text."""
     cells, kind = table.cells[name], table.kind(name)
@@ -95,7 +103,7 @@ def typed(table: Table, name: str) -> pd.Series:
     if kind != "category" and not (kind == "number" and cells.has_code_digits):
         values, convention, remark = parsed(table, name)
         lost = np.isnan(values) & cells.filled
-        words = lost.any() and (cells.lost(WAYS[kind][0]) & cells.lost(WAYS[kind][1])).any()
+        words = lost.any() and _has_words(cells, kind)
         if not words and len(convention.units) == 1:
             if lost.any() or remark:
                 fate = (

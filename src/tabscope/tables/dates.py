@@ -31,12 +31,14 @@ def seconds(dates: pd.Series) -> np.ndarray:
     """Dates as numbers. Those without a time zone are taken to be in UTC."""
     if dates.dt.tz is not None:
         dates = dates.dt.tz_convert(None)
-    return np.array((dates - pd.Timestamp(0, unit="s")).dt.total_seconds(), float)
+    return np.array((dates - pd.Timestamp(0).as_unit("s")).dt.total_seconds(), float)
 
 
 def on_the_calendar(values: np.ndarray) -> np.ndarray:
     """Times held to the years 1 to 9999, which a zone or rounding can overstep. Others are gaps."""
-    held = values.clip(_FIRST_SECOND, _LAST_SECOND)
+    # Two centuries from 1970, a count of nanoseconds becomes a float that misses its second.
+    missed = (np.abs(values) > 2**32) & (np.abs(values - values.round()) < 2e-6)
+    held = np.where(missed, values.round(), values).clip(_FIRST_SECOND, _LAST_SECOND)
     return np.where(np.abs(values - held) < 86400, held, np.nan)
 
 

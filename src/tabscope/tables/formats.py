@@ -62,9 +62,11 @@ def _tidy(column: pd.Series) -> pd.Series:
 def _plain(column: pd.Series) -> pd.Series:
     """A column of any type as numbers, times, categories or text."""
     dtype = column.dtype
+    if isinstance(dtype, pd.DatetimeTZDtype) and column.dt.year.isin([0, 10_000]).any():
+        return column.dt.tz_convert("UTC")  # in its own zone, Python could not write it
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufU":
         if dtype.kind in "Mm":
-            return pa.array(column).to_pandas(date_as_object=False)
+            return _plain(pa.array(column).to_pandas(date_as_object=False))
         return _tidy(pd.Series(pa.array(column).to_pylist(), dtype=object))
     if dtype.kind in "OSV" and not isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
         return _tidy(column.astype(object))

@@ -32,7 +32,8 @@ DURATION = (
     rf"^(?P<sign>-?)p?(?:(?P<d>{_COUNT}) ?d(?:ays?)?,? ?)?t?(?:(?P<h>{_COUNT}) ?h(?:ours?|rs?)?,? ?)?"
     rf"(?:(?P<m>{_COUNT}) ?m(?:inutes?|ins?)?,? ?)?(?:(?P<s>{_COUNT}) ?s(?:econds?|ecs?)?)?$"
 )
-_ISO_MONTHS = r"^-?p[^t]*m"
+# ISO 8601's months, and one number with one unit that was unread for its decimal mark.
+_NO_DURATION = r"^-?p[^t]*m|^-?\d+[.,]\d+ ?[dhms][a-z]*$"
 
 
 def _cast(written: pd.Series) -> np.ndarray:
@@ -84,7 +85,7 @@ def amounts(written: pd.Series, mark: str) -> tuple[np.ndarray, np.ndarray]:
     if rest.empty:
         return values, units
     values[rest.index] = np.nan
-    rest = in_24_hours(rest[~contains(rest, _ISO_MONTHS)])
+    rest = in_24_hours(rest[~contains(rest, _NO_DURATION)])
     for pattern in (_CLOCK, DURATION):
         parts = groups(rest, pattern)
         values[parts.index], units[parts.index] = in_seconds(parts), SECONDS
