@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.utils import Bunch
 
 from tabscope import InputError
@@ -49,6 +50,28 @@ def test_partial_rank_correlation_matches_the_textbook_formula():
 def test_scores_count_a_class_that_the_context_lacks_as_missed():
     found = scores(Prediction(np.array([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]])), np.array([0, 1, -1]))
     assert (found["auc"], found["accuracy"]) == pytest.approx((2.5 / 3, 2 / 3))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_scores_are_those_of_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    classes = 2 + seed % 4
+    votes = rng.multinomial(5, np.ones(classes) / classes, 40) / 5  # with ties, and zeros
+    y = rng.integers(-(seed % 2), classes - seed % 3 // 2, 40).astype(float)
+    padded = np.column_stack([votes, np.zeros(40)])
+    expected = {
+        "auc": np.mean([roc_auc_score(y == c, padded[:, int(c)]) for c in np.unique(y)]),
+        "accuracy": np.mean(votes.argmax(1) == y),
+        "log_loss": -np.log(padded[range(40), y.astype(int)].clip(1e-6)).mean(),
+    }
+    assert scores(Prediction(votes), y) == pytest.approx(expected, rel=1e-12)
+    assert scores(Prediction(votes), np.zeros(40))["auc"] == 0.5
+
+    guess = 1e4 + rng.standard_normal(40)
+    constant = np.full(40, 1e4)
+    for mean, truth in ((guess, guess + rng.random(40)), (guess, constant), (constant, constant)):
+        found = scores(Prediction.of_values(mean), truth)["r2"]
+        assert found == pytest.approx(r2_score(truth, mean), rel=1e-9)
 
 
 def calibrated_model(rows, share, seed):

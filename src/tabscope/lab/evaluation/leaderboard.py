@@ -3,11 +3,16 @@
 import pandas as pd
 
 from tabscope.core.results import Record
-from tabscope.lab.evaluation import statistics
 from tabscope.lab.evaluation.rivals import ANCHOR
-from tabscope.lab.evaluation.scores import METRICS
+from tabscope.lab.evaluation.scores import SCORES
+from tabscope.lab.evaluation.statistics import elo, interquartile_mean, win_rates, with_interval
 
 FORMAT = 1
+
+
+def _means(scores: pd.Series) -> Record:
+    iqm, low, high = with_interval(scores, interquartile_mean)
+    return {"mean": float(scores.mean()), "iqm": iqm, "low": low, "high": high}
 
 
 def leaderboard(results: pd.DataFrame) -> Record:
@@ -17,28 +22,17 @@ def leaderboard(results: pd.DataFrame) -> Record:
     """
     summary: Record = {"format": FORMAT}
     for task, rows in results.groupby("task"):
-        metrics = METRICS[str(task)]
+        metrics = SCORES[str(task)]
         ranked = rows.pivot(index="table", columns="contender", values=metrics[0])
-        ratings = statistics.elo(ranked, ANCHOR if ANCHOR in ranked else ranked.columns[0])
+        ratings = elo(ranked, ANCHOR if ANCHOR in ranked else ranked.columns[0])
         contenders = {}
         for name in ratings.sort_values(ascending=False).index:
             own = rows[rows["contender"] == name]
-            entry: Record = {"elo": float(ratings[name])}
-            for metric in metrics:
-                iqm, low, high = statistics.with_interval(
-                    own[metric], statistics.interquartile_mean
-                )
-                entry[metric] = {
-                    "mean": float(own[metric].mean()),
-                    "iqm": iqm,
-                    "low": low,
-                    "high": high,
-                }
-            contenders[name] = entry
+            contenders[name] = {"elo": float(ratings[name])} | {m: _means(own[m]) for m in metrics}
         summary[str(task)] = {
             "tables": len(ranked),
             "contenders": contenders,
-            "win_rates": statistics.win_rates(ranked).to_dict("index"),
+            "win_rates": win_rates(ranked).to_dict("index"),
             "scores": rows[["table", "contender", "classes", *metrics]].to_dict("records"),
         }
     return summary
