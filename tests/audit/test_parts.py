@@ -16,7 +16,7 @@ from tabscope.drift.separation import separation
 from tabscope.estimation.asking import herded
 from tabscope.estimation.posterior import Prior, posterior
 from tabscope.estimation.tilts import tilts_of
-from tabscope.lab.evaluation.class_shares import estimated_shares
+from tabscope.lab.evaluation.published import estimated_shares
 
 
 def linked(rows, seed):

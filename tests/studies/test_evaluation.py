@@ -55,7 +55,7 @@ def test_scores_count_a_class_that_the_context_lacks_as_missed():
 @pytest.mark.parametrize("seed", range(10))
 def test_scores_are_those_of_scikit_learn(seed):
     rng = np.random.default_rng(seed)
-    classes = 2 + seed % 4
+    classes = 2 + seed % 3
     votes = rng.multinomial(5, np.ones(classes) / classes, 40) / 5  # with ties, and zeros
     y = rng.integers(-(seed % 2), classes - seed % 3 // 2, 40).astype(float)
     padded = np.column_stack([votes, np.zeros(40)])

@@ -2,7 +2,6 @@
 
 import json
 import urllib.request
-from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from tabscope.core.errors import InputError, listed, quoted
+from tabscope.core.errors import InputError, listed
 from tabscope.core.progress import track
 from tabscope.core.results import TASKS
 from tabscope.core.sample import Sample
@@ -44,13 +43,11 @@ def labelled_table(
 def tasks_by_manifest(folder: Path) -> dict[str, str]:
     """By path, the task that a ``manifest.csv`` in the folder or above it gives each file."""
     for place in (folder, folder.parent):
-        if (path := place / "manifest.csv").is_file() and {"file", "task"} <= set(
-            rows := read_table(path)
-        ):
-            return {
-                str((place / file).absolute()): task
-                for file, task in zip(rows["file"], rows["task"], strict=True)
-            }
+        path = place / "manifest.csv"
+        rows = read_table(path) if path.is_file() else pd.DataFrame()
+        if {"file", "task"} <= set(rows):
+            paths = [str((place / file).absolute()) for file in rows["file"]]
+            return dict(zip(paths, rows["task"], strict=True))
     return {}
 
 
@@ -79,7 +76,12 @@ def other_targets(source: str, count: int) -> list[str]:
     table = table.take(rows.to_numpy())
     names = np.random.default_rng(0).permutation(table.frame.columns[:-1]).tolist()
     found: dict[str, list[str]] = {task: [] for task in TASKS}
-    for name, target, y in _targets(table, names):
+    for name in names:
+        try:
+            target = Target.fit(table, name)
+        except InputError:
+            continue
+        y = target.encode(table)
         counts = np.unique(y[~np.isnan(y)], return_counts=True)[1]
         if counts.sum() >= 150 and counts.max() < 0.93 * counts.sum() and len(target.classes) <= 10:
             found[target.task].append(name)
@@ -88,19 +90,8 @@ def other_targets(source: str, count: int) -> list[str]:
     return sorted(place, key=place.__getitem__)[:count]
 
 
-def _targets(table: Table, names: list[str]) -> Iterator[tuple[str, Target, np.ndarray]]:
-    for name in names:
-        try:
-            target = Target.fit(table, name)
-        except InputError:
-            continue
-        yield name, target, target.encode(table)
-
-
 def fetch_suite(suite: str, folder: Path) -> list[str]:
     """Download the tables of an OpenML suite that ``folder`` lacks. Gives a note per failure."""
-    if suite not in SUITES:
-        raise InputError(f"There is no suite {suite!r}. Choose from {quoted(SUITES)}.")
     try:
         # scikit-learn fetches tables, but cannot list a suite.
         with urllib.request.urlopen(

@@ -6,7 +6,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from tabscope.lab.evaluation.class_shares import estimated_shares, reweighted
 from tabscope.models import Prediction
 
 _MOST_TRANSPORTED = 1000
@@ -42,7 +41,7 @@ def calibrated(
             zip(held.distribution.T, query.distribution.T, strict=True)
         )
     ]
-    return reweighted(np.column_stack(columns), np.ones(1))
+    return _reweighted(np.column_stack(columns), np.ones(1))
 
 
 def pape(held: Prediction, y: np.ndarray, query: Prediction, like_query: np.ndarray) -> float:
@@ -62,11 +61,28 @@ def cot(y: np.ndarray, query: Prediction) -> float:
     return float(cost[linear_sum_assignment(cost)].mean())
 
 
+def estimated_shares(probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The class shares under which these predictions are likeliest, by EM (Saerens et al., 2002)."""
+    shares = prior
+    for _ in range(100):
+        counts = _reweighted(probabilities, shares / prior).sum(0)
+        shares, previous = counts / counts.sum(), shares
+        if np.abs(shares - previous).max() < 1e-4:
+            break
+    return shares
+
+
+def _reweighted(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Probabilities after each class has become ``weights`` times as common."""
+    weighted = probabilities * weights + 1e-12
+    return weighted / weighted.sum(1, keepdims=True)
+
+
 def prior_corrected(held: Prediction, query: Prediction) -> float:
     """The expected error under probabilities adjusted to the class shares that EM finds.
 
     The old shares are the mean held-out prediction, without which EM runs away on rare classes.
     """
     prior = held.distribution.mean(0).clip(1e-6)
-    believed = reweighted(query.distribution, estimated_shares(query.distribution, prior) / prior)
+    believed = _reweighted(query.distribution, estimated_shares(query.distribution, prior) / prior)
     return float(Prediction(believed).expected_errors(of=query).mean())

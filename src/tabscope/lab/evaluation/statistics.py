@@ -85,23 +85,24 @@ def spearman(x: Any, y: Any, *controls: Any) -> tuple[float, float, float]:
     It is NaN if either side is constant.
     """
     columns = np.array([x, y, *controls], float)
-    if columns.shape[1] < 3 or not np.isfinite(rho := _rank_correlation(*columns)):
+    count = columns.shape[1]
+    rho = _rank_correlation(*columns) if count >= 3 else np.nan
+    if not np.isfinite(rho):
         return np.nan, np.nan, np.nan
-    picks = np.random.default_rng(0).integers(
-        columns.shape[1], size=(_RESAMPLES // 2, columns.shape[1])
-    )
+    picks = np.random.default_rng(0).integers(count, size=(_RESAMPLES // 2, count))
     again = _rank_correlation(*columns[:, picks])
     low, high = np.quantile(again[np.isfinite(again)], [0.025, 0.975])
     return float(rho), float(low), float(high)
 
 
 def cohens_d(first: Any, second: Any) -> float:
-    """How far the second group's mean lies above the first's, in pooled standard deviations."""
+    """How far the second group's mean lies above the first's, in pooled standard deviations.
+
+    It is NaN if a group is empty, or neither varies.
+    """
     groups = [np.asarray(group, float) for group in (first, second)]
+    if not all(map(len, groups)):
+        return np.nan
     squares = sum(np.square(group - group.mean()).sum() for group in groups)
-    freedom = sum(map(len, groups)) - 2
-    return (
-        float((groups[1].mean() - groups[0].mean()) / np.sqrt(squares / freedom))
-        if squares
-        else np.nan
-    )
+    gap, freedom = groups[1].mean() - groups[0].mean(), sum(map(len, groups)) - 2
+    return float(gap / np.sqrt(squares / freedom)) if squares else np.nan

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import stats
 
 from tabscope.lab.evaluation import fitting
 from tabscope.lab.evaluation.ablation import MEASURES
@@ -13,7 +12,7 @@ from tabscope.lab.evaluation.backtest import BUDGETS, OTHER_METRICS, RIVALS
 from tabscope.lab.evaluation.shifts import FAULTS, POOLED
 from tabscope.lab.evaluation.statistics import with_interval
 from tabscope.lab.studies.figures import svg
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, bracketed, mean_cell
 from tabscope.report.charts import GREY
 
 _NAMES = {
@@ -40,19 +39,18 @@ def per_table(rows: pd.DataFrame, values: pd.Series) -> pd.Series:
 
 
 def mean_over_tables(rows: pd.DataFrame, values: pd.Series, digits: int = 3) -> str:
-    """With its interval."""
-    means = per_table(rows, values)
-    return bracketed(*with_interval(means), digits) if len(means) else "–"
+    """The mean of the tables' means, with its interval."""
+    return mean_cell(per_table(rows, values), digits)
 
 
 def _table(parts: dict[str, pd.DataFrame], values: dict[str, pd.Series]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            part: {n: mean_over_tables(rows, v) for n, v in values.items()}
-            for part, rows in parts.items()
-            if len(rows)
-        }
-    )
+    """The mean over tables of each of the values (rows), in each part of the records (columns)."""
+    columns = {
+        part: {name: mean_over_tables(rows, own) for name, own in values.items()}
+        for part, rows in parts.items()
+        if len(rows)
+    }
+    return pd.DataFrame(columns)
 
 
 def ratio_over_tables(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> str:
@@ -60,25 +58,22 @@ def ratio_over_tables(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> 
     both = pd.concat([per_table(rows, part), per_table(rows, whole)], axis=1).dropna().to_numpy()
     if len(both) < 2:
         return f"{both[0, 0] / both[0, 1]:.2f}" if len(both) else "–"
-    found = stats.bootstrap(
-        tuple(both.T),
-        lambda a, b, axis: a.mean(axis) / b.mean(axis),
-        paired=True,
-        method="percentile",
-        n_resamples=2000,
-        rng=0,
-    )
-    return bracketed(
-        both[:, 0].mean() / both[:, 1].mean(),
-        found.confidence_interval.low,
-        found.confidence_interval.high,
-        2,
-    )
+
+    def ratio(tables: np.ndarray, axis: int = -1) -> np.ndarray:
+        part, whole = both.T[:, tables.astype(int)].mean(axis)
+        return part / whole
+
+    return bracketed(*with_interval(range(len(both)), ratio), digits=2)  # resamples whole tables
+
+
+def _has(rows: pd.DataFrame, column: str) -> bool:
+    """Whether any of the records has this value."""
+    return column in rows and bool(rows[column].notna().any())
 
 
 def _misses(rows: pd.DataFrame) -> dict[str, pd.Series]:
     top = 1 if rows["task"].iloc[0] == "classification" else None
-    present = [name for name in _NAMES if name in rows and rows[name].notna().any()]
+    present = [name for name in _NAMES if _has(rows, name)]
     return {name: (rows[name].clip(0, top) - rows["truth"]).abs() for name in present}
 
 
@@ -108,38 +103,30 @@ def _scatter(axes: Axes, rows: pd.DataFrame, name: str, label: str) -> None:
 
 def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     parts = {"all tables": rows, "eval alone": rows[rows["split"] == "eval"]}
+    parts = {part: own for part, own in parts.items() if len(own)}
     misses = _misses(rows)
     table = _table(parts, {_NAMES[name]: miss for name, miss in misses.items()})
     for part, own in parts.items():
-        if len(own):
-            rivals = [
-                name for name in misses if name in RIVALS and misses[name][own.index].notna().any()
-            ]
-            best = min(rivals, key=lambda name: per_table(own, misses[name]).mean())
-            table.loc["tabscope over the best rival", part] = ratio_over_tables(
-                own, misses["estimate"], misses[best]
-            )
-            if "nannyml" in rivals:
-                table.loc["tabscope over NannyML", part] = ratio_over_tables(
-                    own, misses["estimate"].where(own["nannyml"].notna()), misses["nannyml"]
-                )
+        rivals = [name for name in misses if name in RIVALS and _has(own, name)]
+        best = min(rivals, key=lambda name: per_table(own, misses[name]).mean())
+        ours = misses["estimate"]
+        table.loc["tabscope over the best rival", part] = ratio_over_tables(own, ours, misses[best])
+        if "nannyml" in rivals:
+            ours, theirs = ours.where(own["nannyml"].notna()), misses["nannyml"]
+            table.loc["tabscope over NannyML", part] = ratio_over_tables(own, ours, theirs)
     pictures = [
         svg(_scatter, rows, n, label, height=3.4)
         for n, label in (("estimate", "without labels"), ("30_value", "with 30 labels"))
         if n in rows
     ]
-    scale = " Errors are divided by a constant guess's." * (rows["task"].iloc[0] == "regression")
     tables = rows["table"].nunique()
-    text = (
-        f"Mean absolute error of each estimate, on {len(rows)} queries of {tables} tables.{scale}"
-    )
+    text = f"Mean absolute error of each estimate, on {len(rows)} queries of {tables} tables."
+    if rows["task"].iloc[0] == "regression":
+        text += " Errors are divided by a constant guess's."
     yield Section(f"{title}: without labels", text, table, pictures)
     values = _interval(rows) | {"coverage of every metric's": rows["metrics_covered"]}
-    yield Section(
-        f"{title}: the 90% interval",
-        "Each table's interval was fitted without it.",
-        _table(parts, values),
-    )
+    text = "Each table's interval was fitted without it."
+    yield Section(f"{title}: the 90% interval", text, _table(parts, values))
     others = {
         f"{metric}: {label}": (rows[column] - rows[f"true_{metric}"])
         .abs()
@@ -150,7 +137,7 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
             ("NannyML's CBPE", f"nannyml_{metric}"),
             ("cross-validation", f"reference_{metric}"),
         )
-        if column in rows and rows[column].notna().any()
+        if _has(rows, column)
     }
     if others:
         text = "Mean absolute error: of the rarer of two classes, or the mean over more."
@@ -158,54 +145,50 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     yield from _labelled(rows, parts, title)
 
 
+def _with_labels(rows: pd.DataFrame, key: str) -> dict[str, str]:
+    """How the estimate does with the labels whose columns start with ``key``."""
+    miss, random = (rows[f"{key}_value"] - rows["truth"]).abs(), rows[f"{key}_random_miss"]
+    interval = _interval(rows, f"{key}_")
+    return {
+        "error": mean_over_tables(rows, miss),
+        "of random labels": mean_over_tables(rows, random),
+        "ratio": ratio_over_tables(rows, miss, random),
+        "coverage": mean_over_tables(rows, interval["coverage"], 2),
+        "width": mean_over_tables(rows, interval["width"]),
+        "every metric's coverage": mean_over_tables(rows, rows[f"{key}_metrics_covered"], 2),
+    }
+
+
+def _repair(rows: pd.DataFrame) -> dict[str, str]:
+    harmed, harmless = harm(rows)
+    gain = rows["unrepaired"] - rows["repaired"]
+    rise = rows["unrepaired"] - rows["cross_validation"]
+    return {
+        "share of the harm removed": ratio_over_tables(rows[harmed], gain, rise),
+        "cost where there was none": mean_over_tables(rows[harmless], -gain),
+    }
+
+
 def _labelled(rows: pd.DataFrame, parts: dict[str, pd.DataFrame], title: str) -> Iterator[Section]:
+    names = {str(n): f"{n} asked for" for n in BUDGETS} | {"riskiest": "the 30 riskiest rows"}
     for part, own in parts.items():
-        table = {}
-        for key in (*map(str, BUDGETS), "riskiest"):
-            if len(own) and f"{key}_value" in own and own[f"{key}_value"].notna().any():
-                miss, random, interval = (
-                    (own[f"{key}_value"] - own["truth"]).abs(),
-                    own[f"{key}_random_miss"],
-                    _interval(own, f"{key}_"),
-                )
-                table["the 30 riskiest rows" if key == "riskiest" else f"{key} asked for"] = {
-                    "error": mean_over_tables(own, miss),
-                    "of random labels": mean_over_tables(own, random),
-                    "ratio": ratio_over_tables(own, miss, random),
-                    "coverage": mean_over_tables(own, interval["coverage"], 2),
-                    "width": mean_over_tables(own, interval["width"]),
-                    "every metric's coverage": mean_over_tables(
-                        own, own[f"{key}_metrics_covered"], 2
-                    ),
-                }
+        table = {names[key]: _with_labels(own, key) for key in names if _has(own, f"{key}_value")}
         if table:
             yield Section(f"{title}: with labels, {part}", table=pd.DataFrame(table).T)
-    if "repaired" in rows and rows["repaired"].notna().any():
-        (harmed, harmless), gain = harm(rows), rows["unrepaired"] - rows["repaired"]
-        table = {
-            part: {
-                "share of the harm removed": ratio_over_tables(
-                    own[harmed[own.index]], gain, own["unrepaired"] - own["cross_validation"]
-                ),
-                "cost where there was none": mean_over_tables(own[harmless[own.index]], -gain),
-            }
-            for part, own in parts.items()
-            if len(own)
-        }
+    if _has(rows, "repaired"):
+        repairs = pd.DataFrame({part: _repair(own) for part, own in parts.items()})
         yield Section(
-            f"{title}: repair with 50 labels",
-            "Scored on the query's other rows.",
-            pd.DataFrame(table),
+            f"{title}: repair with 50 labels", "Scored on the query's other rows.", repairs
         )
 
 
 def _verdicts(parts: dict[str, tuple[pd.DataFrame, str]], title: str, text: str = "") -> Section:
-    table = {
-        name: {"queries": str(len(own))}
-        | {v: f"{(own[column] == v).mean():.1%}" for v in _VERDICTS}
-        for name, (rows, column) in parts.items()
-        if column in rows and len(own := rows.dropna(subset=column))
-    }
+    table = {}
+    for name, (rows, column) in parts.items():
+        if _has(rows, column):
+            verdicts = rows[column].dropna()
+            shares = {verdict: f"{(verdicts == verdict).mean():.1%}" for verdict in _VERDICTS}
+            table[name] = {"queries": str(len(verdicts))} | shares
     return Section(f"{title}: verdicts", text, pd.DataFrame(table).T)
 
 
@@ -265,20 +248,16 @@ def _simulated(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     )
     yield Section(f"{title}: without labels", text, _table(kinds, misses).T)
     yield Section(f"{title}: the 90% interval", table=_table(kinds, _interval(rows)).T)
-    plain = rows[(rows["shift"] == "none") & (rows["skill"] >= 0.1)]
+    shift = rows["shift"]
+    harmed, harmless = harm(rows)
+    plain = rows[(shift == "none") & (rows["skill"] >= 0.1)]
     parts = {
         "no shift, 10% or more better than a constant": (plain, "verdict"),
         "the same, with 30 labels": (plain, "30_verdict"),
-        "a sharp selection that did no harm": (
-            rows[(rows["shift"] == "selection") & harm(rows)[1]],
-            "verdict",
-        ),
-        "a column fault that did harm": (
-            rows[rows["shift"].isin(FAULTS) & harm(rows)[0]],
-            "verdict",
-        ),
-        "the most important column rescaled": (rows[rows["shift"] == "rescaled_top"], "verdict"),
-        "the context's labels shuffled": (rows[rows["shift"] == "shuffled_labels"], "verdict"),
+        "a sharp selection that did no harm": (rows[(shift == "selection") & harmless], "verdict"),
+        "a column fault that did harm": (rows[shift.isin(FAULTS) & harmed], "verdict"),
+        "the most important column rescaled": (rows[shift == "rescaled_top"], "verdict"),
+        "the context's labels shuffled": (rows[shift == "shuffled_labels"], "verdict"),
     }
     yield _verdicts(parts, title)
     named = rows.dropna(subset="named_first").groupby("shift")["named_first"].agg(["size", "mean"])
@@ -312,11 +291,8 @@ def _streams(rows: pd.DataFrame, title: str) -> Iterator[Section]:
         miss=(timed["estimate"] - timed["truth"]).abs(),
         coverage=_interval(timed)["coverage"].astype(float),
     )
-    yield Section(
-        f"{title}: windows in time order",
-        "Means over the windows.",
-        figures.groupby(timed["table"]).mean(),
-    )
+    means = figures.groupby(timed["table"]).mean()
+    yield Section(f"{title}: windows in time order", "Means over the windows.", means)
 
 
 def sections(results: pd.DataFrame) -> list[Section]:
@@ -327,18 +303,16 @@ def sections(results: pd.DataFrame) -> list[Section]:
             {"split": {"eval": "simulated"}}
         )
     for model, own in results.groupby("model", sort=False):
-        if len(real := own[own["shift"] == "real"]):
-            for task, rows in real.groupby("task"):
-                found += _real(rows, f"{model}, real shifts, {task}")
-                if (
-                    rows["table"].nunique() >= fitting.MIN_TABLES
-                    and "by_states" in rows
-                    and rows["by_states"].notna().all()
-                ):
-                    found.append(_ablation(rows, f"{model}, real shifts, {task}"))
+        real, streams = own[own["shift"] == "real"], own[own["split"] == "drift"]
+        for task, rows in real.groupby("task"):
+            found += _real(rows, f"{model}, real shifts, {task}")
+            measured = "by_states" in rows and rows["by_states"].notna().all()
+            if measured and rows["table"].nunique() >= fitting.MIN_TABLES:
+                found.append(_ablation(rows, f"{model}, real shifts, {task}"))
+        if len(real):
             found.append(_real_verdicts(real, f"{model}, real shifts"))
         for task, rows in own[own["split"] == "simulated"].groupby("task"):
             found += _simulated(rows, f"{model}, simulated shifts, {task}")
-        if len(streams := own[own["split"] == "drift"]):
+        if len(streams):
             found += _streams(streams, str(model))
     return found

@@ -1,12 +1,11 @@
 """The page of the monitor's study. Each table counts equally, and intervals are over tables."""
 
 import pandas as pd
-from matplotlib.axes import Axes
+from markupsafe import Markup
 
 from tabscope.lab.studies.backtest_page import harm, mean_over_tables, ratio_over_tables
-from tabscope.lab.studies.figures import svg
+from tabscope.lab.studies.figures import curves, svg
 from tabscope.lab.studies.sections import Section
-from tabscope.report.charts import GREY
 
 ASKED = 10
 
@@ -16,11 +15,25 @@ _ARMS = {
     "few": f"with {ASKED} asked-for labels a window",
     "all": "with all labels",
 }
+_LINES = {
+    "truth": "as it is",
+    "none_value": "estimate",
+    "adapted": "adapting",
+    "lightgbm": "LightGBM",
+}
 _NANNYML = {
     "nannyml_estimated": "NannyML, without labels: CBPE or DLE",
     "nannyml_drift": "NannyML, without labels: drift in any column",
     "nannyml_realised": "NannyML, with all labels",
 }
+_ABOUT_ALARMS = (
+    "A window is harmed if its error rose by 0.10, or its MAE by 30%, and harmless if by under "
+    "0.02, or 6%. NannyML's alerts count only on the worse side."
+)
+_ABOUT_ADAPTING = (
+    "The labels of each window arrive before the next one closes. A regression's error is over that "
+    "of a constant guess."
+)
 
 
 def _alarms(rows: pd.DataFrame) -> pd.DataFrame:
@@ -29,7 +42,8 @@ def _alarms(rows: pd.DataFrame) -> pd.DataFrame:
     alarms |= {label: rows[name] for name, label in _NANNYML.items() if name in rows}
     table = {}
     for kind, chosen in zip(("harmed", "harmless"), harm(rows), strict=True):
-        if (part := rows[chosen]).empty:
+        part = rows[chosen]
+        if part.empty:
             continue
         head = f"{kind}: {len(part)} windows of {part['table'].nunique()} tables"
         table[head] = {
@@ -61,18 +75,11 @@ def _alarms_while_adapting(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells, ["performance alarms"])
 
 
-def _timeline(axes: Axes, rows: pd.DataFrame) -> None:
-    lines = {
-        "truth": "as it is",
-        "none_value": "estimate",
-        "adapted": "adapting",
-        "lightgbm": "LightGBM",
-    }
-    for name, label in lines.items():
-        axes.plot(rows["window"], rows[name], ".-", markersize=3, lw=1, label=label)
-    axes.axhline(rows["cross_validation"].iloc[0], color=GREY, linestyle="--", lw=1)
-    axes.set(xlabel=f"window of {rows['table'].iloc[0]}", ylabel="error", ylim=(0, None))
-    axes.legend(fontsize=7, ncols=2)
+def _timeline(rows: pd.DataFrame) -> Markup:
+    """The errors of one table's windows, beside the reference's."""
+    lines = rows.set_index("window")[list(_LINES)].rename(columns=_LINES)
+    reference, label = rows["cross_validation"].iloc[0], f"window of {rows['table'].iloc[0]}"
+    return svg(curves, lines, reference, xlabel=label, ylabel="error", ylim=(0, None))
 
 
 def sections(results: pd.DataFrame) -> list[Section]:
@@ -83,21 +90,11 @@ def sections(results: pd.DataFrame) -> list[Section]:
         if own["split"].nunique() > 1:
             parts |= {f"{split} alone": rows for split, rows in own.groupby("split", sort=False)}
         for part, rows in parts.items():
-            found.append(
-                Section(
-                    f"{model}: performance alarms, on {part}",
-                    "A window is harmed if its error rose by 0.10, or its MAE by 30%, and harmless "
-                    "if by under 0.02, or 6%. NannyML's alerts count only on the worse side.",
-                    _alarms(rows),
-                )
-            )
-            text = (
-                "The labels of each window arrive before the next one closes. A regression's error "
-                "is over that of a constant guess."
-            )
+            title = f"{model}: performance alarms, on {part}"
+            found.append(Section(title, _ABOUT_ALARMS, _alarms(rows)))
             tasks = {"both tasks": rows} | {f"{task}s": same for task, same in rows.groupby("task")}
             found += [
-                Section(f"{model}: adapting, on {part}: {task}", text, _adapting(same))
+                Section(f"{model}: adapting, on {part}: {task}", _ABOUT_ADAPTING, _adapting(same))
                 for task, same in tasks.items()
             ]
         longest = own["table"].value_counts().index[:2]
@@ -106,7 +103,7 @@ def sections(results: pd.DataFrame) -> list[Section]:
                 f"{model}: alarms while adapting",
                 "Before a window's own labels, by the harm that is left in the adapted model.",
                 _alarms_while_adapting(own),
-                [svg(_timeline, own[own["table"] == table]) for table in longest],
+                [_timeline(own[own["table"] == table]) for table in longest],
             )
         )
     return found

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -129,6 +129,11 @@ def plain(value: Any) -> Any:
     return value
 
 
+def as_stored(records: Iterable[Mapping[Any, Any]]) -> list[Record]:
+    """Records with each value made ``plain``."""
+    return [{name: plain(value) for name, value in record.items()} for record in records]
+
+
 @lru_cache(1)
 def _enter(batch: str) -> None:
     """A worker outlives a batch of jobs, and a model's folder may be trained again in between."""
@@ -141,7 +146,7 @@ def _execute(job: Job, key: str, batch: str, device: str = "auto") -> tuple[str,
     _enter(batch)
     with listening(lambda *_: None), devices.on_device(device):
         records = job.function(**job.settings, **job.resources)
-    return key, [{name: plain(value) for name, value in record.items()} for record in records]
+    return key, as_stored(records)
 
 
 @contextmanager

@@ -27,11 +27,8 @@ def named_tables(folder: Path) -> dict[str, str]:
 
 
 def _score(source: str, seed: int, rows: int, rival: str = "", model: str = "") -> list[Record]:
-    return [
-        score_split(
-            scoring_split(*labelled_table(source), seed, rows), rival or cached_model(model), seed
-        )
-    ]
+    split = scoring_split(*labelled_table(source), seed, rows)
+    return [score_split(split, rival or cached_model(model), seed)]
 
 
 def evaluate(
@@ -44,32 +41,26 @@ def evaluate(
     processes: int,
 ) -> Record:
     """The leaderboard. A model that only classifies is left out of the regressions."""
-    if unknown := set(chosen) - set(rivals.RIVALS):
+    unknown = set(chosen) - set(rivals.RIVALS)
+    if unknown:
         raise InputError(
             f"There is no rival {quoted(unknown)}. Choose from {quoted(rivals.RIVALS)}."
         )
     jobs, models, settings = [], setup.hashed_models(), {"seed": setup.seed, "rows": rows}
     for table, source in named_tables(folder).items():
-        (_, target), digest = labelled_table(source), file_hash(source)
+        target = labelled_table(source)[1]
         if max_classes and len(target.classes) > max_classes:
             continue
+        depends = (file_hash(source), target.task)
         for spec, name, weights in models:
             if target.classes or cached_model(spec).regresses:
                 labels = {"table": table, "contender": name}
                 resources = {"source": source, "model": spec}
-                jobs.append(
-                    Job(_score, settings, resources, (digest, target.task, weights), labels)
-                )
+                jobs.append(Job(_score, settings, resources, (*depends, weights), labels))
         for rival in dict.fromkeys(chosen):
             labels = {"table": table, "contender": rival}
             jobs.append(
-                Job(
-                    _score,
-                    settings | {"rival": rival},
-                    {"source": source},
-                    (digest, target.task),
-                    labels,
-                )
+                Job(_score, settings | {"rival": rival}, {"source": source}, depends, labels)
             )
     if not jobs:
         raise InputError(f"No table in {folder} is left to score.")

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 
-from tabscope.core.results import Record
-from tabscope.report.templating import render
+from tabscope.lab.evaluation.statistics import spearman, with_interval
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ def bracketed(value: float, low: float, high: float, digits: int = 3) -> str:
     return f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 
-def study_page(title: str, description: Record, sections: list[Section]) -> str:
-    """The page of a study."""
-    return render("study.html", title=title, about=description, sections=sections)
+def resampled(value: float, again: Any, digits: int = 3) -> str:
+    """A figure, with the middle 95% of what it came to in the resamples ``again``."""
+    low, high = pd.Series(again).quantile([0.025, 0.975])
+    return bracketed(value, low, high, digits)
+
+
+def mean_cell(values: Any, digits: int = 3) -> str:
+    """The mean with its bootstrap interval, or a dash if there are no values."""
+    return bracketed(*with_interval(values), digits) if len(values) else "–"
+
+
+def rho_cell(x: Any, y: Any, *controls: Any) -> str:
+    """Spearman's ρ with its interval, partial if there are controls."""
+    return bracketed(*spearman(x, y, *controls), digits=2)

@@ -15,10 +15,11 @@ from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
 from tabscope.core.version import __version__
 from tabscope.lab.pretrain import read_settings
-from tabscope.lab.studies.runner import FORMAT, Job, RunStore, plain, run_jobs, weights_hash
-from tabscope.lab.studies.sections import Section, study_page
+from tabscope.lab.studies.runner import FORMAT, Job, RunStore, as_stored, run_jobs, weights_hash
+from tabscope.lab.studies.sections import Section
 from tabscope.models import on_device
 from tabscope.report.spreadsheet import table_bytes
+from tabscope.report.templating import render
 
 RESULTS, DESCRIPTION, PAGE = "results.csv", "study.json", "index.html"
 
@@ -55,17 +56,14 @@ class Setup:
 
     def hashed_models(self) -> list[tuple[str, str, str]]:
         """Each model's spec, its name in results, and its weights' hash."""
+        parts = [spec.partition(":") for spec in self.models]
         names = [
-            Path(spec).name
-            if ":" not in spec
-            else f"{spec.partition(':')[0]}:{Path(spec.partition(':')[2]).name}"
-            for spec in self.models
-        ]
-        names = [
-            name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)
+            kind + colon + Path(file).name if colon else Path(kind).name
+            for kind, colon, file in parts
         ]
         return [
-            (spec, name, weights_hash(spec)) for spec, name in zip(self.models, names, strict=True)
+            (spec, name if names.count(name) == 1 else f"{name} ({place})", weights_hash(spec))
+            for place, (spec, name) in enumerate(zip(self.models, names, strict=True), 1)
         ]
 
 
@@ -114,14 +112,9 @@ def _trained(jobs: list[Job]) -> list[Record]:
 
 def read_results(out: Path) -> pd.DataFrame:
     """A study's records."""
+    text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
     try:
-        text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
-        results = pd.read_csv(
-            out / RESULTS,
-            dtype=text,
-            keep_default_na=False,
-            na_values=[""],
-        )
+        results = pd.read_csv(out / RESULTS, dtype=text, keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {out / RESULTS}: {error}") from error
     if "run" not in results or results["run"].isna().any():
@@ -161,12 +154,8 @@ def _complete(study: Study, setup: Setup, jobs: list[Job], scheduler: str | None
         for key, rows in read_results(out).groupby("run"):
             if store.get(str(key)) is None:
                 kept = rows.drop(columns=added, errors="ignore")
-                store.put(
-                    str(key), [{n: plain(v) for n, v in r.items()} for r in kept.to_dict("records")]
-                )
-    results = pd.DataFrame(
-        run_jobs(jobs, store, setup.processes, scheduler, device=setup.runs_on())
-    )
+                store.put(str(key), as_stored(kept.to_dict("records")))
+    records = run_jobs(jobs, store, setup.processes, scheduler, device=setup.runs_on())
     description = {
         "format": FORMAT,
         "study": study.name,
@@ -179,12 +168,8 @@ def _complete(study: Study, setup: Setup, jobs: list[Job], scheduler: str | None
         "runs": len(jobs),
         "labels": sorted({label for job in jobs for label in job.labels}),
     }
-    write_files(
-        {
-            out / DESCRIPTION: json_bytes(description),
-            out / RESULTS: table_bytes(results, out / RESULTS),
-        }
-    )
+    results = table_bytes(pd.DataFrame(records), out / RESULTS)
+    write_files({out / DESCRIPTION: json_bytes(description), out / RESULTS: results})
 
 
 def redraw(study: Study, out: Path) -> None:
@@ -197,5 +182,5 @@ def redraw(study: Study, out: Path) -> None:
             f"Cannot draw {study.name} from {out / RESULTS}, which lacks a value or has one of the "
             f"wrong type ({error!r}). If it was changed, delete it and run the study again."
         ) from error
-    page = study_page(study.title, description, sections)
+    page = render("study.html", title=study.title, about=description, sections=sections)
     write_files({out / PAGE: page.encode()})

@@ -63,28 +63,25 @@ class Grid:
     ) -> list[Job]:
         """One measurement of each arm's models, by default on every table of ``eval/``."""
         resources, depends = self.on_tables(self.data.scored if tables is None else tables)
-        return [
-            Job(
-                function,
-                settings,
-                resources | {"model": training.resources["folder"]},
-                (training.key, *depends),
-                labels,
-                (training,),
+        jobs = []
+        for labels, training in self.models(arms):
+            given = resources | {"model": training.resources["folder"]}
+            jobs.append(
+                Job(function, settings, given, (training.key, *depends), labels, (training,))
             )
-            for labels, training in self.models(arms)
-        ]
+        return jobs
+
+    def rival(self, name: str, **settings: object) -> Job:
+        """A classical model's scores on every table of ``eval/``."""
+        resources, depends = self.on_tables(self.data.scored)
+        return Job(runs.rival_run, settings | {"rival": name}, resources, depends, {"model": name})
 
     def singles(self, repeats: tuple[str, ...] = ()) -> list[Arm]:
         """One arm per table. Those in ``repeats``, or their stand-ins, are repeated."""
         data = self.data
         repeated = data.chosen(repeats[: 1 if self.setup.quick else None])
         return [
-            Arm(
-                {"model": name, "strength": data.mark(data.pretrain[name], "strength")},
-                name,
-                repeated=name in repeated,
-            )
+            Arm({"model": name, "strength": data.strength(name)}, name, repeated=name in repeated)
             for name in data.singles()
         ]
 

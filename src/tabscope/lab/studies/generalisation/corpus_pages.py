@@ -9,7 +9,7 @@ from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, by_table
 from tabscope.lab.studies.generalisation.grids import BASELINE, CLEANED
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, bracketed, resampled
 
 _PUBLISHED = {
     BASELINE: ".9039",
@@ -47,7 +47,7 @@ def corpus(results: pd.DataFrame) -> list[Section]:
             "Against the baseline",
             RULE,
             comparison.against(results, BASELINE),
-            [plots.dots(results, metric) for metric in comparison.scored(results)],
+            plots.dots(results),
         ),
     ]
 
@@ -64,15 +64,9 @@ def leaderboard(results: pd.DataFrame) -> list[Section]:
     ratings = statistics.elo(scores, anchor).sort_values(ascending=False)
     picks = np.random.default_rng(0).integers(len(scores), size=(_RESAMPLES, len(scores)))
     again = pd.DataFrame(statistics.elo(scores.iloc[rows], anchor) for rows in picks)
-    table = pd.DataFrame(
-        {
-            "Elo": {
-                n: bracketed(r, again[n].quantile(0.025), again[n].quantile(0.975), 0)
-                for n, r in ratings.items()
-            },
-            "mean rank": scores.rank(axis=1, ascending=False).mean(),
-        }
-    ).loc[ratings.index]
+    elo = {name: resampled(ratings[name], again[name], digits=0) for name in scores}
+    ranks = scores.rank(axis=1, ascending=False).mean()
+    table = pd.DataFrame({"Elo": elo, "mean rank": ranks}).loc[ratings.index]
     trained = results[results["model"].isin([BASELINE, CLEANED])]
     gains = {
         (f"{size} rows", NAMES[metric]): comparison.difference(rows, metric, CLEANED, BASELINE)
@@ -87,7 +81,7 @@ def leaderboard(results: pd.DataFrame) -> list[Section]:
             "all that it has. The paper's ratings, on TabArena-Lite, are 1,323 and 1,300 for its "
             "cleaned models at 4,000 and 2,000 rows, and 1,321 for CatBoost.",
             table,
-            [svg(plots.bars, ratings, "Elo", height=0.9 + 0.16 * len(ratings))],
+            [svg(plots.bars, ratings, xlabel="Elo", height=0.9 + 0.16 * len(ratings))],
         ),
         Section("What cleaning adds at each size", RULE, pd.DataFrame(gains).T),
         Section(

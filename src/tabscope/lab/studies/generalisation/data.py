@@ -33,11 +33,12 @@ class Data:
     def of(cls, setup: Setup) -> "Data":
         """The folder given as ``--data``. Without one, the quick preset makes up its own."""
         folder = setup.data_folder() or _made_up(setup.out / "tables")
-        if absent := [part for part in ("pretrain", "eval") if not (folder / part).is_dir()]:
-            raise InputError(
-                f"{folder} has no folder {absent[0]!r}. This study trains on the tables in "
-                "pretrain/ and scores on those in eval/."
-            )
+        for part in ("pretrain", "eval"):
+            if not (folder / part).is_dir():
+                raise InputError(
+                    f"{folder} has no folder {part!r}. This study trains on the tables in "
+                    "pretrain/ and scores on those in eval/."
+                )
         parts = [
             named_tables(folder / part) if (folder / part).is_dir() else {}
             for part in ("pretrain", "eval", "dev")
@@ -50,9 +51,13 @@ class Data:
         """A table's ``"strength"`` in the paper, or its ``"domain"``."""
         return self.marks.get(source, {}).get(name) or UNMARKED
 
+    def strength(self, name: str) -> str:
+        """What the paper found a training table to be."""
+        return self.mark(self.pretrain[name], "strength")
+
     def marked(self, strength: str) -> list[str]:
         """The training tables that the paper found ``"strong"``, or ``"weak"``."""
-        return [n for n, path in self.pretrain.items() if self.mark(path, "strength") == strength]
+        return [name for name in self.pretrain if self.strength(name) == strength]
 
     def singles(self) -> list[str]:
         """The marked tables and the images, then others by name, up to ``SINGLE_TABLES``."""
@@ -67,7 +72,8 @@ class Data:
 
 
 def _marks(folder: Path) -> dict[str, dict[str, str]]:
-    if not (path := folder / "manifest.csv").exists():
+    path = folder / "manifest.csv"
+    if not path.exists():
         return {}
     manifest = read_table(path).reindex(columns=["file", *_MARKS]).rename(columns=_MARKS)
     rows = manifest.astype(object).fillna("").astype(str).to_dict("records")

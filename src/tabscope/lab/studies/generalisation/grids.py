@@ -46,6 +46,8 @@ GEOMETRIES = {
     "links and knots": ("link", "knot"),
 }
 _GEOMETRY_SHARE = 0.25
+_FAMILY_TASKS: Record = {"levels": 6, "draws": 3, "rows": [400, 300]}
+_QUICK_FAMILY_TASKS: Record = {"levels": 2, "draws": 1, "rows": [50, 40]}
 _GATED_LOOP: Record = {"network": {"looped": True, "gated": True}}
 _DIVERSE: Record = {"sampler": {"environments": 4}}
 
@@ -54,9 +56,7 @@ def single_table(setup: Setup) -> list[Job]:
     """Every single table and the untrained network, beside a forest."""
     grid = Grid(setup)
     untrained = Arm({"model": UNTRAINED}, grid.data.singles()[0], {"steps": 0})
-    resources, depends = grid.on_tables(grid.data.scored)
-    forest = Job(runs.rival_run, {"rival": "forest"}, resources, depends, {"model": "forest"})
-    return [*grid.jobs([*grid.singles(_REPEATED), untrained]), forest]
+    return [*grid.jobs([*grid.singles(_REPEATED), untrained]), grid.rival("forest")]
 
 
 def universality(setup: Setup) -> list[Job]:
@@ -116,32 +116,22 @@ def features_vs_rows(setup: Setup) -> list[Job]:
             cut = {side: max(whole[side] // parts, MIN_ROWS if side == "rows" else 2)}
             labels = {"model": name, "cut": side, "kept": round(cut[side] / whole[side], 3)}
             arms.append(Arm(labels, name, cut=cut))
-    singles = {"eval": grid.data.scored} | ({"dev": grid.data.dev} if grid.data.dev else {})
-    means = [
-        job
-        for part, tables in singles.items()
-        for job in grid.jobs(
-            [Arm(arm.labels | {"part": part}, arm.table) for arm in grid.singles()],
-            runs.means_run,
-            tables,
-        )
-    ]
-    return [*grid.jobs(arms), *means, *grid.described()]
+    jobs = grid.jobs(arms)
+    for part, tables in (("eval", grid.data.scored), ("dev", grid.data.dev)):
+        if tables:
+            singles = [Arm(arm.labels | {"part": part}, arm.table) for arm in grid.singles()]
+            jobs += grid.jobs(singles, runs.means_run, tables)
+    return jobs + grid.described()
 
 
 def task_count(setup: Setup) -> list[Job]:
     """One wide table, under caps on the tasks."""
     grid = Grid(setup)
     name = grid.data.chosen(_STRONG[:1])[0]
-    capped = [
-        Arm(
-            {"model": f"{cap} tasks", "cap": cap},
-            name,
-            {"sampler": {"max_tasks": cap}},
-            repeated=cap <= 50,
-        )
-        for cap in grid.few(_TASK_CAPS)
-    ]
+    capped = []
+    for cap in grid.few(_TASK_CAPS):
+        labels = {"model": f"{cap} tasks", "cap": cap}
+        capped.append(Arm(labels, name, {"sampler": {"max_tasks": cap}}, repeated=cap <= 50))
     return grid.jobs([*capped, Arm({"model": UNCAPPED}, name, repeated=True)])
 
 
@@ -165,25 +155,11 @@ def leaderboard(setup: Setup) -> list[Job]:
     sizes = [25, 100] if setup.quick else list(_CONTEXTS)
     resources, depends = grid.on_tables(grid.data.scored)
     settings = {"contexts": sizes, "rows": ROWS * 2}
-    given = [
-        Job(
-            runs.scores_run,
-            settings,
-            resources | {"model": spec},
-            (weights, *depends),
-            {"model": name},
-        )
-        for spec, name, weights in setup.hashed_models()
-    ]
-    rivals = [
-        Job(runs.rival_run, settings | {"rival": rival}, resources, depends, {"model": rival})
-        for rival in SKLEARN_RIVALS
-    ]
-    return [
-        *grid.jobs(_corpora([BASELINE, CLEANED]), runs.scores_run, None, **settings),
-        *given,
-        *rivals,
-    ]
+    jobs = grid.jobs(_corpora([BASELINE, CLEANED]), runs.scores_run, None, **settings)
+    for spec, name, weights in setup.hashed_models():
+        given = resources | {"model": spec}
+        jobs.append(Job(runs.scores_run, settings, given, (weights, *depends), {"model": name}))
+    return jobs + [grid.rival(name, **settings) for name in SKLEARN_RIVALS]
 
 
 def tied_qk(setup: Setup) -> list[Job]:
@@ -192,12 +168,9 @@ def tied_qk(setup: Setup) -> list[Job]:
     names = grid.data.chosen((*_STRONG, *_WEAK)[: 1 if setup.quick else None])
     arms = []
     for name, tied in product([*names, None], (False, True)):
-        strength = grid.data.mark(grid.data.pretrain[name], "strength") if name else "corpus"
-        labels = {
-            "model": name or "corpus",
-            "strength": strength,
-            "keys": "tied" if tied else "free",
-        }
+        strength = grid.data.strength(name) if name else "corpus"
+        keys = "tied" if tied else "free"
+        labels = {"model": name or "corpus", "strength": strength, "keys": keys}
         repeated = not tied and (name is None or name in _REPEATED)
         arms.append(Arm(labels, name, {"network": {"tied_keys": tied}}, repeated=repeated))
     return grid.jobs(arms)
@@ -213,17 +186,11 @@ def _ours(variants: dict[str, Record]) -> list[Arm]:
 def topology_aware(setup: Setup) -> list[Job]:
     """A quarter of the tasks on figures of some kinds. The control spends them on the old tasks."""
     grid = Grid(setup, OURS)
-    arms = _ours(
-        {
-            name: {"sampler": {"geometry_share": _GEOMETRY_SHARE, "geometry_kinds": kinds}}
-            for name, kinds in list(GEOMETRIES.items())[: 1 if setup.quick else None]
-        }
-    )
-    tasks = (
-        {"levels": 2, "draws": 1, "rows": [50, 40]}
-        if setup.quick
-        else {"levels": 6, "draws": 3, "rows": [400, 300]}
-    )
+    variants = {
+        name: {"sampler": {"geometry_share": _GEOMETRY_SHARE, "geometry_kinds": kinds}}
+        for name, kinds in list(GEOMETRIES.items())[: 1 if setup.quick else None]
+    }
+    arms, tasks = _ours(variants), _QUICK_FAMILY_TASKS if setup.quick else _FAMILY_TASKS
     return [*grid.jobs(arms), *grid.jobs(arms, runs.families_run, {}, **tasks)]
 
 
@@ -235,8 +202,9 @@ def looped(setup: Setup) -> list[Job]:
 
 def context_diversity(setup: Setup) -> list[Job]:
     """Several environments to a context, and the gated loop, each alone and together."""
-    grid = Grid(setup, OURS)
-    arms = _ours(
-        {"diverse": _DIVERSE, "gated loop": _GATED_LOOP, "both": merged(_DIVERSE, _GATED_LOOP)}
-    )
-    return grid.jobs(arms)
+    variants = {
+        "diverse": _DIVERSE,
+        "gated loop": _GATED_LOOP,
+        "both": merged(_DIVERSE, _GATED_LOOP),
+    }
+    return Grid(setup, OURS).jobs(_ours(variants))

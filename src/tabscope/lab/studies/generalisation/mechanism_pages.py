@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tabscope.lab.evaluation.statistics import cohens_d, spearman
+from tabscope.lab.evaluation.statistics import cohens_d
 from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, Spread, by_table
 from tabscope.lab.studies.generalisation.runs import DESCRIPTORS
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, resampled, rho_cell
 from tabscope.lab.studies.topology.tables import label
 
 _RETRIEVALS = {
@@ -32,10 +32,6 @@ def _models(results: pd.DataFrame) -> pd.DataFrame:
     return grouped.mean(numeric_only=True).join(grouped["strength"].first())
 
 
-def _rho(*columns: pd.Series) -> str:
-    return bracketed(*spearman(*columns), digits=2)
-
-
 def retrieval(results: pd.DataFrame) -> list[Section]:
     """Each reading of retrieval against the ordinary AUC."""
     models = _models(results)
@@ -44,8 +40,8 @@ def retrieval(results: pd.DataFrame) -> list[Section]:
         title: {
             "lowest": models[name].min(),
             "highest": models[name].max(),
-            "ρ with AUC": _rho(models[name], models["auc"]),
-            "in the better half": _rho(better[name], better["auc"]),
+            "ρ with AUC": rho_cell(models[name], models["auc"]),
+            "in the better half": rho_cell(better[name], better["auc"]),
         }
         for name, title in _RETRIEVALS.items()
     }
@@ -57,10 +53,7 @@ def retrieval(results: pd.DataFrame) -> list[Section]:
             "shuffled, only finding them helps. The third is how well attention, averaged over heads "
             "and blocks, picks out context rows of the query's class.",
             pd.DataFrame(table).T,
-            [
-                svg(plots.scatter, models, n, "auc", (title, "mean AUC"))
-                for n, title in _RETRIEVALS.items()
-            ],
+            [plots.against_auc(models, name, title) for name, title in _RETRIEVALS.items()],
         )
     ]
 
@@ -88,7 +81,7 @@ def tied_qk(results: pd.DataFrame) -> list[Section]:
             "With one projection, a row attends to the rows most like it from the first step. A "
             f"table with one seed is judged by the others' pooled spread. {RULE}",
             pd.DataFrame(rows).T,
-            [plots.dots(arms, metric) for metric in comparison.scored(results)],
+            plots.dots(arms),
         )
     ]
 
@@ -112,10 +105,7 @@ def group_similarity(alike: pd.DataFrame, strong: list[str], weak: list[str]) ->
         )
         means.append(total / np.where(pairs > 0, pairs, np.nan))
     means += [means[0] - means[1], means[1] - means[2]]
-    return {
-        name: bracketed(values[0], *pd.Series(values[1:]).quantile([0.025, 0.975]))
-        for name, values in zip(names, means, strict=True)
-    }
+    return {name: resampled(own[0], own[1:]) for name, own in zip(names, means, strict=True)}
 
 
 def _pair_rho(pairs: pd.DataFrame, models: pd.Index) -> str:
@@ -127,7 +117,7 @@ def _pair_rho(pairs: pd.DataFrame, models: pd.Index) -> str:
     rhos = pd.Series(
         stats.spearmanr(s).statistic if len(s) and np.ptp(s, 0).all() else np.nan for s in samples
     )
-    return bracketed(rhos[0], rhos[1:].quantile(0.025), rhos[1:].quantile(0.975))
+    return resampled(rhos[0], rhos[1:])
 
 
 def attention(results: pd.DataFrame) -> list[Section]:
@@ -167,9 +157,7 @@ def attention(results: pd.DataFrame) -> list[Section]:
             "Against the pair's mean AUC",
             f"Spearman's ρ is {_pair_rho(pairs, models.index)}, over {len(pairs):,} pairs and "
             "probe tables. The paper has .537.",
-            figures=[
-                svg(plots.cloud, pairs["auc"], pairs["mean"], ("the pair's mean AUC", "similarity"))
-            ],
+            figures=[svg(plots.cloud, pairs)],
         ),
     ]
 
@@ -180,25 +168,21 @@ def topology_of_transfer(results: pd.DataFrame) -> list[Section]:
     strong, weak = (models[models["strength"] == side] for side in ("strong", "weak"))
     table = {
         label(name): {
-            "ρ with AUC": _rho(models[name], models["auc"]),
-            "confidence removed": _rho(models[name], models["auc"], models["doubt"]),
+            "ρ with AUC": rho_cell(models[name], models["auc"]),
+            "confidence removed": rho_cell(models[name], models["auc"], models["doubt"]),
             "strong": strong[name].mean(),
             "weak": weak[name].mean(),
-            "Cohen's d": cohens_d(weak[name], strong[name])
-            if len(strong) and len(weak)
-            else np.nan,
+            "Cohen's d": cohens_d(weak[name], strong[name]),
         }
         for name in (*DESCRIPTORS, "doubt", "turnover")
     }
+    scattered = ("h0_count", "h0_total", "h1_area", "doubt")
     return [
         Section(
             "Descriptors against transfer",
             "Each is a model's mean over the classification tables, at 400 context and 150 query "
             "rows. Strong and weak are the paper's findings on the training tables.",
             pd.DataFrame(table).T,
-            [
-                svg(plots.scatter, models, name, "auc", (label(name), "mean AUC"))
-                for name in ("h0_count", "h0_total", "h1_area", "doubt")
-            ],
+            [plots.against_auc(models, name, label(name)) for name in scattered],
         )
     ]

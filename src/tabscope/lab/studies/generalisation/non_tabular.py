@@ -15,11 +15,9 @@ from tabscope.core.sample import Sample
 from tabscope.lab.evaluation.datasets import stratified_order
 from tabscope.lab.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.lab.evaluation.scores import score_split
-from tabscope.lab.evaluation.statistics import with_interval
-from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import plots
 from tabscope.lab.studies.runner import Job, cached_model
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, mean_cell
 from tabscope.lab.studies.study import Setup
 
 _CONTEXTS, _QUERY = (20, 50, 125, 400, 1200), 500
@@ -95,23 +93,14 @@ def grid(setup: Setup) -> list[Job]:
 
 def page(results: pd.DataFrame) -> list[Section]:
     """Accuracy against the context's size."""
-    sections = [
-        Section(
-            str(problem).capitalize(),
-            f"{_PROBLEMS[str(problem)].__doc__} Accuracy by context size; intervals are over the draws.",
-            rows.pivot_table(
-                "accuracy", "size", "model", lambda s: bracketed(*with_interval(s)), sort=False
-            ),
-            [
-                svg(
-                    plots.curves,
-                    rows.pivot_table("accuracy", "size", "model", sort=False),
-                    ("context rows", "accuracy"),
-                )
-            ],
-        )
-        for problem, rows in results.groupby("problem", sort=False)
-    ]
+    sections = []
+    for problem, rows in results.groupby("problem", sort=False):
+        about = _PROBLEMS[str(problem)].__doc__
+        text = f"{about} Accuracy by context size; intervals are over the draws."
+        table = rows.pivot_table("accuracy", "size", "model", mean_cell, sort=False)
+        means = rows.pivot_table("accuracy", "size", "model", sort=False)
+        figure = plots.curves(means, "context rows", "accuracy")
+        sections.append(Section(str(problem).capitalize(), text, table, [figure]))
     if "words" not in set(results["problem"]):
         sections.append(Section("Words", "Left out. Install tabscope[words], and run this again."))
     return sections

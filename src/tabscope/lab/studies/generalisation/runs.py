@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from tabscope import synthetic, topology
+from tabscope import synthetic
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.lab.evaluation import datasets
 from tabscope.lab.evaluation.scores import ROWS, score_split, scoring_split
-from tabscope.lab.evaluation.turnover import turnover
 from tabscope.lab.pretrain import prepare_corpus
 from tabscope.lab.pretrain.settings import CorpusSettings
 from tabscope.lab.pretrain.usefulness import properties
 from tabscope.lab.studies.generalisation.training import PAPER
 from tabscope.lab.studies.runner import table_identity
+from tabscope.lab.studies.topology.runs import all_descriptors
 from tabscope.models import Capture, Network, condition, load_model
 from tabscope.models.builtin.cells import MAX_CLASSES
 from tabscope.models.builtin.weights import load_weights
@@ -172,11 +172,8 @@ def topology_run(model: str, tables: dict[str, str]) -> list[Record]:
     for _, split in _splits(tables, classification=True):
         context, x, _ = _probe(split)
         trace = condition(loaded, context, 0).run(x, Capture())
-        assert trace.states is not None
-        graphs = topology.knn_graphs(trace.states)
-        described = topology.describe(topology.zigzag_from_graphs(len(x), graphs))
-        cheap = {"doubt": trace.prediction.expected_errors().mean(), "turnover": turnover(graphs)}
-        records.append({name: described[name] for name in DESCRIPTORS} | cheap)
+        found = all_descriptors(trace)[0] | {"doubt": trace.prediction.expected_errors().mean()}
+        records.append({name: found[name] for name in (*DESCRIPTORS, "doubt", "turnover")})
     return [pd.DataFrame(records).mean().to_dict() | means_run(model, tables)[0]]
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from tabscope.lab.evaluation.statistics import spearman, with_interval
 from tabscope.lab.pretrain.usefulness import PROPERTIES, Usefulness
 from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
 from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, Spread, by_seed, by_table
 from tabscope.lab.studies.generalisation.data import IMAGES, UNMARKED
 from tabscope.lab.studies.generalisation.grids import UNCAPPED, WHOLE
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, mean_cell, rho_cell
 
 _HOUSING = "california_housing"
 
@@ -28,12 +27,11 @@ def single_table(results: pd.DataFrame) -> list[Section]:
 
     listed = pd.DataFrame({"published": strength.replace(UNMARKED, "")})
     for metric in metrics:
-        listed[NAMES[metric]] = by_table(results, metric).apply(
-            lambda s: bracketed(*with_interval(s))
-        )
-    if len(housing := results[results["table"].str.endswith(_HOUSING)]):
+        listed[NAMES[metric]] = by_table(results, metric).apply(mean_cell)
+    housing = results[results["table"].str.endswith(_HOUSING)]
+    if len(housing):
         listed["R² on California housing"] = housing.groupby("model")["r2"].mean()
-    groups = means[strength != ""].groupby(strength).agg(lambda s: bracketed(*with_interval(s)))
+    groups = means[strength != ""].groupby(strength).agg(mean_cell)
     seeds = {NAMES[m]: by_seed(results, m).groupby("model").std().dropna() for m in metrics}
     pooled = {NAMES[m]: Spread.of(results, m).deviation for m in metrics}
     return [
@@ -42,7 +40,7 @@ def single_table(results: pd.DataFrame) -> list[Section]:
             "Each model starts from random weights and learns to predict one table's columns from "
             "each other. Blue tables were strong in the paper (AUC of .900 or more) and orange ones weak "
             f"(.831 or less). The paper's MNIST, here {IMAGES}, predicted California housing.",
-            figures=[plots.dots(results, metric) for metric in metrics],
+            figures=plots.dots(results),
         ),
         Section("By the paper's finding", "Intervals are over the models.", groups),
         Section(
@@ -54,28 +52,25 @@ def single_table(results: pd.DataFrame) -> list[Section]:
     ]
 
 
+def _agreement(scores: pd.DataFrame) -> pd.DataFrame:
+    """Spearman's ρ between each two tables' scores of the models, with NaN on the diagonal."""
+    return scores.T.corr("spearman").mask(np.eye(len(scores), dtype=bool))
+
+
 def universality(results: pd.DataFrame) -> list[Section]:
     """How far the evaluation tables agree on the models' order, and whether a domain helps."""
     scores = by_table(results, "score")
     ranks = scores.rank(axis=1, ascending=False)
-    agreement = {}
-    for name, part in {
-        "all models": scores,
-        "the better half": scores[scores.mean().nlargest(max(2, scores.shape[1] // 2)).index],
-    }.items():
-        rho = part.T.corr("spearman").to_numpy(copy=True)
-        np.fill_diagonal(rho, np.nan)
-        agreement[name] = pd.DataFrame(rho)
-    summary = pd.DataFrame(
-        {
-            name: {
-                "mean ρ": bracketed(*with_interval(rho.mean().dropna()), digits=2),
-                "median ρ": rho.stack().median(),
-                "share above 0.5": (rho.stack().dropna() > 0.5).mean(),
-            }
-            for name, rho in agreement.items()
+    better = scores[scores.mean().nlargest(max(2, scores.shape[1] // 2)).index]
+    agreement = {"all models": _agreement(scores), "the better half": _agreement(better)}
+    summary = {
+        name: {
+            "mean ρ": mean_cell(rho.mean().dropna(), digits=2),
+            "median ρ": rho.stack().median(),
+            "share above 0.5": (rho.stack().dropna() > 0.5).mean(),
         }
-    ).T
+        for name, rho in agreement.items()
+    }
 
     cells = results.groupby(["model", "table"], as_index=False)[["trained_on", "domain"]].first()
     cells["rank"] = (
@@ -84,21 +79,18 @@ def universality(results: pd.DataFrame) -> list[Section]:
     cells["lead"] = cells.groupby("model")["rank"].transform("mean") - cells["rank"]
     shared = cells[(cells["trained_on"] == cells["domain"]) & (cells["domain"] != UNMARKED)]
     leads = shared.groupby("model")["lead"].mean()
-    figures = []
-    if len(both := sorted(set(shared["domain"]))):
+    figures, both = [], sorted(set(shared["domain"]))
+    if both:
         mean_ranks = cells.pivot_table("rank", "trained_on", "domain").loc[both, both]
-        figures = [svg(plots.matrix, mean_ranks, ("scored on", "trained on"), height=3.6)]
-    gain = {
-        "models": str(len(leads)),
-        "places gained": bracketed(*with_interval(leads), digits=2) if len(leads) else "–",
-    }
+        figures = [svg(plots.matrix, mean_ranks, height=3.6)]
+    gain = {"models": str(len(leads)), "places gained": mean_cell(leads, digits=2)}
     pairs = agreement["all models"].to_numpy()[np.triu_indices(len(scores), 1)]
     return [
         Section(
             "Agreement between evaluation tables",
             "Each table ranks the models by AUC or R². Spearman's ρ compares two such rankings.",
-            summary,
-            [svg(plots.histogram, pairs[np.isfinite(pairs)], "Spearman's ρ")],
+            pd.DataFrame(summary).T,
+            [svg(plots.histogram, pairs)],
         ),
         Section(
             "A shared domain",
@@ -122,12 +114,8 @@ def measured_tables(results: pd.DataFrame, part: str) -> pd.DataFrame:
 def features_vs_rows(results: pd.DataFrame) -> list[Section]:
     """The same share of a table's cells, kept as columns or as rows; and a regression over tables."""
     cuts = results.dropna(subset="cut")
-    arms = cuts.assign(
-        model=[
-            f"{m}, {c}" + f" × {k:.2f}" * (c != WHOLE)
-            for m, c, k in cuts[["model", "cut", "kept"]].values
-        ]
-    )
+    kept = cuts["kept"].map(" × {:.2f}".format).where(cuts["cut"] != WHOLE, "")
+    arms = cuts.assign(model=cuts["model"] + ", " + cuts["cut"] + kept)
     sections = []
     for name, rows in cuts.groupby("model", sort=False):
         lines = rows.pivot_table("auc", "kept", "cut")
@@ -137,29 +125,20 @@ def features_vs_rows(results: pd.DataFrame) -> list[Section]:
                 f"Cutting {name}",
                 f"A random share of its columns, or of its rows, is kept. {RULE}",
                 comparison.against(arms.loc[rows.index], f"{name}, {WHOLE}"),
-                [svg(plots.curves, lines, ("share kept", "mean AUC"))],
+                [plots.curves(lines, "share kept")],
             )
         )
 
     tables = measured_tables(results, "eval")
-    alone = {name: [name] for name in PROPERTIES} | {"all four": list(PROPERTIES)}
-    fits = pd.DataFrame(
-        {
-            "R², left out": {
-                n: Usefulness(tables, names).accuracy()["r2"] for n, names in alone.items()
-            }
-        }
-    )
-    fits["ρ with AUC"] = pd.Series(
-        {n: bracketed(*spearman(tables[n], tables["auc"]), digits=2) for n in PROPERTIES}
-    )
+    fits = {
+        name: [Usefulness(tables, [name]).accuracy()["r2"], rho_cell(tables[name], tables["auc"])]
+        for name in PROPERTIES
+    }
+    fits["all four"] = [Usefulness(tables).accuracy()["r2"], ""]
     if (results["part"] == "dev").any():
         predicted = Usefulness(measured_tables(results, "dev")).left_out
         explained = 1 - np.square(tables["auc"] - predicted).mean() / tables["auc"].var(ddof=0)
-        fits.loc["all four, fitted on dev/"] = [
-            explained,
-            bracketed(*spearman(predicted, tables["auc"]), digits=2),
-        ]
+        fits["all four, fitted on dev/"] = [explained, rho_cell(predicted, tables["auc"])]
     return [
         *sections,
         Section(
@@ -167,8 +146,8 @@ def features_vs_rows(results: pd.DataFrame) -> list[Section]:
             "A ridge regression of mean AUC on the tables' properties, each table predicted from the "
             "others. Categorical is the share of such columns, and related is a column's closest rank "
             "correlation with another, on average. The paper has R² .67, led by the feature count.",
-            fits.fillna(""),
-            [svg(plots.scatter, tables, name, "auc", (name, "mean AUC")) for name in PROPERTIES],
+            pd.DataFrame(fits, ["R², left out", "ρ with AUC"]).T.fillna(""),
+            [plots.against_auc(tables, name, name) for name in PROPERTIES],
         ),
     ]
 
@@ -183,6 +162,6 @@ def task_count(results: pd.DataFrame) -> list[Section]:
             "A task is a target column, a set of features and a way to cut the target; its rows are "
             f"fresh each time. That definition is ours. {RULE}",
             comparison.against(results, UNCAPPED),
-            [svg(plots.curves, lines, ("distinct tasks", "mean AUC")), plots.dots(results, "auc")],
+            [plots.curves(lines, "distinct tasks"), *plots.dots(results, "auc")],
         )
     ]

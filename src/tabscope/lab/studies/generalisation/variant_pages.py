@@ -18,19 +18,16 @@ _KINDS = {
 
 
 def _real_tables(results: pd.DataFrame, text: str) -> Section:
-    figures = [plots.dots(results, metric) for metric in comparison.scored(results)]
-    return Section(
-        "On real tables", f"{text} {RULE}", comparison.against(results, CONTROL), figures
-    )
+    table = comparison.against(results, CONTROL)
+    return Section("On real tables", f"{text} {RULE}", table, plots.dots(results))
 
 
 def topology_aware(results: pd.DataFrame) -> list[Section]:
     """MAR on the families of kinds that a model never met, and on the rest."""
     tasks, rows = results.dropna(subset="family"), {}
     for model in (name for name in GEOMETRIES if name in set(tasks["model"])):
-        met = tasks["family"].map(
-            lambda f, m=model: bool(_KINDS.get(f, set()) & set(GEOMETRIES[m]))
-        )
+        families = [family for family, kinds in _KINDS.items() if kinds & set(GEOMETRIES[model])]
+        met = tasks["family"].isin(families)
         for side, part in (("never met", tasks[~met]), ("met", tasks[met])):
             means = by_table(part, "mar").mean()
             rows[side, model] = {
@@ -46,7 +43,7 @@ def topology_aware(results: pd.DataFrame) -> list[Section]:
             "many steps and rows, all from the old tasks. Lower MAR is better. Intervals are over "
             "families and levels.",
             pd.DataFrame(rows).T.sort_index(level=0, ascending=False, sort_remaining=False),
-            [plots.dots(tasks, "mar")],
+            plots.dots(tasks, "mar"),
         ),
         Section("MAR by family", "", tasks.pivot_table("mar", "family", "model", sort=False)),
         _real_tables(results[results["family"].isna()], "What those tasks cost."),
@@ -56,10 +53,7 @@ def topology_aware(results: pd.DataFrame) -> list[Section]:
 def looped(results: pd.DataFrame) -> list[Section]:
     """The scores, and what sharing saves."""
     counts = results.groupby("model", sort=False)["parameters"].first()
-    sizes = {
-        "parameters": counts.astype(float),
-        "share": (counts / counts[CONTROL]).map("{:.0%}".format),
-    }
+    shares = (counts / counts[CONTROL]).map("{:.0%}".format)
     return [
         _real_tables(results, "The control has a block of its own for each layer."),
         Section(
@@ -67,7 +61,7 @@ def looped(results: pd.DataFrame) -> list[Section]:
             "Balef et al. report a comparable score with 20% of the parameters. Here the cells' "
             "directions and the head are not shared, and no computing is saved. The gate is our "
             "reading of TAFFY's: it scales each pass's update by a function of the mean context token.",
-            pd.DataFrame(sizes),
+            pd.DataFrame({"parameters": counts.astype(float), "share": shares}),
         ),
     ]
 

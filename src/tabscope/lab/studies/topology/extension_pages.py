@@ -5,7 +5,6 @@ from itertools import product
 import pandas as pd
 
 from tabscope.lab.evaluation.statistics import spearman
-from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology import plots, tables
 from tabscope.lab.studies.topology.grids import FACTORS, FRESH_SEED
@@ -53,7 +52,7 @@ def confounds(results: pd.DataFrame) -> list[Section]:
             "Spearman's ρ with that factor.",
             by_model(results, product(FACTORS, followed), rho),
             [
-                svg(plots.along, results.dropna(subset=f), f, name)
+                plots.along(results.dropna(subset=f), f, name)
                 for f in FACTORS
                 for name in ("h0_count", "mar")
             ],
@@ -62,19 +61,18 @@ def confounds(results: pd.DataFrame) -> list[Section]:
 
 
 def _variants(results: pd.DataFrame, title: str, text: str) -> list[Section]:
-    def cell(rows: pd.DataFrame, name: str, variant: str, *controls: str) -> str:
-        return rho(rows[rows["variant"] == variant], name, "mar", *controls)
-
-    first = results["variant"].iloc[0]
     keys = list(product(("h0_count", "h0_total", "h1_area"), results["variant"].unique()))
-    baseline = by_model(results[results["variant"] == first], [("doubt", "mar")], rho)
+
+    def table(*controls: str) -> pd.DataFrame:
+        return by_model(
+            results, keys, lambda rows, name: rho(rows, name, "mar", *controls), within="variant"
+        )
+
+    first = results[results["variant"] == results["variant"].iloc[0]]
     return [
-        Section(title, f"Spearman's ρ against MAR. {text}", by_model(results, keys, cell)),
-        Section("The cheap baseline", table=baseline),
-        Section(
-            "The same, with the level and the confidence removed",
-            table=by_model(results, keys, lambda rows, *key: cell(rows, *key, "level", "doubt")),
-        ),
+        Section(title, f"Spearman's ρ against MAR. {text}", table()),
+        Section("The cheap baseline", table=by_model(first, [("doubt", "mar")], rho)),
+        Section("The same, with the level and the confidence removed", "", table("level", "doubt")),
     ]
 
 
@@ -106,8 +104,7 @@ def _confirmation(fresh: pd.DataFrame) -> Section:
     if fresh.empty:
         return Section(title, "These results have no fresh seeds. Run the study again to get them.")
 
-    def cell(rows: pd.DataFrame, name: str, variant: str) -> str:
-        rows = rows[rows["variant"] == variant]
+    def cell(rows: pd.DataFrame, name: str) -> str:
         found = spearman(*(rows[column] for column in (name, "mar", "level", "doubt")))
         verdict = "confirmed" if found[2] < 0 else "not confirmed"
         return f"{bracketed(*found, digits=2)} on {len(rows)} tasks: {verdict}"
@@ -117,7 +114,7 @@ def _confirmation(fresh: pd.DataFrame) -> Section:
         "Spearman's ρ against MAR, with the level and the confidence removed. It was singled out as "
         "negative among many, and is confirmed if its interval lies below 0 on these seeds, which "
         "the tables below leave out.",
-        by_model(fresh, [("h1_area", "attention over rows")], cell),
+        by_model(fresh, [("h1_area", "attention over rows")], cell, within="variant"),
     )
 
 
@@ -142,15 +139,13 @@ def real_tables(results: pd.DataFrame) -> list[Section]:
         return rho(rows, signal, "observed_error", *_CONTROLS[view])
 
     keys = list(product((*_DESCRIPTORS, *_RIVALS), ("pooled", "confidence removed")))
+    scattered = ("h0_count", "h1_area", "doubt", "cross_validation")
     return [
         Section(
             f"{str(task).capitalize()}: against observed error",
             f"Spearman's ρ over {rows['table'].nunique()} tables, each with as many query rows.",
             by_model(rows, keys, cell),
-            [
-                svg(plots.scatter, rows, name, "observed_error")
-                for name in ("h0_count", "h1_area", "doubt", "cross_validation")
-            ],
+            plots.scatters(rows, scattered, "observed_error"),
         )
         for task, rows in tables.at_common_depth(results).groupby("task")
     ]

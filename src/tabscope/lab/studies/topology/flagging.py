@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tabscope.lab.evaluation.statistics import with_t_interval
 from tabscope.lab.studies.sections import Section, bracketed
-from tabscope.lab.studies.topology.tables import by_model
+from tabscope.lab.studies.topology.tables import by_model, per_model
 
 _COUNTS = ("h0_count", "h0_total", "h1_count", "h1_area", "h1_durable")
 _TOPOLOGY = (*_COUNTS, "h0_early")  # the descriptors of the paper's tables
@@ -53,10 +53,8 @@ def sections(results: pd.DataFrame) -> Iterator[Section]:
     """The paired gains, and the errors behind them. One family alone leaves none to fit on."""
     if results["family"].nunique() < 2:
         return
-    missed = pd.concat(
-        {model: misses(runs) for model, runs in results.groupby("model", sort=False)},
-        names=["model"],
-    )
+    missed = {model: misses(runs) for model, runs in per_model(results)}
+    gains = by_model(pd.concat(missed, names=["model"]).reset_index(), _PAIRS, _gain)
     yield Section(
         "Flagging a task without labels",
         "Each family's MAR is predicted by a ridge regression on the other families, with a penalty "
@@ -64,14 +62,8 @@ def sections(results: pd.DataFrame) -> Iterator[Section]:
         "logarithms. The table has how much less the first fit misses by than the second, and in how "
         "many families it is the better. The tasks of a family are alike, so the interval is "
         "Student's t over the families, which are too few for a bootstrap.",
-        by_model(missed.reset_index(), _PAIRS, _gain).rename_axis(["fit", "against"]),
+        gains.rename_axis(["fit", "against"]),
     )
-    yield Section(
-        "Flagging: the mean absolute error on each family left out",
-        table=pd.concat(
-            {
-                model: own.droplevel("model").T.assign(mean=own.mean())
-                for model, own in missed.groupby("model", sort=False)
-            }
-        ).map("{:.3f}".format),
-    )
+    errors = pd.concat({model: own.T.assign(mean=own.mean()) for model, own in missed.items()})
+    title = "Flagging: the mean absolute error on each family left out"
+    yield Section(title, table=errors.map("{:.3f}".format))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from tabscope.core.errors import InputError
@@ -49,15 +50,8 @@ def _jobs(
     for (spec, name, weights), seed, family, level, override in axes:
         labels = {"family": family, "level": level, "seed": seed, **override}
         task = labels | {"n_context": rows[0], "n_query": rows[1]}
-        jobs.append(
-            Job(
-                function,
-                {"task": task, **settings},
-                {"model": spec},
-                (weights,),
-                {"model": name, **labels},
-            )
-        )
+        named = {"model": name, **labels}
+        jobs.append(Job(function, {"task": task, **settings}, {"model": spec}, (weights,), named))
     return jobs
 
 
@@ -82,17 +76,8 @@ def confounds(setup: Setup) -> list[Job]:
     """The main suite with cross-validation, then level 0 with one factor raised at a time."""
     step = 4 if setup.quick else 1
     alone = [{factor: value} for factor, values in FACTORS.items() for value in values[::step]]
-    return [
-        *_jobs(setup, runs.confounds_run, ADDED_SEEDS, cross_validate=True),
-        *_jobs(
-            setup,
-            runs.confounds_run,
-            ADDED_SEEDS,
-            levels=[0],
-            overrides=alone,
-            cross_validate=False,
-        ),
-    ]
+    jobs = partial(_jobs, setup, runs.confounds_run, ADDED_SEEDS)
+    return jobs(cross_validate=True) + jobs(levels=[0], overrides=alone, cross_validate=False)
 
 
 def sensitivity(setup: Setup) -> list[Job]:
@@ -115,27 +100,19 @@ def real_tables(setup: Setup) -> list[Job]:
     folder = data / "eval" if data and (data / "eval").is_dir() else data
     sources = named_tables(folder) if folder else {name: name for name in datasets.BUNDLED}
     n_context, n_query = _QUICK_ROWS if setup.quick else (400, 300)
+    fewest_rows = n_query + n_context // 2
     jobs, models = [], setup.hashed_models()
     for table, source in sources.items():
         rows, target = datasets.labelled_table(source)
+        if len(rows.frame) < fewest_rows:
+            continue
         for (spec, name, weights), seed in product(models, setup.seed_range(1)):
-            if len(rows.frame) >= n_query + n_context // 2 and (
-                target.classes or cached_model(spec).regresses
-            ):
+            if target.classes or cached_model(spec).regresses:
                 settings = {"seed": seed, "n_context": n_context, "n_query": n_query}
+                resources = {"model": spec, "source": source}
                 depends = (*table_identity(source), weights)
                 labels = {"model": name, "table": table, "seed": seed}
-                jobs.append(
-                    Job(
-                        runs.real_table_run,
-                        settings,
-                        {"model": spec, "source": source},
-                        depends,
-                        labels,
-                    )
-                )
+                jobs.append(Job(runs.real_table_run, settings, resources, depends, labels))
     if not jobs:
-        raise InputError(
-            f"{folder} holds no table of {n_query + n_context // 2} labelled rows or more."
-        )
+        raise InputError(f"{folder} holds no table of {fewest_rows} labelled rows or more.")
     return jobs

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import pandas as pd
-from markupsafe import Markup
 from scipy import stats
 
-from tabscope.lab.evaluation.statistics import with_interval
 from tabscope.lab.studies.figures import svg
-from tabscope.lab.studies.sections import Section, bracketed
+from tabscope.lab.studies.sections import Section, mean_cell
 from tabscope.lab.studies.topology import chance, flagging, plots, published, readings_page, tables
-from tabscope.lab.studies.topology.tables import by_model, rho
+from tabscope.lab.studies.topology.tables import by_model, per_model, rho
 
 _SIGNALS = ("h0_count", "h0_total", "h0_early", "h0_mean", "h1_count", "h1_area", "h1_durable")
 _METRICS = ("mar", "bayes_error", "observed_error")
+_SCATTERED = ("h1_area", "h0_count", "h0_total", "doubt")
 _DEPTH = "Counts are scaled to 12 layers."
 
 
@@ -44,7 +44,7 @@ def _common(results: pd.DataFrame, suite: str) -> Iterator[Section]:
             published.EASY_TO_HARD.get(suite, {}),
         ),
     )
-    scissors = [svg(plots.scissors, rows) for _, rows in circle.groupby("model", sort=False)]
+    scissors = [plots.scissors(rows, model) for model, rows in per_model(circle)]
     text = "On the circle, the paper finds h1_area and h0_count rising while h0_total falls."
     yield Section("The scissors (the paper's figure 6)", text, figures=scissors)
 
@@ -56,40 +56,30 @@ def _families(results: pd.DataFrame, paper: dict[str, float]) -> Section:
         ("h1_peak_layer", "level"),
     )
     keys = [(*pair, family) for pair in pairs for family in results["family"].unique()]
-    return Section(
-        "Correlations within each family",
-        table=by_model(
-            results,
-            keys,
-            lambda rows, a, b, family: rho(rows[rows["family"] == family], a, b),
-            lambda a, _, family: paper.get(family) if a == "h1_area" else None,
-        ),
-    )
 
+    def reported(name: str, _: str, family: str) -> float | None:
+        return paper.get(family) if name == "h1_area" else None
 
-def _scatters(results: pd.DataFrame, names: tuple[str, ...]) -> list[Markup]:
-    return [svg(plots.scatter, results, name, "mar") for name in (*names, "doubt")]
+    table = by_model(results, keys, rho, reported, within="family")
+    return Section("Correlations within each family", table=table)
 
 
 def main(results: pd.DataFrame) -> list[Section]:
     """The main suite, with seven of the paper's eight figures."""
     added = [*flagging.sections(results), *readings_page.sections(results, "main")]
     results = tables.at_common_depth(results)
-    models = [rows for _, rows in results.groupby("model", sort=False)]
     heat_maps = [
-        svg(plots.heat_map, part, dim, f"{rows['model'].iloc[0]}, {side}")
-        for rows in models
+        svg(plots.heat_map, part, dim, xlabel=f"birth layer ({model}, {side})")
+        for model, hopf in per_model(results[results["family"] == "hopf"])
         for dim in (1, 0)
-        for side, part in zip(
-            ("easy", "hard"), tables.thirds(rows[rows["family"] == "hopf"]), strict=True
-        )
+        for side, part in zip(("easy", "hard"), tables.thirds(hopf), strict=True)
     ]
-    by_level = [svg(plots.along, results, "level", name) for name in ("mar", "bayes_error")]
-    keys = [
-        (name, metric)
-        for name in ("h0_count", "doubt")
-        for metric in ("overconfidence", "wrong_overconfidence")
+    by_level = [svg(plots.easy_and_hard, results, name) for name in ("h1_area", "h0_count")]
+    by_level += [plots.along(results, "level", name) for name in ("mar", "bayes_error")]
+    peaks = [
+        plots.along(rows, "level", "h1_peak_layer", "family") for _, rows in per_model(results)
     ]
+    keys = product(("h0_count", "doubt"), ("overconfidence", "wrong_overconfidence"))
     return [
         Section(
             "The families, coloured by true probability (figure 1)",
@@ -99,17 +89,8 @@ def main(results: pd.DataFrame) -> list[Section]:
         *_common(results, "main"),
         _families(results, published.BY_FAMILY),
         Section("Overconfidence", table=by_model(results, keys, rho)),
-        Section(
-            "Easy against hard, and error by level (figure 3)",
-            _DEPTH,
-            figures=[
-                *(svg(plots.easy_and_hard, results, n) for n in ("h1_area", "h0_count")),
-                *by_level,
-            ],
-        ),
-        Section(
-            "All runs (figure 4)", figures=_scatters(results, ("h1_area", "h0_count", "h0_total"))
-        ),
+        Section("Easy against hard, and error by level (figure 3)", _DEPTH, figures=by_level),
+        Section("All runs (figure 4)", figures=plots.scatters(results, _SCATTERED)),
         Section(
             "Effect sizes (figure 5)",
             figures=[svg(plots.effect_sizes, results, (*_SIGNALS, "doubt"), width=7.5)],
@@ -117,10 +98,7 @@ def main(results: pd.DataFrame) -> list[Section]:
         Section(
             "Where loops are born (figure 7)",
             "Peak layers are shares of the depth; each model has one panel of them.",
-            figures=[
-                svg(plots.births, results),
-                *(svg(plots.along, rows, "level", "h1_peak_layer", "family") for rows in models),
-            ],
+            figures=[svg(plots.births, results), *peaks],
         ),
         Section("Hopf, easy against hard (figure 8)", figures=heat_maps),
         *added,
@@ -130,7 +108,7 @@ def main(results: pd.DataFrame) -> list[Section]:
 def extreme(results: pd.DataFrame) -> list[Section]:
     """Levels 6 to 8."""
     results = tables.at_common_depth(results)
-    scatters = Section("All runs", figures=_scatters(results, ("h1_area", "h0_count", "h0_total")))
+    scatters = Section("All runs", figures=plots.scatters(results, _SCATTERED))
     solved = Section(
         "Correlations where the model beats chance",
         "Spearman's ρ, without the families and levels that are in round brackets above.",
@@ -147,8 +125,8 @@ def extreme(results: pd.DataFrame) -> list[Section]:
 def _circle(suite: str, results: pd.DataFrame) -> list[Section]:
     readings = list(readings_page.sections(results, suite))
     results = tables.at_common_depth(results)
-    figures = _scatters(results, ("h0_total", "h0_count", "h1_durable"))
-    figures += [svg(plots.along, results, "level", name) for name in ("h1_area", "mar")]
+    figures = plots.scatters(results, ("h0_total", "h0_count", "h1_durable", "doubt"))
+    figures += [plots.along(results, "level", name) for name in ("h1_area", "mar")]
     return [
         *_common(results, suite),
         Section("All runs, and h1_area by level (figure 2)", _DEPTH, figures=figures),
@@ -162,24 +140,20 @@ half, large = partial(_circle, "half"), partial(_circle, "large")
 def scopes(results: pd.DataFrame) -> list[Section]:
     """Each scope against input noise, which rises with the level."""
     results = tables.at_common_depth(results)
-    keys = [
-        (name, scope)
-        for name in ("h1_count", "h0_total", "h0_count", "doubt")
-        for scope in results["scope"].unique()
-    ]
     table = by_model(
         results,
-        keys,
-        lambda rows, name, scope: rho(rows[rows["scope"] == scope], name, "level"),
+        product(("h1_count", "h0_total", "h0_count", "doubt"), results["scope"].unique()),
+        lambda rows, name: rho(rows, name, "level"),
         lambda name, scope: published.SCOPES.get(name, {}).get(scope),
+        within="scope",
     )
     text = (
         "Spearman's ρ with the level, which sets the input noise. The paper prints h0_total without a "
         "sign, though elsewhere it falls. A model with one token per row has no feature scope."
     )
     figures = [
-        svg(plots.along, rows, "level", name, "scope")
-        for _, rows in results.groupby("model", sort=False)
+        plots.along(rows, "level", name, "scope")
+        for _, rows in per_model(results)
         for name in ("h1_count", "h0_total")
     ]
     return [
@@ -196,29 +170,20 @@ def finetune(results: pd.DataFrame) -> list[Section]:
         paired = rows.pivot(index="run", columns="stage", values=name)
         gap = paired["tuned"] - paired["base"]
         p_value = stats.wilcoxon(gap).pvalue if gap.any() else 1.0
-        return f"{bracketed(*with_interval(gap), 4)}, p {p_value:.2g}"
+        return f"{mean_cell(gap, 4)}, p {p_value:.2g}"
 
     keys = [(name, "all") for name in (*_METRICS, "doubt")]
     keys += [(name, "the hardest") for name in ("signed_residual", "overconfidence")]
-    moved = (
-        results[results["stage"] == "tuned"]
-        .groupby("model", sort=False)["moved"]
-        .agg(["min", "median"])
-    )
+    paper = {name: f"p {p_value}" for name, p_value in published.FINETUNE_P.items()}
+    moved = results[results["stage"] == "tuned"].groupby("model", sort=False)["moved"]
     return [
         Section(
             "Tuned less base, by metric and levels",
             "With the Wilcoxon signed-rank p-value. The paper finds no gain.",
-            by_model(
-                results,
-                keys,
-                change,
-                lambda name, _: name in published.FINETUNE_P and f"p {published.FINETUNE_P[name]}",
-            ),
-            [
-                svg(plots.along, rows, "level", "mar", "stage")
-                for _, rows in results.groupby("model", sort=False)
-            ],
+            by_model(results, keys, change, lambda name, _: paper.get(name)),
+            [plots.along(rows, "level", "mar", "stage") for _, rows in per_model(results)],
         ),
-        Section("How far the weights moved", "As a share of their length.", moved),
+        Section(
+            "How far the weights moved", "As a share of their length.", moved.agg(["min", "median"])
+        ),
     ]

@@ -38,7 +38,7 @@ def _table(
     results: pd.DataFrame, suite: str, names: Sequence[str], readings: dict[str, Reading]
 ) -> pd.DataFrame:
     """For each descriptor, the published row and then one for each reading."""
-    models = dict(list(results.groupby("model", sort=False)))
+    models = dict(tables.per_model(results))
     rows = {}
     for name in names:
         rows[name, "published, for TabPFN v2"] = _reported(suite, name) * len(models)

@@ -1,6 +1,7 @@
 """One run of each topology study."""
 
 import copy
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from tabscope import synthetic, topology
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.lab.evaluation import datasets
-from tabscope.lab.evaluation.turnover import turnover
 from tabscope.lab.pretrain.finetuning import fine_tuned
 from tabscope.lab.studies.runner import cached_model
 from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
@@ -16,7 +16,7 @@ from tabscope.models.in_context import InContext
 from tabscope.models.protocol import MissingStatesError
 from tabscope.models.reference import make_folds, unit_of, validate
 
-KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area")
+_KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area", "h2_count", "h2_area")
 NEIGHBOUR_COUNTS = (2, 3, 4, 6, 8, 10, 15)
 _ATTENDED = 4
 
@@ -49,20 +49,34 @@ def _states(trace: Trace) -> np.ndarray:
 
 def _key_descriptors(barcode: topology.Barcode) -> Record:
     described = topology.describe(barcode)
-    names = (*KEY_DESCRIPTORS, "h2_count", "h2_area")
-    return {"layers": barcode.layers} | {
-        name: described[name] for name in names if name in described
-    }
+    found = {name: described[name] for name in _KEY_DESCRIPTORS if name in described}
+    return {"layers": barcode.layers} | found
 
 
-def _all_descriptors(states: np.ndarray) -> tuple[Record, topology.Barcode]:
+def _summary(made: synthetic.Task, trace: Trace) -> Record:
+    """A trace's scores, and the key descriptors of its states."""
+    return _scores(made, trace) | _key_descriptors(topology.zigzag(_states(trace)))
+
+
+def _variants(scores: Record, barcodes: dict[str, topology.Barcode]) -> list[Record]:
+    """One record for each way of making a barcode of the same run."""
+    shared = {"mar": scores["mar"], "doubt": scores["doubt"]}
+    return [{"variant": name, **shared, **_key_descriptors(b)} for name, b in barcodes.items()]
+
+
+def _turnover(graphs: list[np.ndarray]) -> float:
+    """The cheap baseline for a barcode: the mean share of a layer's edges that the next one lacks."""
+    keys = [edges[:, 0] * 2**32 + edges[:, 1] for edges in graphs]
+    return float(np.mean([1 - np.isin(a, b).mean() for a, b in pairwise(keys)]))
+
+
+def all_descriptors(trace: Trace) -> tuple[Record, topology.Barcode]:
+    """Every descriptor of a trace's states with the neighbours' turnover, and their barcode."""
+    states = _states(trace)
     graphs = topology.knn_graphs(states)
     barcode = topology.zigzag_from_graphs(states.shape[1], graphs)
-    return {
-        "layers": len(states),
-        "turnover": turnover(graphs),
-        **topology.describe(barcode),
-    }, barcode
+    cheap = {"layers": len(states), "turnover": _turnover(graphs)}
+    return cheap | topology.describe(barcode), barcode
 
 
 def _packed(values: np.ndarray) -> str:
@@ -84,7 +98,7 @@ def suite_run(model: str, task: Record) -> list[Record]:
     """The paper's measurement: reliability and descriptors, with what its figures need."""
     made, _, predictor = _opened(model, task)
     trace = predictor.run(made.x_query, Capture())
-    described, barcode = _all_descriptors(_states(trace))
+    described, barcode = all_descriptors(trace)
     record = _scores(made, trace) | described
     for dim in (0, 1):
         record[f"h{dim}_births"] = _packed(topology.birth_histogram(barcode, dim))
@@ -105,34 +119,19 @@ def _where_possible(predictor: NetworkPredictor, x: np.ndarray, capture: Capture
 def scopes_run(model: str, task: Record) -> list[Record]:
     """The descriptors in each scope that the model has."""
     made, _, predictor = _opened(model, task)
-    return [
-        {
-            "scope": scope,
-            **_scores(made, trace),
-            **_key_descriptors(topology.zigzag(_states(trace))),
-        }
-        for scope in SCOPES
-        if (trace := _where_possible(predictor, made.x_query, Capture(scope)))
-    ]
+    traces = {scope: _where_possible(predictor, made.x_query, Capture(scope)) for scope in SCOPES}
+    return [{"scope": scope} | _summary(made, trace) for scope, trace in traces.items() if trace]
 
 
 def finetune_run(model: str, task: Record, steps: int) -> list[Record]:
     """The task before and after gradient descent on its context."""
     made, context, base = _opened(model, task)
     twin, moved = fine_tuned(_uncapped(model), context, task["seed"], steps)
-    records = []
-    for stage, predictor in (("base", base), ("tuned", condition(twin, context, task["seed"]))):
-        trace = predictor.run(made.x_query, Capture())
-        described = _key_descriptors(topology.zigzag(_states(trace)))
-        records.append(
-            {
-                "stage": stage,
-                "moved": moved * (stage == "tuned"),
-                **_scores(made, trace),
-                **described,
-            }
-        )
-    return records
+    tuned = condition(twin, context, task["seed"])
+    return [
+        {"stage": "base", "moved": 0.0} | _summary(made, base.run(made.x_query, Capture())),
+        {"stage": "tuned", "moved": moved} | _summary(made, tuned.run(made.x_query, Capture())),
+    ]
 
 
 def _cross_validated(network: Network, context: Sample, seed: int) -> float:
@@ -143,7 +142,7 @@ def confounds_run(model: str, task: Record, cross_validate: bool) -> list[Record
     """The descriptors beside their cheap rivals."""
     made, context, predictor = _opened(model, task)
     trace = predictor.run(made.x_query, Capture())
-    record = _scores(made, trace) | _all_descriptors(_states(trace))[0]
+    record = _scores(made, trace) | all_descriptors(trace)[0]
     if cross_validate:
         record["cross_validation"] = _cross_validated(_uncapped(model), context, task["seed"])
     return [record]
@@ -162,8 +161,7 @@ def sensitivity_run(model: str, task: Record) -> list[Record]:
     barcodes |= {graph: topology.zigzag(states, graph=graph) for graph in ("mutual", "rips")}
     if finer:
         barcodes["sub-blocks"] = topology.zigzag(_states(finer))
-    scores = {name: _scores(made, trace)[name] for name in ("mar", "doubt")}
-    return [{"variant": name, **scores, **_key_descriptors(b)} for name, b in barcodes.items()]
+    return _variants(_scores(made, trace), barcodes)
 
 
 def attention_run(model: str, task: Record) -> list[Record]:
@@ -187,8 +185,7 @@ def attention_run(model: str, task: Record) -> list[Record]:
     features = _where_possible(predictor, made.x_query, Capture(attention="features"))
     if features and features.attention is not None:
         barcodes["attention over features"] = topology.zigzag(features.attention)
-    scores = {name: _scores(made, trace)[name] for name in ("mar", "doubt")}
-    return [{"variant": name, **scores, **_key_descriptors(b)} for name, b in barcodes.items()]
+    return _variants(_scores(made, trace), barcodes)
 
 
 def real_table_run(
@@ -209,4 +206,4 @@ def real_table_run(
         "doubt": trace.prediction.expected_errors().mean() / unit,
         "cross_validation": _cross_validated(cached_model(model), context, seed) / unit,
     }
-    return [record | _all_descriptors(_states(trace))[0]]
+    return [record | all_descriptors(trace)[0]]

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tabscope.lab.evaluation.statistics import cohens_d, spearman
-from tabscope.lab.studies.sections import bracketed
+from tabscope.lab.evaluation.statistics import cohens_d
+from tabscope.lab.studies.sections import rho_cell
 from tabscope.lab.studies.topology import published
 from tabscope.report.words import number
 
@@ -50,7 +50,12 @@ def at_common_depth(results: pd.DataFrame) -> pd.DataFrame:
 def rho(rows: pd.DataFrame, first: str, second: str, *controls: str) -> str:
     """Spearman's ρ with its interval."""
     rows = rows.dropna(subset=[first, second])
-    return bracketed(*spearman(*(rows[name] for name in (first, second, *controls))), digits=2)
+    return rho_cell(*(rows[name] for name in (first, second, *controls)))
+
+
+def per_model(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each model's name and records, in the order in which the models were given."""
+    return [(str(model), rows) for model, rows in results.groupby("model", sort=False)]
 
 
 def by_model(
@@ -58,13 +63,20 @@ def by_model(
     keys: Iterable[tuple[str, ...]],
     cell: Callable[..., str],
     paper: Callable[..., object] | None = None,
+    within: str | None = None,
 ) -> pd.DataFrame:
-    """One row per key and one column per model, holding ``cell(its rows, *key)``."""
+    """One row per key and one column per model, holding ``cell(its rows, *key)``.
+
+    With ``within``, the last part of a key is a value of that column, and only chooses the rows.
+    """
     keys = list(keys)
     reported = [paper(*key) or "" for key in keys] if paper else []
     table = {"published": reported} if any(reported) else {}
-    for model, rows in results.groupby("model", sort=False):
-        table[str(model)] = [cell(rows, *key) for key in keys]
+    for model, rows in per_model(results):
+        if within:
+            table[model] = [cell(rows[rows[within] == key[-1]], *key[:-1]) for key in keys]
+        else:
+            table[model] = [cell(rows, *key) for key in keys]
     return pd.DataFrame(table, pd.MultiIndex.from_tuples([tuple(map(label, key)) for key in keys]))
 
 
@@ -94,10 +106,8 @@ def easy_against_hard(
     def cell(rows: pd.DataFrame, name: str) -> str:
         easy, hard = (part[name] for part in thirds(rows))
         means = from_to((easy.mean(), hard.mean()))
-        size, p_value = (
-            number(round(cohens_d(easy, hard), 2)),
-            stats.mannwhitneyu(easy, hard).pvalue,
-        )
+        size = number(round(cohens_d(easy, hard), 2))
+        p_value = stats.mannwhitneyu(easy, hard).pvalue
         return f"{means} (d {size}, p {p_value:.1g})"
 
     keys = [(name,) for name in names]
