@@ -79,25 +79,18 @@ def pretrain(
         unused, options = _unused(id, ignore), ReadOptions(**reading)
         corpus = prepare_corpus(tables, settings.corpus, held_out or [], unused, options)
         state = trainer.train(corpus, settings, out, resume, overwrite, earlier)
-    if os.environ.get("RANK", "0") == "0":
-        dropped = sum(len(record.dropped) for record in corpus.records if not record.skipped)
-        passed = state.losses.count(curves.PASSED_OVER)
-        tell(f"{record.name} {note}." for record in corpus.records for note in record.notes)
-        tell(
-            f"Skipped {record.name}: {record.skipped}."
-            for record in corpus.records
-            if record.skipped
-        )
-        tell(
-            [
-                f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}.",
-                *[f"Passed over {counted(passed, 'step')} whose gradient overflowed."]
-                * bool(passed),
-                *[f"Dropped {counted(dropped, 'column')}: {out / 'model.json'} says why."]
-                * bool(dropped),
-                f"Use it with --model {out}",
-            ]
-        )
+    if os.environ.get("RANK", "0") != "0":
+        return
+    tell(f"{record.name} {note}." for record in corpus.records for note in record.notes)
+    tell(f"Skipped {record.name}: {record.skipped}." for record in corpus.records if record.skipped)
+    tell([f"Trained {counted(state.step, 'step')} on {counted(len(corpus.tables), 'table')}."])
+    passed = state.losses.count(curves.PASSED_OVER)
+    if passed:
+        tell([f"Passed over {counted(passed, 'step')} whose gradient overflowed."])
+    dropped = sum(len(record.dropped) for record in corpus.records if not record.skipped)
+    if dropped:
+        tell([f"Dropped {counted(dropped, 'column')}: {out / 'model.json'} says why."])
+    tell([f"Use it with --model {out}"])
 
 
 @o.reads_tables
@@ -218,9 +211,18 @@ def study(
         if redraw:
             studies.redraw(find_study(name), out)
         else:
-            models, quick = tuple(model or ["builtin"]), preset == "quick"
             setup = studies.Setup(
-                models, quick, data, seed, seeds, calibration, nannyml, config, out, device, jobs
+                models=tuple(model or ["builtin"]),
+                quick=preset == "quick",
+                data=data,
+                seed=seed,
+                seeds=seeds,
+                calibration=calibration,
+                nannyml=nannyml,
+                config=config,
+                out=out,
+                device=device,
+                processes=jobs,
             )
             studies.run_study(find_study(name), setup, scheduler)
     tell([f"Wrote {out / studies.PAGE}"])

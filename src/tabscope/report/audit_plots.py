@@ -13,6 +13,10 @@ _AXES = {
     "quantiles": ("predicted quantile", "share of values below it"),
     "values": ("predicted value", "mean true value"),
 }
+_SIDES = {
+    "reference": (GREY, "held-out context rows"),
+    "query": (PALETTE[0], "labelled query rows"),
+}
 _CHANCE = "#e4e9ee"
 _BEYOND_CHANCE = 3.5  # standard deviations, as in the test of whether a query differs
 
@@ -20,12 +24,9 @@ _BEYOND_CHANCE = 3.5  # standard deviations, as in the test of whether a query d
 def calibration(curves: Record) -> Chart:
     """What happened against what was predicted, beside the diagonal where they agree."""
     lines = [
-        Series([bin["predicted"] for bin in bins], [bin["observed"] for bin in bins], colour, label)
-        for side, label, colour in (
-            ("reference", "held-out context rows", GREY),
-            ("query", "labelled query rows", PALETTE[0]),
-        )
-        if (bins := curves[side])
+        Series([b["predicted"] for b in curves[side]], [b["observed"] for b in curves[side]], *key)
+        for side, key in _SIDES.items()
+        if curves[side]
     ]
     values = np.concatenate([np.r_[line.x, line.y] for line in lines])
     margin = 0.05 * (np.ptp(values) or np.abs(values).max() or 1)

@@ -9,10 +9,11 @@ import numpy as np
 from tabscope.core.errors import InputError
 from tabscope.core.locks import locked
 from tabscope.core.results import Record
-from tabscope.lab.pretrain import Corpus, Settings, prepare_corpus, read_settings, train
+from tabscope.lab.pretrain import Corpus, Settings, prepare_corpus, read_settings
 from tabscope.lab.pretrain.checkpoint import CHECKPOINT
 from tabscope.lab.pretrain.corpus import CorpusTable
 from tabscope.lab.pretrain.settings import CorpusSettings
+from tabscope.lab.pretrain.trainer import train
 from tabscope.lab.studies.runner import Job, file_hash
 from tabscope.lab.studies.study import Setup
 from tabscope.models.builtin.weights import DESCRIPTION
