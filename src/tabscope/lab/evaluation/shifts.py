@@ -150,11 +150,10 @@ def _selection(pool: Pool, rng: Generator) -> Query | None:
 
 def _two_at_once(pool: Pool, rng: Generator) -> Query | None:
     """A fault in a population that has shifted, or two faults."""
-    first, second = (
-        rng.choice(["prior", "covariate", "gaps", "shuffled"]),
-        rng.choice(["rescaled", "zeroed"]),
-    )
-    if not (query := SHIFTS[first](pool, rng)):
+    first = rng.choice(["prior", "covariate", "gaps", "shuffled"])
+    second = rng.choice(["rescaled", "zeroed"])
+    query = SHIFTS[first](pool, rng)
+    if query is None:
         return None
     shifted = copy.copy(pool)
     shifted.x, shifted.y = query.x, query.y

@@ -101,13 +101,14 @@ class RunStore:
 
     def get(self, key: str) -> list[Record] | None:
         """A job's records, if it has finished."""
-        if self._folder and (path := self._folder / f"{key}.json").exists():
-            remedy = "Delete it, and the run is made again."
-            run = _StoredRun.read(path, FORMAT, remedy)
-            if "sha256" in run and run["sha256"] != _digest(run["records"]):
-                raise InputError(f"{path} is damaged: its records have changed. {remedy}")
-            return run["records"]
-        return None
+        path = self._folder / f"{key}.json" if self._folder else None
+        if path is None or not path.exists():
+            return None
+        remedy = "Delete it, and the run is made again."
+        run = _StoredRun.read(path, FORMAT, remedy)
+        if "sha256" in run and run["sha256"] != _digest(run["records"]):
+            raise InputError(f"{path} is damaged: its records have changed. {remedy}")
+        return run["records"]
 
     def check_writable(self) -> None:
         """Refuse, before any job is run, a folder that could not keep it."""
@@ -178,7 +179,8 @@ def run_jobs(
     device = devices.chosen(device)
     if not scheduler and devices.resolved(device) == "cuda" and processes < 0:
         processes = 1  # each would hold its own copy of the models on the one GPU
-    done = {job.key: records for job in jobs if (records := store.get(job.key)) is not None}
+    stored = {job.key: store.get(job.key) for job in jobs}
+    done = {key: records for key, records in stored.items() if records is not None}
     waiting = {job.key: job for job in jobs if job.key not in done}
     total = len(done) + len(waiting)
     if waiting:
