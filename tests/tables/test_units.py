@@ -77,6 +77,7 @@ def test_what_is_not_is_a_gap_and_stays_text_in_a_frame(tmp_path, certain, doubt
         ("{} W", "500 mW", 0.5),
         ("{}k", "1.2M", 1200),
         ("{}k", "950", 0.95),
+        ("{}M", "1B", 1000),
         ("{}00", "2k", 2000),
         ("{} mmHg", "25", 25),
         ("{} m", "25", 25),

@@ -10,13 +10,14 @@ from pandas.tseries.api import guess_datetime_format
 from tabscope.tables.patterns import contains, groups
 
 ORDERS = ("day-first", "month-first")
-IN_EITHER_ORDER = r"(?:^|\s)\d\d?[-/.]\d"
+IN_EITHER_ORDER = r"^(?:\d{0,2}\D.*\s)?\d\d?[-/.]\d"  # perhaps after a weekday or a time
 DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|^\d{4}-\d\d$|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d.*\d{4}"
 
 _TWELVE_HOURS = (
     r"(?i)^(?P<before>|.*[\s,_t])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))?"
     r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?\pZ?(?P<half>[ap])\.?\pZ?m\.?(?P<after>|[\s,+-].*)$"
 )
+_ZONE = r"(?:Z|[+-]\d\d:?\d\d|:[\d.]+ ?[+-]\d\d?)$"
 _YEAR = r"^(?P<before>(?:.*?\D)??)(?P<year>\d{4})(?P<after>\D.*|)$"
 _FIRST_SECOND, _LAST_SECOND = -62135596800, np.nextafter(253402300800, 0)  # years 1 to 9999
 _CYCLE_YEARS, _CYCLE_SECONDS = 400, 146097 * 86400  # after which the calendar repeats
@@ -82,12 +83,17 @@ def in_format(written: pd.Series, form: str) -> np.ndarray:
     return seconds(pd.to_datetime(written, format=form, errors="coerce", utc=True))
 
 
+def _read_iso(written: pd.Series) -> np.ndarray:
+    values = np.full(len(written), np.nan)
+    iso, zoned = contains(written, r"^\d{4}"), contains(written, _ZONE)
+    for rows in (iso & zoned, iso & ~zoned):  # pandas 2 would carry an offset on to the next cell
+        values[rows] = in_format(written if rows.all() else written[rows], "ISO8601")
+    return values
+
+
 def _read_near(written: pd.Series, order: str) -> np.ndarray:
     """Try ISO 8601, then formats guessed from cells that are still unread."""
-    values = np.full(len(written), np.nan)
-    iso, zoned = contains(written, r"^\d{4}"), contains(written, r"[T ]\d.*[Z+-]")
-    for rows in (iso & zoned, iso & ~zoned):  # pandas 2 would carry an offset on to the next cell
-        values[rows] = in_format(written[rows], "ISO8601")
+    values = _read_iso(written)
     tried = written.isna().to_numpy(copy=True)
     for _ in range(_FORMATS_TRIED):
         unread = np.isnan(values)
@@ -103,10 +109,11 @@ def _read_near(written: pd.Series, order: str) -> np.ndarray:
 def read_dates(written: pd.Series, order: str) -> np.ndarray:
     """Each cell's date, or NaN."""
     written = written.where(contains(written, f"(?i){DATE_LIKE}")).reset_index(drop=True)
-    written = in_24_hours(written)
-    values = _read_near(written, order)
+    values = _read_iso(written)
+    rest = in_24_hours(written[np.isnan(values)].dropna())
+    values[rest.index] = _read_near(rest, order)
     # Nanoseconds reach from 1677 to 2262 only, so other years are read some cycles nearer.
-    parts = groups(written[np.isnan(values)], _YEAR)
+    parts = groups(rest[np.isnan(values[rest.index])], _YEAR)
     years = parts["year"].astype(int)
     cycles = (years - 1800) // _CYCLE_YEARS
     near = (years - cycles * _CYCLE_YEARS).astype("string[pyarrow]")

@@ -39,7 +39,7 @@ FAMILIES: tuple[dict[str, float], ...] = (
     {"mWh": 1e-3, "Wh": 1, "kWh": 1e3, "MWh": 1e6},
     {"km/h": 1, "mph": 1.609344, "m/s": 3.6},
     {"": 1, **_MULTIPLES},
-    {letter: _MULTIPLES[multiple] for letter, multiple in _LETTERS.items()},
+    _MULTIPLES | {letter: _MULTIPLES[multiple] for letter, multiple in _LETTERS.items()},
 )  # fmt: skip
 _LISTED = {unit for family in FAMILIES for unit in family}
 # Case tells milli from mega, and bits from bytes. In the other listed units it is only typing.
@@ -130,23 +130,20 @@ def converted(values: np.ndarray, unit: str, wanted: str, size: float) -> np.nda
 
 def in_one_unit(values: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The values in their commonest unit, then that unit and any currencies mixed with it."""
-    found = set(pd.unique(units))
-    if found & set(_MULTIPLES):  # beside 950k, there is no doubt about 1.2 M
-        units = pd.Series(units, dtype=object).replace(_LETTERS).to_numpy()
-    shares = pd.Series(units[~np.isnan(values)]).value_counts(normalize=True)
+    shares = pd.Series(units[~np.isnan(values)], dtype=object).value_counts(normalize=True)
+    if shares.index.isin(_MULTIPLES).any() and shares.index.isin(_LETTERS).any():
+        # Beside 950k, there is no doubt about 1.2 M.
+        return in_one_unit(values, pd.Series(units, dtype=object).replace(_LETTERS).to_numpy())
     named = [u for u, share in shares.items() if u and (is_known(u) or share >= _TYPED_UNIT_SHARE)]
     main = SECONDS if SECONDS in named and SHORT_CLOCK in named else next(iter(named), "")
     if (main in ("%", *_MULTIPLES) or not _is_sure(main)) and shares.get("", 0) > shares[main]:
         main = ""
-    size = typical_size(values[units == main])
-    unified = np.full(len(values), np.nan)
-    for unit in {"", main, *named}:
+    own = units == main
+    unified = np.where(own, values, np.nan)
+    size = typical_size(values[own])
+    for unit in {"", *named} - {main}:
         rows = units == unit
-        if (
-            unit == main
-            or "" not in (unit, main)
-            or _may_be_left_out(unit or main, values[rows], size)
-        ):
+        if "" not in (unit, main) or _may_be_left_out(unit or main, values[rows], size):
             unified[rows] = converted(values[rows], unit, main, size)
     currencies = [unit for unit in named if is_money(unit) and is_money(main)]
     return unified, currencies or [main]

@@ -35,7 +35,6 @@ _MULTIPLES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
 # Case was ignored, so that mW was MW.
 _FAMILIES = [{unit.lower(): size for unit, size in family.items() if unit} for family in FAMILIES]
 _FAMILIES[0]["m"] = 60
-_FAMILIES.append(_MULTIPLES)
 _LISTED = {unit for family in _FAMILIES for unit in family}
 
 
