@@ -198,11 +198,13 @@ def test_a_long_context_is_sampled_and_the_report_says_so(loans):
 
 
 def test_dates_gaps_and_unusual_columns_pass_through(loans):
-    table = loans(200).assign(
-        opened=pd.date_range("2024-01-01", periods=200, tz="Europe/Oslo"), fixed=1
+    """The query has its labels, and enough of them that chance does not decide the verdict."""
+    table = loans(1500).assign(
+        opened=pd.date_range("2024-01-01", periods=1500, tz="Europe/Oslo"), fixed=1
     )
     table.loc[::9, ["income", "region"]] = None
-    data = tabscope.audit(table[:150], "default", table[150:].drop(columns="default")).to_dict()
+    data = tabscope.audit(table[:1000], "default", table[1000:]).to_dict()
+    assert data["with_labels"]["labels"] == 500
     assert data["verdict"] == "reliable"
     assert {c["name"]: c["kind"] for c in data["columns"]}["opened"] == "date"
 

@@ -239,11 +239,12 @@ def test_a_fall_in_recall_of_a_rare_class_is_not_reliable(calls):
 
 
 def test_the_rows_likeliest_to_be_mislabelled_are_not_just_the_rare_class(calls):
-    context = calls[:2000]
+    context = calls[:2000].copy()
+    longest = context.query("y")["length"].nlargest(3).index
+    context.loc[longest, "y"] = False
     found = tabscope.audit(context, "y", calls[2000:2200]).to_dict()["attribution"]["context_rows"]
     rows = [entry["row"] for entry in found]
-    long_but_no = (context["length"] > context["length"].quantile(0.97)) & ~context["y"]
-    assert long_but_no[rows].mean() > 0.7
+    assert len(set(longest) & set(rows)) >= 2
     assert context["y"][rows].mean() < 0.5
 
 
@@ -255,3 +256,27 @@ def test_a_model_far_better_than_the_judge_is_not_held_to_the_judges_doubt():
         data = tabscope.audit(table.assign(y=y), "y", model=LinearRegression()).to_dict()
         assert data["verdict"] == "reliable"
         assert data["estimate"]["value"] == pytest.approx(data["observed"]["value"], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("mean", "convert", "fix"),
+    [
+        (50, lambda f: (f - 32) / 1.8, None),
+        (45, lambda f: (f - 32) / 1.8, None),
+        (50, lambda f: (f - 32) / 1.8 + 273.15, None),
+        (50, lambda f: f**2, None),
+        (50, lambda f: f / 3.2808, "multiply by 3.28"),
+        (50, lambda f: 1000 * (f + 3), "divide by 1,000"),
+    ],
+)
+def test_a_fix_is_named_only_if_it_would_mend_the_column(mean, convert, fix):
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"heat": rng.normal(mean, 8, 400), "other": rng.normal(size=400)})
+        return rows.assign(y=(rows["heat"] - mean) / 2 + rng.logistic(size=400) > 0)
+
+    query = table(1).drop(columns="y")
+    result = tabscope.audit(table(0), "y", query.assign(heat=convert(query["heat"])))
+    column = result.to_dict()["attribution"]["columns"][0]
+    assert (result.verdict, column["name"], column["fix"]) == ("degraded", "heat", fix)
+    assert ("To mend" in " ".join(result.reasons)) == (" times " in column["fault"]) == bool(fix)

@@ -79,7 +79,7 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
     x, copies, rng = fitted.reference.sample.x[rows], [], stream(fitted.seed, "attribution")
     for column in suspects:
         findings = [f for f in drift.findings if owners[f.feature] == column]
-        undated = np.setdiff1d(np.flatnonzero(owners == column), fitted.context.dated).tolist()
+        undated = np.setdiff1d(np.flatnonzero(owners == column), drift.dated).tolist()
         slight = [fitted.profile.describe(comparison.query, f, drift.marginals[f]) for f in undated]
         copies.append(applied(findings or slight, x, rng))
     scores = dict.fromkeys(columns, 0.0)
@@ -109,15 +109,21 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
     return sorted(blames, key=lambda blame: (-blame.score, -blame.drift))
 
 
-def doubtful_context_rows(reference: Reference, count: int) -> list[tuple[int, float]]:
-    """The context rows whose labels the model contradicts most, with their losses.
-
-    Classes are first made equally likely, or every row of a rare one would look mislabelled.
-    """
-    prediction, y = reference.prediction, reference.sample.y
+def _balanced_losses(reference: Reference) -> np.ndarray:
+    """Classes are first made equally likely, or every row of a rare one would look mislabelled."""
+    prediction = reference.prediction
     if prediction.mean is None:
         even = prediction.distribution / prediction.distribution.mean(0).clip(1e-9) + 1e-12
         prediction = Prediction(even / even.sum(1, keepdims=True))
-    losses = prediction.losses(y)
+    return prediction.losses(reference.sample.y)
+
+
+def doubtful_context_rows(fitted: FittedContext, count: int) -> list[tuple[int, float]]:
+    """The context rows whose labels are contradicted most, with their mean held-out losses.
+
+    The linear model has a say, since a few wrong labels close together mislead a flexible one.
+    """
+    models = (fitted.audited, fitted.linear)
+    losses = np.mean([_balanced_losses(model.reference) for model in models], 0)
     worst = np.argsort(-losses, kind="stable")[:count]
-    return [(int(reference.rows[index]), float(losses[index])) for index in worst]
+    return [(int(fitted.reference.rows[index]), float(losses[index])) for index in worst]

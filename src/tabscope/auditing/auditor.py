@@ -138,6 +138,8 @@ class Auditor:
         )
         if missing := query.rows.frame.index[assessed.evidence.missing].tolist():
             found.append(Flag(code="missing_prediction", columns=[], rows=missing))
+        if assessed.evidence.comparison.prediction_change:
+            found += flags.respelt_categories(self.inputs.prepared, query.rows)
         if topology and topology.reference.stress:
             found.append(Flag(code=f"topology_{topology.reference.stress}", columns=[], rows=[]))
         return found

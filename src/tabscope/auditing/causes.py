@@ -9,6 +9,8 @@ from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.report import faults as fault_words
 
 _LISTED_HARMLESS_FAULTS = 3
+# What no broken column can do to the predictions. For all else, such a column is the cause to name.
+_BEYOND_ANY_COLUMN = ("missing", "not_probabilities", "inverted", "swapped")
 _LEAST_COVERAGE = 0.82  # of a model's own 90% prediction interval, under which a reason says so
 
 
@@ -19,13 +21,14 @@ def _on_column(code: str, blame: Blame, name: str) -> Reason:
 
 def faults(evidence: Evidence, names: list[str]) -> list[Reason]:
     """The faults that make a query degraded, whatever its estimate is."""
-    reasons = []
+    reasons = [
+        _on_column("broken_column", blame, names[blame.column])
+        for blame in evidence.blames
+        if blame.fault and blame.relied_on
+    ]
     change = evidence.comparison.prediction_change
-    if change and change.is_broken:
-        reasons.append(Reason.of("broken_predictions", change=change.change, size=change.size))
-    for blame in evidence.blames:
-        if blame.fault and blame.relied_on:
-            reasons.append(_on_column("broken_column", blame, names[blame.column]))
+    if change and change.is_broken and (not reasons or change.change in _BEYOND_ANY_COLUMN):
+        reasons.insert(0, Reason.of("broken_predictions", change=change.change, size=change.size))
     return reasons
 
 
@@ -64,18 +67,20 @@ def remarks(
     """The reasons that explain a verdict, and do not decide it. The first estimate is the error's."""
     reasons, harmless = [], []
     change = evidence.comparison.prediction_change
-    if change and not change.is_broken:
+    explained = any(
+        reason.code in ("broken_column", "broken_predictions") for reason in judgement.reasons
+    )
+    if change and not explained:
         reasons.append(Reason.of("changed_predictions", change=change.change, size=change.size))
     for blame, column in zip(evidence.blames, columns, strict=True):
         if blame.fault and column.gain is not None:
             figures = {"factor": blame.fault.factor, "gain": column.gain}
             metric = next(iter(estimates))
             reasons.append(Reason.of("mend_column", column=column.name, metric=metric, **figures))
-        if blame.fault and not blame.relied_on and blame.score:
+        if blame.fault and not blame.relied_on and blame.score and not change:
             harmless.append(_on_column("harmless_fault", blame, column.name))
     reasons += harmless[:_LISTED_HARMLESS_FAULTS]
 
-    explained = any(reason.code.startswith("broken_") for reason in judgement.reasons)
     if judgement.verdict in ("degraded", "uncertain") and not explained and columns[0].changed:
         reasons.append(Reason.of("shifted_column", column=columns[0].name))
     # A prediction interval that is too narrow misleads even where the error has not risen.

@@ -47,7 +47,7 @@ def overlapping_rows(context: np.ndarray, query: np.ndarray) -> np.ndarray:
 
 def leaking_features(context: Sample, seed: int) -> np.ndarray:
     """Features that give the target away: in their order, each label matches a neighbour's."""
-    rows = stream(seed, "leak rows").permutation(len(context.y))[:5000]
+    rows = context.shuffled(stream(seed, "leak rows"))[:5000]
     x, y = context.x[rows], context.y[rows]
 
     def surprise(labels: np.ndarray) -> float:

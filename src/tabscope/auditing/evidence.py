@@ -8,7 +8,7 @@ from tabscope.auditing.attribution import Blame, blame_columns
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
-from tabscope.drift.predictions import usable_predictions
+from tabscope.drift.usable import usable_predictions
 from tabscope.estimation.calibration import Widths
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.fitted_context import FittedContext

@@ -42,3 +42,18 @@ def query_flags(prepared: Prepared, hashes: np.ndarray, query: Table, x: np.ndar
     if matched != [name for name in query.frame.columns if name not in extra]:
         flags.append(Flag(code="reordered_columns", columns=[], rows=[]))
     return flags
+
+
+def respelt_categories(prepared: Prepared, query: Table) -> list[Flag]:
+    """Categories that we read as the context's, but that a model may not: ``RENT`` for ``rent``."""
+    flags = []
+    for column in prepared.preparation.used:
+        if column.kind != "category":
+            continue
+        name = query.require(column.name, "a feature")
+        written = query.frame[name].astype("string")
+        usual = prepared.table.frame[column.name].astype("string").dropna().unique()
+        known = column.spelling.keys(query, name).isin(column.categories).to_numpy(bool)
+        if rows := query.frame.index[known & ~written.isin(usual).to_numpy(bool)].tolist():
+            flags.append(Flag(code="respelt_category", columns=[column.name], rows=rows))
+    return flags

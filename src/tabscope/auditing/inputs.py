@@ -7,7 +7,7 @@ from tabscope.auditing.decision import decision_of
 from tabscope.auditing.options import Options
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
-from tabscope.drift.calendar import calendar_features
+from tabscope.drift.calendar import calendar_features, clock_features
 from tabscope.estimation.calibration import Calibration
 from tabscope.models import stored
 from tabscope.models.devices import on_device
@@ -89,7 +89,8 @@ class ModelAndContext:
             prepared.context,
             structure=structure,
             frame=self._source.frame,
-            dated=calendar_features(prepared.context, prepared.preparation.feature_names, time),
+            dated=calendar_features(prepared.context, time),
+            clocks=clock_features(prepared.context, prepared.preparation.feature_names),
         )
 
     def read_query(self, source: TableLike, role: str = "the query") -> Query:

@@ -90,12 +90,11 @@ class TopologyReference:
             folds = folds[:_QUERY_FOLDS]
         for index in track(folds, "Comparing the topology"):
             # The separation draws the same rows, so the network need not run on them again.
-            rows = stream(self._fitted.seed, "query points", index).permutation(points)[:size]
-            states = (
-                audited.by_fold[index].states(x[rows], self.capture)
-                if whole is None
-                else whole[:, rows]
-            )
+            rng = stream(self._fitted.seed, "query points", index)
+            if whole is None:
+                states = audited.by_fold[index].states(x[query.shuffled(rng)[:size]], self.capture)
+            else:
+                states = whole[:, rng.permutation(points)[:size]]
             barcodes.append(self._barcode(states))
         return _comparison(size, barcodes, self._known[size])
 

@@ -20,6 +20,7 @@ _STREAMS = {
     "resampling": 13,
     "label folds": 14,
     "rows to label": 15,
+    "imitation": 16,
 }
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -101,6 +102,7 @@ class Sample:
     categorical: np.ndarray  # which features are codes of categories
     positions: np.ndarray  # where each feature's column stood in the table, less its target
     dated: tuple[int, ...] = ()  # the features that are dates, or parts of them
+    clocks: tuple[int, ...] = ()  # the numbers that may count time, such as a column "day"
     structure: Structure = Structure()
     frame: pd.DataFrame | None = None  # the same rows as the user has them, if a model needs that
 
@@ -158,7 +160,21 @@ class Sample:
             categorical=self.categorical[features],
             positions=self.positions[features],
             dated=tuple(np.flatnonzero(np.isin(features, self.dated))),
+            clocks=tuple(np.flatnonzero(np.isin(features, self.clocks))),
         )
+
+    @cached_property
+    def _order_of_values(self) -> np.ndarray:
+        """The rows by a sum of their values, which two different rows almost never share."""
+        sums = np.zeros(len(self.x))
+        weights = 1 + np.random.default_rng(0).random(self.x.shape[1:])
+        for column, weight in zip(self.x.T, weights, strict=True):
+            sums += weight * np.where(np.isnan(column), -1000, np.arcsinh(column))
+        return np.lexsort((self.y, sums))
+
+    def shuffled(self, rng: np.random.Generator) -> np.ndarray:
+        """The positions of the rows in a random order, which the order that they came in cannot sway."""
+        return self._order_of_values[rng.permutation(len(self.x))]
 
     def pick(self, size: int, seed: int, including: np.ndarray | tuple[()] = ()) -> np.ndarray:
         """Up to ``size`` random rows, in their order, with ``including`` and one of every class."""

@@ -13,22 +13,18 @@ _CLOCK = re.compile(r"(?i)(.*[_ ])?(date|datetime|timestamp|day|week|month|year)
 _ROWS, _FEWEST_EACH = 2000, 3  # with fewer rows to a value, any column could pass for a part
 
 
-def calendar_features(
-    context: Sample, names: list[str], time: np.ndarray | None
-) -> tuple[int, ...]:
-    """Those that move on with the calendar. ``names`` are the features'; ``time`` is in seconds."""
-    return tuple(sorted({*context.dated, *_counters(context, names), *_parts(context, time)}))
+def calendar_features(context: Sample, time: np.ndarray | None) -> tuple[int, ...]:
+    """Those that move on with the calendar: dates, and their parts. ``time`` is in seconds."""
+    return tuple(sorted({*context.dated, *_parts(context, time)}))
 
 
-def _counters(context: Sample, names: list[str]) -> list[int]:
-    """Numbers that are named as a time is, and only ever rise down the table."""
-    return [
+def clock_features(context: Sample, names: list[str]) -> tuple[int, ...]:
+    """Numbers that are named as a time is. They are one if a query carries on where they end."""
+    return tuple(
         feature
         for feature, name in enumerate(names)
-        if _CLOCK.fullmatch(name)
-        and not context.categorical[feature]
-        and (np.diff(context.x[:, feature]) >= 0).all()
-    ]
+        if _CLOCK.fullmatch(name) and not context.categorical[feature]
+    )
 
 
 def _parts(context: Sample, time: np.ndarray | None) -> set[int]:
@@ -37,10 +33,10 @@ def _parts(context: Sample, time: np.ndarray | None) -> set[int]:
     Such a column may be a number or a name. One that changed once on a new year's day is no year,
     so a part with two values must also be those very numbers.
     """
-    step = -(-len(context.x) // _ROWS)
-    x, owners = context.x[::step], context.owners
+    rows = context.shuffled(np.random.default_rng(0))[:_ROWS]
+    x, owners = context.x[rows], context.owners
     firsts = {owners[feature]: feature for feature in context.dated[::-1]}.values()
-    clocks = [x[:, feature] for feature in firsts] + ([] if time is None else [time[::step]])
+    clocks = [x[:, feature] for feature in firsts] + ([] if time is None else [time[rows]])
     found, codes = set[int](), [pd.factorize(column)[0] for column in x.T] if clocks else []
     for dates in map(as_dates, clocks):
         for part in (np.asarray(getattr(dates, name), float) for name in _PARTS):

@@ -8,12 +8,15 @@ from scipy import special
 
 from tabscope.drift.marginals import Marginal, at_ranks, critical_distance, distance
 
-Change = Literal["gaps", "filled", "constant", "rescaled", "outside", "loose", "noisy", "shifted"]
+Change = Literal[
+    "gaps", "filled", "constant", "rescaled", "other_scale", "outside", "loose", "noisy", "shifted"
+]
 
 MANY_GAPS = 0.3  # a column that loses or gains fewer of its values is still of use
 _FEW_LEVELS = 12  # with so few, such as years or grades, a query may well hold only one
 _PLAIN_DISTANCE = 0.2  # below this, no population has moved so far as to pass for a fault
 _LOOSE = 0.4  # sampling alone seldom takes away more of a column's link to the others
+_PARTLY_LOOSE = 0.8  # as when only some rows are badly joined, if nothing else has changed
 _LEAST_FACTOR, _GROSS_FACTOR = 1.5, 5  # prices and sizes drift by less; no population by more
 _LONE_FACTOR = 2  # the least that is a change of units when no other column can tell
 _FACTORS = (2.2046, 2.54, 3.2808, 1.6093, 12, 24, 52, 60, 365, 3600)
@@ -104,7 +107,7 @@ class Finding:
         return at_ranks(self.theirs, special.ndtr(score))
 
 
-def _factor(ours: np.ndarray, theirs: np.ndarray) -> float:
+def typical_factor(ours: np.ndarray, theirs: np.ndarray) -> float:
     """The ratio of the typical sizes: a power of ten or a usual conversion, if one is near."""
     sizes = [np.abs(side[side != 0]) for side in (ours, theirs)]
     if not all(map(len, sizes)):
@@ -115,21 +118,30 @@ def _factor(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.exp(np.sign(log) * usual[misses.argmin()] if misses.min() < 0.12 else log))
 
 
-def _is_rescaled(found: Finding, factor: float) -> bool:
-    ours, theirs, marginal = found.ours, found.theirs, found.marginal
-    size = max(factor, 1 / factor)
-    if size >= _GROSS_FACTOR and marginal.outside >= 0.5 and 1 / 3 < marginal.spread / factor < 3:
-        return True
-    if size < _LEAST_FACTOR or not 0.7 < marginal.spread / factor < 1.4:
-        return False
-    # Rounding must not part values that should be equal.
-    back = (theirs / factor).astype(np.float32)
-    left = (
-        distance(ours.astype(np.float32), back)
-        if len(np.unique(ours)) > 50
-        else _ranks_apart(ours, back)
-    )
-    return left < critical_distance(len(ours), len(theirs)) + 0.05 and left < marginal.distance / 2
+def _change_of_scale(found: Finding, factor: float) -> Change | None:
+    """It is ``rescaled`` only if dividing by the factor would mend the column.
+
+    Degrees Celsius for Fahrenheit are several times smaller too, but no factor undoes that.
+    """
+    ours, marginal = found.ours, found.marginal
+    size, spread = max(factor, 1 / factor), marginal.spread / factor
+    if size < _LEAST_FACTOR:
+        return None
+    mended = (found.theirs / factor).astype(np.float32)  # rounding must not part equal values
+    if len(np.unique(ours)) > 50:
+        left = distance(ours.astype(np.float32), mended)
+    else:
+        left = _ranks_apart(ours, mended)
+    by_chance = critical_distance(len(ours), len(mended))
+    if 0.7 < spread < 1.4 and left < by_chance + 0.05 and left < marginal.distance / 2:
+        return "rescaled"
+    if size < _GROSS_FACTOR or marginal.outside < 0.5 or not 1 / 3 < spread < 3:
+        return None
+    # A power of ten is so unlikely to be chance that the population may have moved as well.
+    power_of_ten = np.isclose(np.log10(size), round(np.log10(size)))
+    if power_of_ten and 0.5 < spread < 2 and left < by_chance + _PLAIN_DISTANCE:
+        return "rescaled"
+    return "other_scale"
 
 
 def _ranks_apart(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -138,11 +150,11 @@ def _ranks_apart(ours: np.ndarray, theirs: np.ndarray) -> float:
     return distance(ours, levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, theirs)])
 
 
-def classify(found: Finding, shifted: bool, dated: bool) -> tuple[Change, float]:
+def classify(found: Finding, shifted: bool, dated: bool, alone: bool) -> tuple[Change, float]:
     """The kind of a change, and its factor.
 
     Another population keeps to the context's values and moves related columns together. A fault
-    does one or the other differently.
+    does one or the other differently. ``alone`` says that no other feature has changed.
     """
     marginal, ours, theirs = found.marginal, found.ours, found.theirs
     far = shifted and marginal.distance > _PLAIN_DISTANCE
@@ -156,12 +168,10 @@ def classify(found: Finding, shifted: bool, dated: bool) -> tuple[Change, float]
             and (many or (theirs[0] == 0 and not found.categorical) or found.link_kept < _LOOSE)
         ):
             return "constant", 1.0
-        if (
-            shifted
-            and not found.categorical
-            and _is_rescaled(found, factor := _factor(ours, theirs))
-        ):
-            return "rescaled", factor
+        if shifted and not found.categorical:
+            factor = typical_factor(ours, theirs)
+            if change := _change_of_scale(found, factor):
+                return change, factor if change == "rescaled" else 1.0
         if far and many and marginal.outside >= 0.5:
             return "outside", 1.0
         if found.link_kept < _LOOSE and not far:
@@ -170,6 +180,8 @@ def classify(found: Finding, shifted: bool, dated: bool) -> tuple[Change, float]
         loosened = marginal.novel >= 0.4 or found.link_kept < 0.9
         if not found.categorical and marginal.spread > 1.1 and centred and loosened:
             return "noisy", 1.0
+        if alone and not shifted and found.link_kept < _PARTLY_LOOSE:
+            return "loose", 1.0
     if marginal.gaps_p_value <= marginal.p_value and shifted:
         return "gaps" if marginal.new_gaps else "filled", 1.0
     return "shifted", 1.0

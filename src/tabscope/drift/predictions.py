@@ -1,67 +1,223 @@
-"""Predictions that cannot be scored as they stand: missing ones, and those that are no probabilities."""
+"""Whether a model's predictions still follow from the columns, as they did on the reference.
 
-from dataclasses import replace
+Predictions can break while the inputs do not: they are inverted, stuck, joined to the wrong rows or
+in other units. So a few randomised trees learn to imitate the model on the reference. On the query,
+the model and its imitation should agree as well as they did there. No label is needed.
+
+Honest models part from their imitation too once the rows move, since each extrapolates in its own
+way. So the bars rise with the shift in the columns that the imitation reads. They were chosen on
+shifts/dev and large/dev: see benchmarks/broken_predictions.py.
+"""
+
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tabscope.core.prediction import Prediction
+from tabscope.core.randomness import stream
+from tabscope.core.sample import Sample
+from tabscope.drift.findings import typical_factor
+from tabscope.drift.permutation import query_clusters
+from tabscope.drift.profile import Drift
 
-_FEW = 0.05  # of the rows: so many without a prediction cost at most the default tolerance
-_FEWEST_SCORED = 20
+Change = Literal[
+    "missing",
+    "not_probabilities",
+    "stuck",
+    "inverted",
+    "swapped",
+    "rescaled",
+    "other_scale",
+    "unrelated",
+    "loose",
+]
+
+_TREES = 24
+_MOST_REFERENCE_ROWS = 2000
+_MOST_QUERY_ROWS = 4000
+_MOST_CLASSES = 10  # those that the model gives most weight to are imitated
+_FEWEST_ROWS = 20
+_SIGNIFICANT = 4.0  # standard errors
+
+# Three losses are watched: the share of their correlation that model and imitation have lost, the
+# rise in their distance over that of random pairs, and the log of the change in their spreads' ratio.
+_CHANGED_FROM = np.array([0.1, 0.1, 0.2])
+_BROKEN_FROM = np.array([0.25, 0.25, 0.4])
+_RISE_PER_SHIFT = np.array(
+    [1.75, 2.5, 8.0]
+)  # of each bar, where the columns have nothing in common
+_REVERSED = 0.3  # of the reference's correlation, with the other sign or with another class
+_STUCK = 0.3  # of the rows, beyond the share of the reference's commonest prediction
+_VARIES = 0.3  # of the imitation's spread on the reference, which rows must show to be called stuck
 
 
 class PredictionChange(NamedTuple):
     """How a model's predictions have changed. ``size`` is a share of the rows, or a factor."""
 
-    change: Literal[
-        "missing",
-        "not_probabilities",
-        "stuck",
-        "inverted",
-        "rescaled",
-        "other_scale",
-        "unrelated",
-        "loose",
-    ]
-    size: float
+    change: Change
+    size: float = 1.0
     is_broken: bool = True
 
 
-class Usable(NamedTuple):
-    """The ``rows`` to assess and their ``prediction``, and which of all the rows have none."""
+class _Agreement(NamedTuple):
+    """A model beside its imitation: their correlation, distance and log ratio of spreads."""
 
-    rows: np.ndarray
-    prediction: Prediction
-    missing: np.ndarray
-    fault: PredictionChange | None
+    values: np.ndarray
+    errors: np.ndarray  # their standard errors
 
 
-def usable_predictions(prediction: Prediction, reference: Prediction) -> Usable:
-    """Leave out the rows that have no prediction. More than a few of them are a fault.
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    centred = scores - scores.mean(0)
+    spread = np.sqrt(np.square(centred).sum(1).mean())
+    return centred / spread if spread > 1e-9 else np.zeros_like(centred)
 
-    A few scores that are no probabilities are taken for codes of a gap. More are in other units,
-    and are clipped, as a threshold would take them. If next to no row has a prediction, the
-    reference's mean stands in, so that the rows can still be compared with the context's.
-    """
-    missing = ~np.isfinite(prediction.distribution).all(1)
-    impossible = prediction.impossible_rows() & ~missing
-    fault = None
-    if impossible.mean() > _FEW:
-        fault = PredictionChange("not_probabilities", float(impossible.mean()))
-        clipped = prediction.distribution.clip(1e-12, 1)
-        prediction = replace(prediction, distribution=clipped / clipped.sum(1, keepdims=True))
-    else:
-        missing |= impossible
-    if missing.mean() > _FEW:
-        fault = PredictionChange("missing", float(missing.mean()))
 
-    rows = np.flatnonzero(~missing)
-    if not missing.any():
-        return Usable(rows, prediction, missing, fault)
-    if len(rows) >= _FEWEST_SCORED:
-        return Usable(rows, prediction[rows], missing, fault)
-    filled = np.where(missing[:, None], reference.distribution.mean(0), prediction.distribution)
-    mean = None if prediction.mean is None else filled.mean(1)
-    stand_in = Prediction(filled, mean, probabilistic=prediction.probabilistic)
-    return Usable(np.arange(len(missing)), stand_in, missing, fault)
+def _agreement(scores: np.ndarray, imitated: np.ndarray, clusters: np.ndarray) -> _Agreement:
+    own, theirs = _standardised(scores), _standardised(imitated)
+    products = (own * theirs).sum(1)
+    correlation = products.mean()
+    distances = np.abs(scores - imitated).sum(1)
+    # How far each row moves each figure. Related rows are summed, so that they count as one.
+    influences = (
+        products - correlation * (np.square(own) + np.square(theirs)).sum(1) / 2,
+        distances - distances.mean(),
+        (np.square(own) - np.square(theirs)).sum(1) / 2,
+    )
+    errors = [np.linalg.norm(np.bincount(clusters, rows)) / len(rows) for rows in influences]
+    spreads = np.log(np.linalg.norm([scores.std(0), imitated.std(0)], axis=1) + 1e-9)
+    return _Agreement(
+        np.array([correlation, distances.mean(), spreads[0] - spreads[1]]), np.array(errors)
+    )
+
+
+def _commonest(prediction: Prediction) -> np.ndarray:
+    """Mark the rows that have the commonest prediction."""
+    _, kinds, counts = np.unique(
+        prediction.distribution, return_inverse=True, return_counts=True, axis=0
+    )
+    return kinds == counts.argmax()
+
+
+class Imitation:
+    """Trees that predict a model's predictions from the columns."""
+
+    def __init__(self, reference: Sample, prediction: Prediction, seed: int) -> None:
+        """``prediction`` is the model's, of the reference's rows."""
+        self._reference, self._seed = reference, seed
+        rng = stream(seed, "imitation")
+        rows = reference.shuffled(rng)[:_MOST_REFERENCE_ROWS]
+        self._prediction = prediction = prediction[rows]
+        self._centre = pd.DataFrame(reference.x[rows]).median().fillna(0).to_numpy()
+        self._classes = np.argsort(-prediction.distribution.mean(0))[:_MOST_CLASSES]
+        self._middle = float(np.median(prediction.point))
+        self._unit = float(np.abs(prediction.point - self._middle).mean()) or 1.0
+
+        scores = self._scores(prediction)
+        clusters = reference.take(rows).structure.clusters(len(rows))
+        imitated = self._grow(self._design(reference.x[rows]), scores, clusters, rng)
+        self._agreement = _agreement(scores, imitated, clusters)
+        self._spread = imitated.std(0).sum()
+        self._random_distance = np.abs(scores - rng.permutation(imitated)).sum(1).mean()
+
+    def _grow(
+        self, design: np.ndarray, scores: np.ndarray, clusters: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Grow each tree on two thirds of the clusters, and predict each row by the other trees."""
+        from sklearn.tree import ExtraTreeRegressor
+
+        self._trees = []
+        total = np.zeros_like(scores)
+        for number in range(_TREES):
+            if number % 3 == 0:
+                thirds = (rng.permutation(clusters.max() + 1) % 3)[clusters]
+            held = thirds == number % 3
+            given = ~held if not held.all() else held
+            tree = ExtraTreeRegressor(min_samples_leaf=2, max_features=0.5, random_state=number)
+            self._trees.append(tree.fit(design[given], scores[given], check_input=False))
+            total[held] += tree.tree_.predict(design[held]).reshape(-1, scores.shape[1])
+        return total / (_TREES / 3)
+
+    def _design(self, x: np.ndarray) -> np.ndarray:
+        """The columns around their medians, so that float32 holds them. A gap is the median."""
+        return np.nan_to_num(x - self._centre).clip(-1e30, 1e30).astype(np.float32)
+
+    def _scores(self, prediction: Prediction) -> np.ndarray:
+        """Predictions on a scale on which neither a rare class nor a long tail is lost."""
+        if prediction.mean is None:
+            return np.arcsin(np.sqrt(prediction.distribution[:, self._classes].clip(0, 1)))
+        return np.arcsinh((prediction.mean[:, None] - self._middle) / self._unit)
+
+    def compare(
+        self, query: Sample, prediction: Prediction, drift: Drift
+    ) -> PredictionChange | None:
+        """Say how the query's predictions have changed, beyond what its ``drift`` explains."""
+        rows = query.shuffled(stream(self._seed, "imitation", 1))[:_MOST_QUERY_ROWS]
+        if len(rows) < _FEWEST_ROWS:
+            return None
+        clusters = query_clusters(query, self._reference)[rows]
+        prediction, design = prediction[rows], self._design(query.x[rows])
+        imitated = np.mean([tree.tree_.predict(design) for tree in self._trees], 0)
+        imitated = imitated.reshape(len(rows), -1)
+        allowance = _RISE_PER_SHIFT * self._shift(drift)
+
+        def losses(prediction: Prediction) -> np.ndarray:
+            return self._losses(_agreement(self._scores(prediction), imitated, clusters))
+
+        if stuck := self._stuck(prediction, imitated):
+            return stuck
+        lost = losses(prediction)
+        if lost[0] > 1 + _REVERSED and imitated.shape[1] <= 2:
+            return PredictionChange("inverted")
+        if not (lost > _CHANGED_FROM + allowance).any():
+            return None
+        is_broken = bool((lost > _BROKEN_FROM + allowance).any())
+        if self._has_swapped_classes(self._scores(prediction), imitated):
+            return PredictionChange("swapped", is_broken=is_broken)
+        if prediction.mean is not None:
+            factor = typical_factor(self._prediction.point, prediction.mean)
+            mended = losses(Prediction.of_values(prediction.mean / factor))
+            if factor != 1 and (mended <= _CHANGED_FROM).all():
+                return PredictionChange("rescaled", factor, is_broken)
+        if lost[0] > 1 - _REVERSED:
+            return PredictionChange("unrelated", is_broken=is_broken)
+        change: Change = "loose" if lost[0] > _CHANGED_FROM[0] else "other_scale"
+        return PredictionChange(change, is_broken=is_broken)
+
+    def _losses(self, query: _Agreement) -> np.ndarray:
+        """The three losses, each of which is 0 if chance explains it."""
+        reference = self._agreement
+        correlation, distance, spread = query.values - reference.values
+        worse = np.array([-correlation, distance, abs(spread)])
+        significant = worse > _SIGNIFICANT * np.hypot(query.errors, reference.errors) + 1e-9
+        significant[0] &= reference.values[0] > _SIGNIFICANT * reference.errors[0]
+        whole = np.array([reference.values[0], self._random_distance, 1]).clip(1e-9)
+        return np.where(significant, worse / whole, 0.0)
+
+    def _shift(self, drift: Drift) -> float:
+        """The drift of the columns from 0 to 1, each weighted by how much the imitation reads it."""
+        sizes = np.zeros(len(drift.sizes))
+        for finding in drift.findings:
+            sizes[finding.feature] = drift.sizes[finding.feature]
+        for feature in drift.dated:
+            sizes[feature] = drift.marginals[feature].distance
+        return float(np.mean([tree.feature_importances_ for tree in self._trees], 0) @ sizes)
+
+    def _stuck(self, prediction: Prediction, imitated: np.ndarray) -> PredictionChange | None:
+        """Far more rows share one prediction than did, though the imitation tells them apart."""
+        stuck = _commonest(prediction)
+        usual = _commonest(self._prediction).mean()
+        if usual > _STUCK or stuck.mean() - usual < _STUCK or stuck.sum() < _FEWEST_ROWS:
+            return None
+        if imitated[stuck].std(0).sum() < _VARIES * self._spread:
+            return None
+        return PredictionChange("stuck", float(stuck.mean()))
+
+    def _has_swapped_classes(self, scores: np.ndarray, imitated: np.ndarray) -> bool:
+        """Whether the scores agree with the imitation again once the classes are reordered."""
+        from scipy.optimize import linear_sum_assignment
+
+        links = _standardised(scores).T @ _standardised(imitated) / len(scores)
+        best = links[linear_sum_assignment(links, maximize=True)].sum()
+        whole = self._agreement.values[0]
+        return bool(best > (1 - _BROKEN_FROM[0]) * whole and best - links.trace() > 0.1 * whole)

@@ -18,6 +18,7 @@ from tabscope.drift.marginals import mid_ranks, present
 _MOST_TERMS, _MOST_LEVELS, _MOST_ROWS, _MOST_FOUND = 200, 6, 4000, 24
 _SIGNIFICANT = 4.0  # standard errors, since squared errors have long tails and many are tested
 _WORTH_NAMING = 1.25  # a smaller growth of a probe's squared error hardly changes a prediction
+_ABOUT_AS_BAD = 1.2  # two probes fail alike if their growths are within this factor
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Probes:
     """Fitted on two halves of the context, each scored on the other."""
 
     def __init__(self, context: Sample, seed: int) -> None:
-        rows = stream(seed, "probe rows").permutation(len(context.y))[:_MOST_ROWS]
+        rows = context.shuffled(stream(seed, "probe rows"))[:_MOST_ROWS]
+        self._seed = seed
         x, y = context.x[rows], context.y[rows]
         self._ordered = [present(column) for column in x.T]
         self._terms: list[tuple[int, float | None]] = []
@@ -64,8 +66,10 @@ class Probes:
         )
         link = np.sqrt(np.square(design.T @ target).sum(1) / (target.var(0).sum() or 1)) / len(y)
         strong = link >= max(0.6 * link.max(), _SIGNIFICANT / np.sqrt(len(y)))
-        # The features that alone say most about the target.
-        self.most_predictive = np.array([feature for feature, _ in self._terms])[strong]
+        owners = np.array([feature for feature, _ in self._terms])
+        self.most_predictive = owners[strong]  # the features that alone say most about the target
+        self._relevance = np.zeros(x.shape[1])
+        np.maximum.at(self._relevance, owners, link)
         if len(self._terms) > _MOST_TERMS:
             kept = np.sort(np.argsort(-link)[:_MOST_TERMS])
             self._terms = [self._terms[index] for index in kept]
@@ -98,9 +102,9 @@ class Probes:
     def _by_feature(self, by_term: np.ndarray) -> np.ndarray:
         return by_term @ (self.feature[:, None] == np.unique(self.feature))
 
-    def examine(self, x: np.ndarray) -> Links:
+    def examine(self, query: Sample) -> Links:
         """Find the feature whose probe fails worst, set it aside so that it misleads no other, repeat."""
-        x = x[:_MOST_ROWS]
+        x = query.x[query.shuffled(stream(self._seed, "probe rows", 1))[:_MOST_ROWS]]
         design = self.design(x)
         features, precisions = np.unique(self.feature), self._precisions
         growth, found = np.ones(self._features), list[int]()
@@ -115,8 +119,13 @@ class Probes:
             )
             if ratio.max() < _WORTH_NAMING:
                 break
-            found.append(worst := features[ratio.argmax()])
-            growth[worst] = ratio.max()
+            # Two columns that are each other's only witness fail alike, whichever is broken. It is
+            # safer to blame the one that says more about the target.
+            alike = ratio * _ABOUT_AS_BAD >= ratio.max()
+            place = np.where(alike, self._relevance[features], -1).argmax()
+            worst = features[place]
+            found.append(worst)
+            growth[worst] = ratio[place]
             precisions = [_without(p, np.flatnonzero(self.feature == worst)) for p in precisions]
         return Links(growth, self._links_kept(x, found))
 

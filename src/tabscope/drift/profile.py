@@ -14,6 +14,9 @@ from tabscope.drift.probes import Probes
 
 FALSE_FINDINGS = 0.01  # the chance that an unchanged query has a shifted feature
 
+# A query's clock may begin this share of the context's span before its end. One that spans many
+# times as much is in other units.
+_CLOCK_OVERLAP, _LONGEST_QUERY = 0.05, 20
 _MOST_POOLED = 2000  # rows a side in the test by whole groups, which is ample to tell them apart
 
 
@@ -24,6 +27,7 @@ class Drift:
     findings: list[Finding]
     marginals: list[Marginal]
     sizes: np.ndarray  # from 0 for the same, to 1 for nothing in common
+    dated: tuple[int, ...]  # the features that have only moved on with the calendar
 
     @property
     def faults(self) -> list[Finding]:
@@ -54,28 +58,32 @@ class Profile:
         marginals = [
             compare_column(ours, len(context.y), theirs, kind) for ours, theirs, kind in columns
         ]
-        dated = np.isin(np.arange(count), context.dated)
+        moved_on = self.dated(query)
+        dated = np.isin(np.arange(count), moved_on)
         p_values = np.array(
             [m.gaps_p_value if d else m.p_value for m, d in zip(marginals, dated, strict=True)]
         )
-        links = self.probes.examine(query.x)
-        shifted, loose = p_values < FALSE_FINDINGS / count, links.growth > 1
+        links = self.probes.examine(self.undated(query, moved_on) if context.clocks else query)
+        growth = np.where(dated, 1, links.growth)
+        shifted, loose = p_values < FALSE_FINDINGS / count, growth > 1
         if context.structure.name != "random" and (shifted | loose).any():
-            confirmed = self._by_clusters(query)
+            confirmed = self._by_clusters(query, moved_on)
             shifted, loose = shifted & confirmed, loose & confirmed
         findings, changed = [], np.flatnonzero(shifted | loose)
         for feature in changed.tolist():
             found = replace(
                 self.describe(query, feature, marginals[feature]), link_kept=links.kept[feature]
             )
-            change, factor = classify(found, bool(shifted[feature]), bool(dated[feature]))
+            change, factor = classify(
+                found, bool(shifted[feature]), bool(dated[feature]), alone=len(changed) == 1
+            )
             findings.append(replace(found, change=change, factor=factor))
         findings = as_populations(findings, loose)
         sizes = [
             max(m.distance * (not d), m.new_gaps, m.fewer_gaps)
             for m, d in zip(marginals, dated, strict=True)
         ]
-        return Drift(findings, marginals, np.maximum(sizes, 1 - 1 / links.growth))
+        return Drift(findings, marginals, np.maximum(sizes, 1 - 1 / growth), moved_on)
 
     def describe(self, query: Sample, feature: int, marginal: Marginal) -> Finding:
         """A feature's difference as a plain shift, whether or not chance explains it."""
@@ -84,23 +92,36 @@ class Profile:
             feature, "shifted", marginal, ours, present(query.x[:, feature]), categorical, np.nan
         )
 
-    def undated(self, query: Sample) -> Sample:
-        """Rows with the dates of random rows of the context. Do it to both sides of a test."""
-        if not (dated := list(self._context.dated)):
-            return query
-        x, rows = (
-            query.x.copy(),
-            stream(self._seed, "drift test").integers(len(self._context.y), size=len(query.x)),
-        )
-        x[:, dated] = np.where(np.isnan(x[:, dated]), np.nan, self._context.x[:, dated][rows])
-        return replace(query, x=x)
+    def dated(self, query: Sample) -> tuple[int, ...]:
+        """The dates, and each number named as a time is that carries on where the context's ends."""
+        features = set(self._context.dated)
+        for feature in self._context.clocks:
+            ours, theirs = self._ordered[feature], present(query.x[:, feature])
+            if not (len(ours) and len(theirs)):
+                continue
+            steps_on = (theirs[0] - ours[-1]) / (np.ptp(ours) or 1)
+            if steps_on >= -_CLOCK_OVERLAP and np.ptp(theirs) <= _LONGEST_QUERY * np.ptp(ours):
+                features.add(feature)
+        return tuple(sorted(features))
 
-    def _by_clusters(self, query: Sample) -> np.ndarray:
+    def undated(self, rows: Sample, dated: tuple[int, ...]) -> Sample:
+        """The rows with the dates of random rows of the context. Do it to both sides of a test."""
+        if not dated:
+            return rows
+        rng, features = stream(self._seed, "drift test"), list(dated)
+        drawn = np.empty((len(rows.x), len(features)))
+        donors = rng.integers(len(self._context.y), size=len(rows.x))
+        drawn[rows.shuffled(rng)] = self._context.x[:, features][donors]
+        x = rows.x.copy()
+        x[:, features] = np.where(np.isnan(x[:, features]), np.nan, drawn)
+        return replace(rows, x=x)
+
+    def _by_clusters(self, query: Sample, dated: tuple[int, ...]) -> np.ndarray:
         """The features that still differ when whole groups or stretches are dealt again."""
         rng = stream(self._seed, "drift test")
         sides = [
             side.take(np.sort(rng.permutation(len(side.x))[:_MOST_POOLED]))
-            for side in map(self.undated, (query, self._context))
+            for side in (self.undated(query, dated), self.undated(self._context, dated))
         ]
         pool = permutation.Pool(sides[0], sides[1])
         if not pool.can_reach(FALSE_FINDINGS):

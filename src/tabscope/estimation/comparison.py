@@ -64,7 +64,9 @@ class Comparison:
     @cached_property
     def prediction_change(self) -> PredictionChange | None:
         """How the predictions have changed, beyond what the change in the rows explains."""
-        return self.unusable
+        if self.unusable or self.fitted.imitation is None:
+            return self.unusable
+        return self.fitted.imitation.compare(self.query, self.prediction, self.drift)
 
     @cached_property
     def mended(self) -> Sample:
@@ -101,10 +103,10 @@ class Comparison:
         """
         fitted, rng = self.fitted, stream(self.fitted.seed, "query points", fold)
         size = min(len(self.query.x), len(fitted.folds[fold].held), _COMPARED_ROWS)
-        query = self.query.take(rng.permutation(len(self.query.x))[:size])
+        query = self.query.take(self.query.shuffled(rng)[:size])
         held = fitted.context.take(fitted.folds[fold].held[:size])
         x = np.vstack([query.x, held.x])
-        redrawn = sorted({*fitted.context.dated, *(fault.feature for fault in self.drift.faults)})
+        redrawn = sorted({*self.drift.dated, *(fault.feature for fault in self.drift.faults)})
         x[:, redrawn] = fitted.context.x[rng.integers(len(fitted.context.y), size=2 * size)][
             :, redrawn
         ]

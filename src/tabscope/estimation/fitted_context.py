@@ -10,6 +10,7 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
 from tabscope.drift import Profile
+from tabscope.drift.predictions import Imitation
 from tabscope.models import Capture
 from tabscope.models.challengers import Challenger
 from tabscope.models.exposure import Exposure, check_exposure
@@ -109,6 +110,16 @@ class FittedContext:
         return Reference(
             rows, self.context, self.audited.predictor.predict(self.context), np.ones(len(rows))
         )
+
+    @cached_property
+    def imitation(self) -> Imitation | None:
+        """Of a model that reads the user's rows. One that reads ours cannot break while they do not."""
+        if self.audited.model.takes_changed_rows:
+            return None
+        rows, prediction = self.reference.sample, self.reference.prediction
+        if self.exposed:  # the reference is then a stand-in's
+            prediction = self.audited.predictor.predict(rows)
+        return Imitation(rows, prediction, self.seed)
 
     @property
     def fold_of(self) -> np.ndarray:

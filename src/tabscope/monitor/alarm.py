@@ -49,13 +49,15 @@ def examine(
 ) -> Test:
     """``own`` is the audited model's prediction of the window, which counts if that is frozen."""
     held = _held(fitted, window)
-    window, ours = map(fitted.profile.undated, (window, fitted.reference.sample.take(held)))
+    dated = fitted.profile.dated(window)
+    window = fitted.profile.undated(window, dated)
+    ours = fitted.profile.undated(fitted.reference.sample.take(held), dated)
     # Held-out rows were predicted by the folds, so the window's must be as well.
     network = fitted.audited if fitted.audited.model.takes_changed_rows else fitted.judge
     theirs = fitted.through_folds(network, window, rng.choice(fitted.fold_of, len(window.x)))
     before = (
         fitted.through_folds(network, ours, fitted.fold_of[held])
-        if fitted.context.dated
+        if dated
         else network.reference.prediction[held]
     )
     predictions = [Prediction.joined([theirs, before])]

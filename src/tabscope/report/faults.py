@@ -42,13 +42,18 @@ def of_predictions(change: str, size: float, context: str = "context") -> str:
             return f"are stuck at one value in {share(size)} of the rows"
         case "inverted":
             return f"run the opposite way to those for like rows of the {context}"
+        case "swapped":
+            return "have their classes mixed up, as if two columns had changed places"
         case "rescaled":
             return f"are {_times(size)} than those for like rows of the {context}"
         case "other_scale":
             return f"rank the rows as in the {context}, but are on another scale"
         case "unrelated":
-            return "no longer follow their rows' columns, as if they were joined to the wrong rows"
-    return f"no longer follow the columns as they do in the {context}"
+            return (
+                "no longer follow from their rows, as if they were joined to the wrong rows or made "
+                "from other values"
+            )
+    return f"follow from their rows less than they do in the {context}"
 
 
 def fix(factor: float) -> str:

@@ -18,7 +18,7 @@ def prediction_record(
     record: dict[str, list[Any]] = {"row": query.frame.index.tolist()}
     if id_column is not None:
         record["id"] = ids(query, id_column)
-    missing = ~np.isfinite(prediction.distribution).all(1)
+    missing = ~np.isfinite(prediction.distribution).all(1) | prediction.impossible_rows()
     columns = {
         "prediction": np.array(classes, object)[prediction.point] if classes else prediction.point
     }

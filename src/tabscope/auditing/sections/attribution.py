@@ -23,10 +23,10 @@ def attribution_section(
     if id is not None:
         for row, row_id in zip(rows, ids(query.take(worst), id), strict=True):
             row.id = row_id
-    reference = assessed.evidence.comparison.fitted.reference
+    fitted = assessed.evidence.comparison.fitted
     context_rows = [
         schema.BlamedRow(row=context.frame.index[at], score=loss)
-        for at, loss in doubtful_context_rows(reference, _LISTED_CONTEXT_ROWS)
+        for at, loss in doubtful_context_rows(fitted, _LISTED_CONTEXT_ROWS)
     ]
     return schema.Attribution(columns=assessed.columns, rows=rows, context_rows=context_rows)
 

@@ -83,7 +83,9 @@ def layer_maps(comparison: Comparison) -> schema.LayerMaps:
         tints = [fifths(values, context.y) for values in (context.y[held], opinion.point[asked])]
         ours = theirs = np.arange(size)
     x = np.vstack([context.x[held[ours]], comparison.query.x[asked[theirs]]])
-    redrawn = sorted({*context.dated, *(fault.feature for fault in comparison.drift.faults)})
+    redrawn = sorted(
+        {*comparison.drift.dated, *(fault.feature for fault in comparison.drift.faults)}
+    )
     x[:, redrawn] = context.x[rng.integers(len(context.y), size=len(x))][:, redrawn]
     states = fitted.judge.by_fold[fold].states(x)
     layers = spread_layers(len(states), _LAYERS)

@@ -16,7 +16,8 @@ def _weight(comparison: Comparison) -> float:
         float(v.reference.prediction.losses(y).mean()) for v in (fitted.audited, fitted.judge)
     )
     only_scores = fitted.context.classes and not comparison.prediction.probabilistic
-    if only_scores or own >= judge or comparison.drift.faults or fitted.exposed:
+    misled = comparison.drift.faults or comparison.prediction_change
+    if only_scores or own >= judge or misled or fitted.exposed:
         return 0.0
     return (judge / max(own, 1e-4 * judge)) ** 2
 

@@ -1,0 +1,51 @@
+"""Predictions that cannot be scored as they stand: missing ones, and those that are no probabilities."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tabscope.core.prediction import Prediction
+from tabscope.drift.predictions import PredictionChange
+
+_FEW = 0.05  # of the rows: so many without a prediction cost at most the default tolerance
+_FEWEST_SCORED = 20
+
+
+class Usable(NamedTuple):
+    """The ``rows`` to assess and their ``prediction``, and which of all the rows have none."""
+
+    rows: np.ndarray
+    prediction: Prediction
+    missing: np.ndarray
+    fault: PredictionChange | None
+
+
+def usable_predictions(prediction: Prediction, reference: Prediction) -> Usable:
+    """Leave out the rows that have no prediction. More than a few of them are a fault.
+
+    A few scores that are no probabilities are taken for codes of a gap. More are in other units,
+    and are clipped, as a threshold would take them. If next to no row has a prediction, the
+    reference's mean stands in, so that the rows can still be compared with the context's.
+    """
+    missing = ~np.isfinite(prediction.distribution).all(1)
+    impossible = prediction.impossible_rows() & ~missing
+    fault = None
+    if impossible.mean() > _FEW:
+        fault = PredictionChange("not_probabilities", float(impossible.mean()))
+        clipped = prediction.distribution.clip(1e-12, 1)
+        prediction = replace(prediction, distribution=clipped / clipped.sum(1, keepdims=True))
+    else:
+        missing |= impossible
+    if missing.mean() > _FEW:
+        fault = PredictionChange("missing", float(missing.mean()))
+
+    rows = np.flatnonzero(~missing)
+    if not missing.any():
+        return Usable(rows, prediction, missing, fault)
+    if len(rows) >= _FEWEST_SCORED:
+        return Usable(rows, prediction[rows], missing, fault)
+    filled = np.where(missing[:, None], reference.distribution.mean(0), prediction.distribution)
+    mean = None if prediction.mean is None else filled.mean(1)
+    stand_in = Prediction(filled, mean, probabilistic=prediction.probabilistic)
+    return Usable(np.arange(len(missing)), stand_in, missing, fault)

@@ -1,0 +1,47 @@
+"""The public ``Auditor``."""
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import tabscope
+
+
+class Counted(LogisticRegression):
+    fits = 0
+
+    def fit(self, X, y):
+        Counted.fits += 1
+        return super().fit(X[["debt"]], y)
+
+    def decision_function(self, X):
+        return super().decision_function(X[["debt"]])
+
+
+def test_each_query_is_audited_as_by_the_one_call_whatever_came_before(loans):
+    options = {"seed": 3, "segment": "region", "require": ["auc>=0.7"], "na": "gap"}
+    auditor = tabscope.Auditor(loans(200), "default", **options)
+    labels = loans(80, 2)[["default"]][:30].assign(row=range(30))
+    broken = loans(80, 2).drop(columns="default").assign(income=0.0)
+    for query, given in ((loans(60, 1), None), (broken, labels), (loans(60, 1), None)):
+        alone = tabscope.audit(loans(200), "default", query, labels=given, **options)
+        assert auditor.audit(query, given).to_dict() == alone.to_dict()
+
+
+def test_the_work_on_the_context_is_done_once(loans):
+    auditor = tabscope.Auditor(loans(200), "default", Counted())
+    before = Counted.fits
+    for seed in (1, 2):
+        auditor.audit(loans(60, seed))
+    assert Counted.fits == before == 6
+
+
+def test_a_bad_query_is_refused_before_that_work(loans):
+    before = Counted.fits
+    with pytest.raises(tabscope.InputError, match="lacks the context's 'debt'"):
+        tabscope.audit(loans(200), "default", loans(60, 1).drop(columns="debt"), Counted())
+    assert Counted.fits == before
+
+
+def test_an_unknown_option_is_refused(loans):
+    with pytest.raises(TypeError, match="no option 'tolerence'"):
+        tabscope.Auditor(loans(200), "default", tolerence=0.1)
