@@ -5,7 +5,8 @@ no sizes. It takes the step's arrays and then its weights, so the same few serve
 """
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,18 +23,25 @@ GRAPHS = Path(__file__).parent / "graphs"
 
 
 @cache
-def _session(graph: Path) -> Any:
-    """One for the whole process, so that a model holds only arrays and can be pickled."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library starts
+def _onnxruntime() -> Any:
+    """The library, which would otherwise report its use over the network."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when it starts
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
+    return onnxruntime
+
+
+@cache
+def _session(graph: Path) -> Any:
+    """One for the whole process, so that a model holds only arrays and can be pickled."""
+    options = _onnxruntime().SessionOptions()
     # With no pool of its own, it leaves no thread to spin, or to be lost in a fork.
     options.intra_op_num_threads = 1
-    # These would keep the memory of the largest call, and a plan for each size of table.
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    options.enable_mem_pattern = False  # it would keep a plan for each size of table
+    # Fresh pages for every few rows' attention scores would take a fifth of the time.
+    options.enable_cpu_mem_arena = graph.stem.startswith("update")
+    return _onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class ExportedNetwork(Stack):
@@ -45,13 +53,14 @@ class ExportedNetwork(Stack):
         self._shape, self._tensors = weights.shape, weights.tensors
         self.layers, self.plain = weights.shape.layers, weights.shape.encoder == "plain"
         self.directions = weights.tensors["directions"]
+        self._update = "update_gated" if weights.shape.gated else "update"
 
-    def _run(self, step: str, *arrays: Array, index: int = 0) -> list[Array]:
+    def _run(self, step: str, *arrays: Array, index: int = 0, options: Any = None) -> list[Array]:
         """``index`` says which of the blocks, or of the column embeddings, gives the weights."""
         session = _session(GRAPHS / f"{step}.onnx")
         names = [given.name for given in session.get_inputs()]
         weights = [self._weight(name, index) for name in names[len(arrays) :]]
-        return session.run(None, dict(zip(names, [*arrays, *weights], strict=True)))
+        return session.run(None, dict(zip(names, [*arrays, *weights], strict=True)), options)
 
     def _weight(self, name: str, index: int) -> Array:
         """The graphs name the weights of the first layer, in a network whose keys are not tied."""
@@ -79,16 +88,25 @@ class ExportedNetwork(Stack):
     def update(
         self, layer: int, tokens: Array, memory: RowMemory, unseen: Array
     ) -> tuple[Array, Array]:
-        step = "update_gated" if self._shape.gated else "update"
-        tokens, weights = self._run(step, tokens, *memory, unseen, index=layer)
+        tokens, weights = self._run(self._update, tokens, *memory, unseen, index=layer)
         return tokens, weights
 
     def decode(self, tokens: Array) -> tuple[Array, Array]:
         logits, quantiles = self._run("decode", tokens)
         return logits, quantiles
 
-    def predicting(self) -> AbstractContextManager[Map]:
-        return worker_threads()
+    @contextmanager
+    def predicting(self) -> Iterator[Map]:
+        with worker_threads() as each:
+            yield each
+        self._empty_the_arena()
+
+    def _empty_the_arena(self) -> None:
+        """onnxruntime gives memory back only at the end of a run, so this runs one token."""
+        options = _onnxruntime().RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        token, unseen = np.zeros((1, 1, self._shape.width), np.float32), np.zeros((1, 0), np.int64)
+        self._run(self._update, token, *self.read_rows(0, token), unseen, options=options)
 
     def from_numpy(self, x: np.ndarray) -> Array:
         return x

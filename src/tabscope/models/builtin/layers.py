@@ -18,6 +18,7 @@ from tabscope.models.builtin.stack import ColumnMemory, RowMemory
 Keys = Literal["alike", "apart", "tied"]
 
 _GROUPS, _GROUP_WIDTH, _COLUMN_WIDTH = 3, 12, 64
+_HIDDEN = -1e30  # a score that gets no weight
 
 
 def normalise(x: Tensor) -> Tensor:
@@ -84,6 +85,14 @@ class ColumnEmbedding(nn.Module):
         return ColumnMemory(embedding.flatten(1, 2), self.summary(table)), own_share
 
 
+def _hide(scores: Tensor, unseen: Tensor) -> None:
+    """Take each row's ``unseen`` keys (R, 0 or 1) out of its scores (B, H, R, N), in place."""
+    if scores.dtype == torch.bfloat16:  # scatter would copy them all to float32, and back
+        scores[:, :, torch.arange(len(unseen), device=unseen.device)[:, None], unseen] = _HIDDEN
+    else:  # this becomes one operation of a graph
+        scores.scatter_(-1, unseen.expand(*scores.shape[:3], -1), _HIDDEN)
+
+
 class Block(nn.Module):
     """Attention to the context rows, then a feed-forward layer.
 
@@ -141,7 +150,7 @@ class Block(nn.Module):
             read, weights = kernels.fused_attention(queries, memory.keys, memory.values, seen), None
         else:
             scores = queries @ memory.keys.mT
-            scores.detach().scatter_(-1, unseen.expand(*scores.shape[:3], -1), -1e30)
+            _hide(scores.detach(), unseen)
             weights = scores.softmax(-1)
             read = weights @ memory.values
         mixed = tokens + self.out(read.transpose(1, 2).flatten(2))

@@ -3,14 +3,16 @@
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
+from tabscope.core.threads import Map
 from tabscope.models.builtin.arrays import Array
 from tabscope.models.builtin.cells import MAX_CLASSES, MAX_COLUMNS, Encoder, label_channels
-from tabscope.models.builtin.stack import ROWS_AT_ONCE, ContextMemory, Stack
+from tabscope.models.builtin.stack import ROWS_AT_ONCE, ContextMemory, RowMemory, Stack
 from tabscope.models.builtin.weights import Weights
 from tabscope.models.protocol import (
     Capture,
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
 
 MAX_CONTEXT = 4096
 _TILE = 32  # rows are padded to a multiple, as a lone row would be rounded differently
+
+# An audit holds many contexts. Their keys and values are large and quick to make again, so they are
+# kept only for the one that was used last.
+_last_used: "WeakKeyDictionary[RowPredictor, list[RowMemory]]" = WeakKeyDictionary()
 
 
 @dataclass
@@ -75,8 +81,13 @@ class RowPredictor:
             self._centre, self._spread = context.y.mean(), context.y.std()
             self._y = (context.y - self._centre) / (self._spread or 1.0)
         self._encoder = self._network.encoder()
-        # An audit holds many contexts. Keys and values are large, and quick to make again.
-        self._memory = self._read(self._encoder, keep_states=False)._replace(rows=[])
+        _last_used.clear()
+        memory = self._read(self._encoder, keep_states=False)
+        self._tokens = self._by_layer(
+            memory.tokens
+        )  # in one piece, which leaves no holes around it
+        self._memory = memory._replace(tokens=[], rows=[])
+        _last_used[self] = memory.rows
 
     def identity(self) -> Identity:
         """The weights, and a note if not every feature could be used."""
@@ -123,12 +134,21 @@ class RowPredictor:
             return output[0, :count].astype(float)
 
         with network.predicting() as each:
-            rows = list(each(network.read_rows, range(layers), self._memory.tokens))
-            memory = self._memory._replace(rows=rows)
+            memory = self._whole_memory(each)
             outputs = np.concatenate(list(each(outputs_from, range(0, len(x), ROWS_AT_ONCE))))
         if capture and capture.scope != "query":
             states = self._by_layer(self._read(network.encoder(), keep_states=True).states)
         return Trace(self._prediction(outputs), states, attention)
+
+    def _whole_memory(self, each: Map) -> ContextMemory:
+        """The memory with its keys and values."""
+        rows = _last_used.get(self)
+        if rows is None:
+            _last_used.clear()
+            layers, tokens = range(len(self._tokens)), map(self._batch, self._tokens)
+            rows = list(each(self._network.read_rows, layers, tokens))
+            _last_used[self] = rows
+        return self._memory._replace(rows=rows)
 
     def _prediction(self, outputs: np.ndarray) -> Prediction:
         if self._context.classes:
