@@ -7,6 +7,7 @@ OLDEST ?= .venv/oldest
 # Those that need no outside model library, whose lower bounds are already in constraints.txt.
 OLDEST_TESTS ?= tests/test_cli.py tests/test_stored.py tests/test_damaged.py tests/tables \
 	tests/topology tests/monitor tests/audit/test_result.py tests/studies/test_runner.py \
+	tests/models/test_graphs.py tests/models/test_variants.py \
 	tests/studies/test_evaluation.py tests/studies/test_studies.py::test_evaluate \
 	--deselect tests/audit/test_result.py::test_other_scopes_and_complexes \
 	--deselect tests/test_stored.py::test_a_monitor_carries_on_when_shipped_weights_and_defaults_have_changed
@@ -40,6 +41,7 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py
 
+# The light install, with neither torch nor matplotlib.
 .venv/.base: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
@@ -51,7 +53,7 @@ $(OLDEST)/.installed: pyproject.toml constraints.txt
 	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | grep -vE '^"(torch|hatchling)>' \
 		| tr -d '"' | sed 's/>=/==/' > $(OLDEST)/pins.txt
 	$(OLDEST)/bin/pip install --quiet --constraint constraints.txt --requirement $(OLDEST)/pins.txt \
-		--editable . pytest lophat polars
+		--editable '.[lab]' pytest lophat polars
 	touch $@
 
 .venv/.dev: .venv/.base

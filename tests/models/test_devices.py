@@ -53,6 +53,19 @@ def test_a_choice_holds_inside_its_block_and_its_thread(gpu):
     assert devices.resolved() == "cuda"
 
 
+@pytest.mark.parametrize(
+    ("driver", "installed", "expected"),
+    [(True, True, "cuda"), (True, False, "cpu"), (False, True, "cpu")],
+)
+def test_torch_is_asked_for_a_gpu_only_where_there_is_a_driver(
+    tmp_path, monkeypatch, driver, installed, expected
+):
+    monkeypatch.setattr(devices, "_DRIVERS", [tmp_path if driver else tmp_path / "absent"])
+    monkeypatch.setattr(devices, "find_spec", lambda _: installed)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert (devices.resolved(), devices.resolved("cuda")) == (expected, "cuda")
+
+
 def test_the_judge_follows_the_choice(gpu):
     with on_device("cpu"):
         judge = registry.shared_model("builtin")

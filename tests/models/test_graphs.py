@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -110,6 +111,19 @@ def test_a_row_is_predicted_to_the_last_bit_whatever_is_beside_it_or_captured(co
         for capture in (None, Capture(attention="rows")):
             found = predictor.run(query[rows], capture).prediction.distribution
             np.testing.assert_array_equal(found, whole[rows])
+
+
+def test_only_the_context_used_last_keeps_its_keys_and_values():
+    context, query = task(rows=1000)
+    loaded = load_model("builtin")
+    first = condition(loaded, context, 0)
+    expected = first.run(query).prediction.distribution
+    second = condition(loaded, context.take(np.arange(500)), 0)
+    assert list(model._last_used) == second.passes
+    np.testing.assert_array_equal(first.run(query).prediction.distribution, expected)
+    assert len(pickle.dumps(first)) - len(pickle.dumps(loaded)) < 5_000 * len(context.y)
+    del first
+    assert not model._last_used
 
 
 def predicted():
