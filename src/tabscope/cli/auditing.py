@@ -119,7 +119,10 @@ def predict(
     ignore: o.Ignore = None,
     **reading: Any,
 ) -> None:
-    """Write a prediction, with probabilities or quantiles, for each row of a query."""
+    """Write a prediction, with probabilities or quantiles, for each row of a query.
+
+    If some of its rows have labels, in its target column or in --labels, the model learns from them.
+    """
     check_outputs([out], [table, query, *(labels or [])])
     with progress(), o.on_device(device):
         from tabscope.inference import predicting

@@ -1,5 +1,6 @@
 """The scikit-learn estimators."""
 
+import copy
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
-from tabscope.models.adapting import adapt
+from tabscope.core.sample import Sample
+from tabscope.models.adapting import adapt, row_keys, with_new_categories
 from tabscope.models.conditioning import condition
 from tabscope.models.devices import on_device
 from tabscope.models.protocol import Predictor
@@ -33,6 +35,11 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    @property
+    def in_context_model(self) -> Any:
+        """The model that reads the rows, which an audit or a trace can give a context of its own."""
+        return self.model
 
     def _table(self, x: Any, fitting: bool) -> Table:
         """Frames are matched by column name and arrays by position."""
@@ -73,24 +80,48 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         context = as_context(self.preparation_, self.preparation_.encode(table).x, y, classes)
         with on_device(self.device):
             self._network = load_model(self.model)
-        self.predictor_: Predictor = condition(self._network, context, self.seed)
-        self._context, self._new_x, self._new_y = context, context.x[:0], context.y[:0]
+        self._old, self._new = context, context.take(np.arange(0))
+        return self._read()
+
+    def _read(self) -> Self:
+        self.predictor_: Predictor
+        if len(self._new.y):
+            self.predictor_ = adapt(self._network, self._old, self._new.x, self._new.y, self.seed)
+        else:
+            self.predictor_ = condition(self._network, self._old, self.seed)
         return self
 
-    def _new_rows(self, x: Any, y: Any, dtype: type | None) -> tuple[np.ndarray, np.ndarray]:
+    def _new_rows(self, x: Any, y: Any, dtype: type | None) -> tuple[Table, np.ndarray]:
         check_is_fitted(self)
         table = self._table(x, fitting=False)
-        return self.preparation_.encode(table).x, self._labels(y, table, dtype)
+        return table, self._labels(y, table, dtype)
 
-    def _adapt(self, x: np.ndarray, y: np.ndarray) -> Self:
-        self._new_x, self._new_y = np.vstack([self._new_x, x]), np.concatenate([self._new_y, y])
-        self.predictor_ = adapt(self._network, self._context, self._new_x, self._new_y, self.seed)
-        return self
+    def _adapt(self, table: Table, y: np.ndarray, old: Sample, new: Sample) -> Self:
+        preparation, old = with_new_categories(self.preparation_, old, table)
+        new = with_new_categories(self.preparation_, new, table)[1]
+        new = new.extended(preparation.encode(table).x, y)
+        self.preparation_, self._old, self._new = preparation, old, new
+        return self._read()
+
+    def keys_of(self, X: Any) -> np.ndarray:
+        """A hash of each row of ``X``, as it would be read."""
+        return row_keys(self.preparation_.encode(self._table(X, fitting=False)).x)
+
+    def keys_held(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same, of the rows that ``fit`` was given and of those that ``adapt`` was."""
+        return row_keys(self._old.x), row_keys(self._new.x)
+
+    def keeping(self, old: np.ndarray, new: np.ndarray) -> Self:
+        """A copy that holds only the rows which are marked, of those two."""
+        twin = copy.copy(self)
+        twin._old = self._old.take(np.flatnonzero(old))
+        twin._new = self._new.take(np.flatnonzero(new))
+        return twin._read()
 
     def _prediction(self, x: Any) -> Prediction:
         check_is_fitted(self)
         encoded = self.preparation_.encode(self._table(x, fitting=False))
-        return self.predictor_.predict(self._context.query(encoded.x))
+        return self.predictor_.predict(self._old.query(encoded.x))
 
 
 class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
@@ -125,19 +156,22 @@ class Classifier(ClassifierMixin, _InContext):  # type: ignore[misc]
     def adapt(self, X: Any, y: Any) -> Self:
         """Add rows ``X`` of a new kind and their labels ``y``, which may hold a new class.
 
-        Later predictions are of rows like these. Each call adds to the last, until ``fit``.
+        New categories are learned too. Later predictions are of rows like these. Each call adds
+        to the last, until ``fit``.
         """
-        x, labels = self._new_rows(X, y, None)
+        table, labels = self._new_rows(X, y, None)
         try:
             classes = unique_labels(self.classes_, labels)
         except ValueError as error:
             raise InputError(
                 f"The new labels are not of the same type as the classes: {error}"
             ) from error
-        moved, self.classes_ = np.searchsorted(classes, self.classes_), classes
-        self._context = replace(self._context, y=moved[self._context.y], classes=len(classes))
-        self._new_y = moved[self._new_y]
-        return self._adapt(x, np.searchsorted(classes, labels))
+        moved = np.searchsorted(classes, self.classes_)
+        old = replace(self._old, y=moved[self._old.y], classes=len(classes))
+        new = replace(self._new, y=moved[self._new.y], classes=len(classes))
+        self._adapt(table, np.searchsorted(classes, labels), old, new)
+        self.classes_ = classes
+        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities (rows, classes) of the rows ``X``, in the order of ``classes_``."""
@@ -171,7 +205,8 @@ class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
 
     def adapt(self, X: Any, y: Any) -> Self:
         """Add rows ``X`` of a new kind and their values ``y``, as ``Classifier.adapt`` does."""
-        return self._adapt(*self._new_rows(X, y, float))
+        table, values = self._new_rows(X, y, float)
+        return self._adapt(table, values, self._old, self._new)
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the distribution of each row of ``X``."""

@@ -1,11 +1,12 @@
 """Preparation: decided on the context, imposed on the query."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from tabscope.core.errors import InputError, quoted
+from tabscope.core.errors import InputError, counted, quoted
 from tabscope.core.results import ColumnRecord, Flag
 from tabscope.tables import columns
 from tabscope.tables.columns import Column
@@ -84,6 +85,25 @@ class Preparation:
         return [
             ColumnRecord(name=c.name, kind=c.kind, used=c.used, note=c.note) for c in self.columns
         ]
+
+    def extended(self, table: Table) -> "Preparation":
+        """With codes for the categories that only this table has. The old ones keep theirs.
+
+        A column that held one category, and now holds more, comes into use.
+        """
+        decided = list(self.columns)
+        for place, column in enumerate(self.columns):
+            name = table.find(column.name)
+            of_use = column.used or column.note == columns.CONSTANT
+            if name is None or column.kind != "category" or not of_use:
+                continue
+            keys = column.spelling.keys(table, name).dropna()
+            new = keys[~keys.isin(column.categories)].drop_duplicates().sort_values()
+            if len(new):
+                categories = column.categories.append(pd.Index(new))
+                note = counted(len(categories), "value")
+                decided[place] = replace(column, used=True, note=note, categories=categories)
+        return replace(self, columns=decided)
 
     def encode(self, table: Table) -> Encoded:
         """Turn a table into numbers, matching its columns by name."""
