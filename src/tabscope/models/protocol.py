@@ -99,6 +99,10 @@ class Model(ABC):
         """A copy of a frozen model that can be fitted afresh, if one can be made."""
         return None
 
+    def has_seen(self, context: Sample) -> bool | None:
+        """Whether a frozen model was fitted on rows of this context, if it keeps a record of that."""
+        return None
+
 
 class NetworkPredictor(Protocol):
     """A network that has been given its context, and can show its hidden states."""
