@@ -234,10 +234,12 @@ def test_a_regressor_decides_the_task(context, query):
     assert list(result.metrics) == ["mae", "rmse", "r2"]
 
 
-def test_our_own_estimator_is_given_the_context_fitted_or_not(context, query, other):
+def test_our_own_estimator_is_given_the_context_unless_it_holds_other_rows(context, query):
     plain = tabscope.audit(context, Y, query).to_dict()
-    for model in (tabscope.Classifier(), fit(tabscope.Classifier(), other)):
+    for model in (tabscope.Classifier(), fit(tabscope.Classifier(), context[::-1])):
         assert tabscope.audit(context, Y, query, model).to_dict() == plain
+    held_out = tabscope.audit(context, Y, model=fit(tabscope.Classifier(), context))
+    assert held_out.to_dict() == tabscope.audit(context, Y).to_dict()
 
 
 @pytest.mark.parametrize(
@@ -305,9 +307,20 @@ def test_a_rare_class_does_not_make_it_easy(loans, query):
     assert accused(tabscope.audit(context, Y, x_of(query), fit(forest(), context)))
 
 
-def test_stored_predictions_of_training_rows_are_noticed(loans, query):
-    model = fit(forest(), context := loans(300))
-    assert accused(tabscope.audit(scored(context, model), Y, scored(query, model), predictions="p"))
+def test_stored_predictions_of_training_rows_are_doubted_until_the_user_says(loans, query):
+    model = fit(forest(), loans(300))
+    tables = scored(loans(300), model), Y, scored(query, model)
+    own = 1 - model.score(x_of(tables[0]).drop(columns="p"), tables[0][Y])
+    for said, expected in {
+        None: ["maybe_training_rows"],
+        False: [],
+        True: ["training_rows"],
+    }.items():
+        result = tabscope.audit(*tables, predictions="p", training_rows=said)
+        codes = [flag["code"] for flag in result.to_dict()["flags"]]
+        assert [code for code in codes if "training_rows" in code] == expected
+        reference = result.metrics["error_rate"]["reference"]
+        assert reference > 0.1 if said else reference == pytest.approx(own)
 
 
 def test_rows_held_out_from_training_rows_are_not_scored(context):

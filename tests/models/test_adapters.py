@@ -171,9 +171,9 @@ def mixed(x):
     )
 
 
-@pytest.mark.parametrize("already_fitted", [False, True])
+@pytest.mark.parametrize("fitted_on", ["nothing", "the context", "other rows"])
 @pytest.mark.parametrize("library", ["tabpfn_v2", "tabpfn_v3", "tabicl", "tabdpt"])
-def test_an_own_estimators_own_predictions_are_audited(folder, library, already_fitted):
+def test_an_own_estimators_own_predictions_are_audited(folder, library, fitted_on):
     path, context, query = path_of(folder, library), mixed(X), mixed(QUERY)
     if library == "tabdpt":
         own = TabDPTClassifier(model_weight_path=path, normalizer="robust", compile=False)
@@ -184,8 +184,9 @@ def test_an_own_estimators_own_predictions_are_audited(folder, library, already_
         own = TabPFNClassifier(
             model_path=path, n_estimators=3, categorical_features_indices=[2], random_state=7
         )
-    if already_fitted:
-        own.fit(context[:30], CLASSES[:30])
+    if fitted_on != "nothing":
+        rows = slice(30 if fitted_on == "other rows" else None)
+        own.fit(context[rows], CLASSES[rows])
     before = dict(vars(own))
     result = tabscope.audit(
         pd.DataFrame(context).assign(y=CLASSES),
@@ -194,10 +195,12 @@ def test_an_own_estimators_own_predictions_are_audited(folder, library, already_
     )
     assert vars(own).keys() == before.keys()
     assert all(vars(own)[name] is value for name, value in before.items())
-    own.fit(context, CLASSES)
+    if fitted_on == "nothing":
+        own.fit(context, CLASSES)
     np.testing.assert_array_equal(result.predictions.filter(like="p("), own.predict_proba(query))
+    assert (result.to_dict()["topology"] is None) == (fitted_on == "other rows")
     assert ("topology is the first's" in result.to_html().replace("&#39;", "'")) == (
-        library != "tabdpt"
+        library != "tabdpt" and fitted_on != "other rows"
     )
 
 

@@ -10,8 +10,7 @@ from tabscope.core.progress import announce
 from tabscope.inference.trace_result import Trace
 from tabscope.models import Capture, condition, load_model
 from tabscope.models.devices import on_device
-from tabscope.models.estimators import Classifier, Regressor
-from tabscope.models.kinds import task_for
+from tabscope.models.kinds import in_context_model, task_for
 from tabscope.models.registry import is_network
 from tabscope.report.flags import sentences
 from tabscope.tables import ReadKeywords, ReadOptions, TableLike
@@ -44,7 +43,8 @@ def trace(
     Args:
         context, target, query, seed, task, id, ignore, time, group, device: As for ``audit``. The query's
             labels are never read.
-        model: A name from docs/models.md, or an estimator of one of those libraries.
+        model: A name from docs/models.md, or an estimator of one of those libraries. It is given
+            the context, whatever rows it was fitted on.
         scope: Whose states to keep: ``"query"``, ``"context_label"`` or ``"context_feature"``.
         sub_blocks: Whether to keep three layers per block of TabPFN v2.
         attention: Also keep each query row's attention over the context's ``"rows"``, or over its
@@ -63,7 +63,7 @@ def trace(
     if attention not in (None, "rows", "features"):
         raise InputError(f"attention must be 'rows', 'features' or None, not {attention!r}.")
     task = task_for(model, task)
-    model = model.model if isinstance(model, Classifier | Regressor) else model
+    model = in_context_model(model)
     if not is_network(model):
         raise InputError(
             f"A {type(model).__name__} has no hidden states to trace. Pass a model that learns in "

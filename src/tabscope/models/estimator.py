@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,21 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.prediction import Prediction
-from tabscope.core.results import TaskName
 from tabscope.core.sample import Sample
+from tabscope.models import copies, parts
 from tabscope.models.protocol import Identity, Model, Predictor
 from tabscope.tables import Target
-from tabscope.tables.table import loose
 
 OWN_LICENCE = "your own model"
-_NO_TEXT = ("lightgbm", "xgboost")  # these take categories, which no text file can declare
+_IDENTIFYING_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -34,51 +29,20 @@ class Columns:
 
     target: Target
     label: object  # the frame's name for the target
-    features: list[object]  # those with no other role
+    inputs: Mapping[Any, Any]  # the columns that it gets, in order, each with its own name for it
     as_given: Callable[[pd.DataFrame], Any]  # makes rows the kind of table that the user gave
 
-
-def task_of(estimator: Any) -> TaskName | None:
-    """The task that an estimator says it is for."""
-    tasks: dict[Any, TaskName] = {"classifier": "classification", "regressor": "regression"}
-    try:
-        kind = estimator.__sklearn_tags__().estimator_type
-    except (AttributeError, TypeError):
-        kind = getattr(estimator, "_estimator_type", None)
-    return tasks.get(kind, "classification" if hasattr(estimator, "predict_proba") else None)
-
-
-def is_fitted(estimator: Any) -> bool:
-    """One that scikit-learn cannot copy can only be used as it is."""
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
-        return True
-    if hasattr(estimator, "is_fitted"):  # CatBoost
-        return bool(estimator.is_fitted())
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
-
-
-def _fresh(estimator: Any, seed: int) -> Any:
-    """A copy to fit, with the seed wherever the user left the choice to chance."""
-    try:
-        fresh = clone(estimator)
-    except RuntimeError:  # its constructor changes a parameter, as CatBoost's does
-        fresh = copy.deepcopy(estimator)
-    parameters = fresh.get_params().items()
-    if unset := [
-        name for name, value in parameters if name.endswith("random_state") and value is None
-    ]:
-        fresh.set_params(**dict.fromkeys(unset, seed))
-    return fresh
+    def shown(self, frame: pd.DataFrame) -> Any:
+        """A copy of those of the inputs that the frame has, as the model takes them."""
+        rows = frame[[name for name in self.inputs if name in frame]]
+        return self.as_given(rows.rename(columns=self.inputs).copy())
 
 
 @contextmanager
-def _explained(name: str, doing: str, advice: str = "") -> Iterator[None]:
+def explained(name: str, doing: str, advice: str = "") -> Iterator[None]:
+    """Turn whatever the user's model raises into one message."""
     try:
-        with warnings.catch_warnings():  # ``_inputs`` has matched the columns
+        with warnings.catch_warnings():  # the columns have been matched
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
             yield
     except InputError:
@@ -90,78 +54,49 @@ def _explained(name: str, doing: str, advice: str = "") -> Iterator[None]:
 
 @dataclass(frozen=True)
 class EstimatorModel(Model):
-    """A ``frozen`` one is used as it is. Otherwise a copy is fitted on each context."""
+    """A ``frozen`` one is used as it is. Otherwise ``learn`` makes a copy for each context."""
 
     estimator: Any
     columns: Columns
     frozen: bool
+    learn: Callable[..., Any] = copies.fitted_copy
+    notes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         """The class of the estimator and, of a pipeline, of its last step."""
+        name = type(getattr(self.estimator, "native", self.estimator)).__name__
         steps = getattr(self.estimator, "steps", None)
-        return type(self.estimator).__name__ + (
-            f" ({type(steps[-1][1]).__name__})" if steps else ""
-        )
+        return f"{name} ({type(steps[-1][1]).__name__})" if steps else name
 
-    def refittable(self) -> "EstimatorModel | None":
-        """The same recipe, to be fitted afresh, if the estimator can be copied."""
-        recipe = self.estimator
-        recipe = recipe.estimator if isinstance(recipe, FrozenEstimator) else recipe
-        if not hasattr(recipe, "get_params"):
+    def refittable(self) -> Model | None:
+        """The same estimator, with the models in it learned afresh from each context."""
+        if not copies.learners_in(self.estimator):
             return None
-        frozen_part = any(
-            isinstance(part, FrozenEstimator) for part in recipe.get_params().values()
-        )
-        return None if frozen_part else replace(self, estimator=recipe, frozen=False)
+        return replace(self, frozen=False, learn=copies.relearned)
 
     def condition(self, context: Sample, seed: int) -> "EstimatorPredictor":
         """The estimator, or a copy fitted on the context."""
         assert context.frame is not None
-        inputs, estimator = self._inputs(context.frame), self.estimator
+        estimator = self.estimator
         if not self.frozen:
-            with _explained(self.name, "fit the context"):
-                # CatBoost may have been told of its categories by ``fit``.
-                told = hasattr(estimator, "get_cat_feature_indices") and is_fitted(estimator)
-                told = told and "cat_features" not in estimator.get_params()
-                extra = {"cat_features": estimator.get_cat_feature_indices()} if told else {}
-                estimator = _fresh(estimator, seed)
-                labels = context.frame[self.columns.label]
-                estimator.fit(self.shown(context.frame, inputs), labels, **extra)
-        return EstimatorPredictor(self, estimator, inputs, context)
+            with explained(self.name, "fit the context"):
+                rows, labels = self.columns.shown(context.frame), context.frame[self.columns.label]
+                estimator = self.learn(estimator, rows, labels, context.structure.group, seed)
+        return EstimatorPredictor(self, _with_a_margin_per_class(estimator), context)
 
-    def shown(self, frame: pd.DataFrame, inputs: dict[Any, Any]) -> Any:
-        """A copy of those of the ``inputs`` that the frame has, as the estimator takes them."""
-        rows = frame[[name for name in inputs if name in frame]].rename(columns=inputs).copy()
-        if type(self.estimator).__module__.startswith(_NO_TEXT):
-            text = [
-                name for name, dtype in rows.dtypes.items() if pd.api.types.is_string_dtype(dtype)
-            ]
-            rows = rows.astype(dict.fromkeys(text, "category"))
-        return self.columns.as_given(rows)
 
-    def _inputs(self, frame: pd.DataFrame) -> dict[Any, Any]:
-        """The columns that it was fitted on, in order, each with its name then; or the features."""
-        others = [name for name in frame.columns if name != self.columns.label]
-        names = self.fitted_names
-        numbered = names == list(map(str, range(len(names))))  # CatBoost's names for an array's
-        # A name may differ in case or spacing: LightGBM itself puts underscores for spaces.
-        ours = {loose(name): name for name in others} | {str(name): name for name in others}
-        found = {own: n for n in names if (own := ours.get(n, ours.get(loose(n)))) is not None}
-        if found and (len(found) == len(names) or not numbered):
-            return found
-        every = getattr(self.estimator, "n_features_in_", None) == len(others)
-        inputs = others if every else self.columns.features
-        return dict(
-            zip(inputs, names if numbered and len(names) == len(inputs) else inputs, strict=True)
-        )
+def _is_pairwise(estimator: Any) -> bool:
+    """Whether its margins are one for each pair of classes. Three classes make three of either."""
+    shape = getattr(estimator, "decision_function_shape", None)
+    return shape == "ovo" and len(getattr(estimator, "classes_", ())) > 2
 
-    @property
-    def fitted_names(self) -> list[str]:
-        """Those of the columns that it was fitted on, if it knows them."""
-        names = getattr(self.estimator, "feature_names_in_", None)
-        names = getattr(self.estimator, "feature_names_", None) if names is None else names
-        return [] if names is None else list(names)
+
+def _with_a_margin_per_class(estimator: Any) -> Any:
+    if _is_pairwise(parts.final_step(estimator)):
+        estimator = copy.deepcopy(estimator)
+        parts.final_step(estimator).decision_function_shape = "ovr"
+    return estimator
 
 
 @dataclass(frozen=True)
@@ -170,61 +105,95 @@ class EstimatorPredictor(Predictor):
 
     model: EstimatorModel
     estimator: Any
-    inputs: dict[Any, Any]
     context: Sample
 
     def identity(self) -> Identity:
         """A pickle's bytes vary, so the estimator is known by what it predicts of the context."""
-        answers = self.predict(self.context.take(np.arange(min(200, len(self.context.y)))))
-        digest = hashlib.sha256(
-            answers.distribution.astype(np.float16).tobytes()
-            if answers.mean is None
-            else np.char.mod("%.4g", answers.mean).tobytes()
-        )
-        note = (
-            f"The {self.model.name} was audited as it was fitted, and the context is its reference."
-            if self.model.frozen
-            else f"Copies of the {self.model.name} were fitted on the context, and cross-validated."
-        )
-        return Identity(digest.hexdigest(), OWN_LICENCE, (note,))
+        rows = np.arange(min(_IDENTIFYING_ROWS, len(self.context.y)))
+        answers = self.predict(self.context.take(rows))
+        if answers.mean is None:
+            content = answers.distribution.astype(np.float16).tobytes()
+        else:
+            content = np.char.mod("%.4g", answers.mean).tobytes()
+        name = self.model.name
+        if self.model.frozen:
+            note = f"The {name} was audited as it was fitted, and the context is its reference."
+        else:
+            note = f"Copies of the {name} were fitted on the context, and cross-validated."
+        return Identity(hashlib.sha256(content).hexdigest(), OWN_LICENCE, (note, *self.model.notes))
 
     def predict(self, query: Sample) -> Prediction:
-        """Its own classes or values, with its probabilities or else its scores."""
+        """Its own classes or values, with its probabilities or else its scores.
+
+        A query's row for which it has no answer is NaN. The context's rows all need one.
+        """
         assert query.frame is not None
-        estimator, target = self.estimator, self.model.columns.target
-        advice = ""
-        if absent := [name for name in self.inputs if name not in query.frame]:
-            advice = f" The query lacks the context's {quoted(absent)}."
-        elif lacking := [n for n in self.model.fitted_names if n not in self.inputs.values()]:
-            advice = f" It was fitted on {quoted(lacking)}, which the context lacks."
-
-        def ask(method: str) -> np.ndarray:
-            return np.asarray(
-                getattr(estimator, method)(self.model.shown(query.frame, self.inputs))
-            )
-
-        with _explained(self.model.name, "predict", advice):
-            points = ask("predict").reshape(len(query.x)) if hasattr(estimator, "predict") else None
-            if not query.classes:
-                return Prediction.of_values(np.asarray_chkfinite(points, float))
-            decided = None if points is None else self._numbers(points)
-            if probabilistic := hasattr(estimator, "predict_proba"):
-                scores = np.asarray_chkfinite(ask("predict_proba"), float)
-                scores = np.c_[1 - scores, scores] if scores.ndim == 1 else scores
-            elif hasattr(estimator, "decision_function"):
-                margins = np.asarray_chkfinite(ask("decision_function"), float)
-                scores = special.softmax(
-                    np.c_[0 * margins, margins] if margins.ndim == 1 else margins, 1
-                )
+        with explained(self.model.name, "predict", self._advice(query.frame)):
+            if query.classes:
+                prediction = self._classes(query.frame)
             else:
-                return Prediction(np.eye(query.classes)[decided], probabilistic=False)
-            numbers = target.numbers_of(getattr(estimator, "classes_", target.classes))
-            if scores.shape != (len(query.x), len(numbers)) or scores.min() < 0:
-                raise ValueError(f"it gave no probability for each of {len(numbers)} classes")
-            distribution = scores @ (numbers[:, None] == np.arange(query.classes))
-            if (numbers < 0).any():  # the share of a class that the context lacks goes to the rest
-                distribution /= distribution.sum(1, keepdims=True)
-        return Prediction(distribution, None, decided, probabilistic)
+                values = self._ask("predict", query.frame).astype(float).reshape(len(query.x))
+                prediction = Prediction.of_values(np.where(np.isfinite(values), values, np.nan))
+        missing = np.isnan(prediction.distribution).any(1) & ~np.isnan(query.y)
+        if missing.any():
+            raise InputError(
+                f"The {self.model.name} gave no prediction for {missing.sum():,} of the context's "
+                "rows. Its reference needs one for each: mend those rows, or leave them out."
+            )
+        return prediction
+
+    def _advice(self, frame: pd.DataFrame) -> str:
+        inputs = self.model.columns.inputs
+        absent = [name for name in inputs if name not in frame]
+        if absent:
+            return f" The query lacks the context's {quoted(absent)}."
+        lacking = [name for name in parts.own_names(self.estimator) if name not in inputs.values()]
+        return f" It was fitted on {quoted(lacking)}, which the context lacks." if lacking else ""
+
+    def _ask(self, method: str, frame: pd.DataFrame) -> np.ndarray:
+        return np.asarray(getattr(self.estimator, method)(self.model.columns.shown(frame)))
+
+    def _classes(self, frame: pd.DataFrame) -> Prediction:
+        count = len(self.model.columns.target.classes)
+        decided, missing = None, np.zeros(len(frame), bool)
+        if hasattr(self.estimator, "predict"):
+            labels = self._ask("predict", frame).reshape(len(frame))
+            decided, missing = np.zeros(len(frame), int), pd.isna(labels)
+            decided[~missing] = self._numbers(labels[~missing])
+        scores = self._scores(frame)
+        distribution = np.eye(count)[decided] if scores is None else self._by_class(scores)
+        missing = missing | ~np.isfinite(distribution).all(1)
+        distribution[missing] = np.nan
+        if decided is not None:
+            decided[missing] = 0
+        probabilistic = hasattr(self.estimator, "predict_proba")
+        return Prediction(distribution, decided=decided, probabilistic=probabilistic)
+
+    def _scores(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """For each of its own classes, the probability or the softmax of the margins."""
+        if hasattr(self.estimator, "predict_proba"):
+            scores = self._ask("predict_proba", frame).astype(float)
+            return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
+        if not hasattr(self.estimator, "decision_function"):
+            return None
+        if any(map(_is_pairwise, parts.parts_of(self.estimator))):  # a wrapper may pass them on
+            return None
+        margins = self._ask("decision_function", frame).astype(float)
+        if margins.ndim == 1:
+            margins = np.column_stack([np.zeros(len(margins)), margins])
+        return np.asarray(special.softmax(margins, 1))
+
+    def _by_class(self, scores: np.ndarray) -> np.ndarray:
+        """In the order of the context's classes. The share of one that it lacks goes to the rest."""
+        target = self.model.columns.target
+        numbers = target.numbers_of(getattr(self.estimator, "classes_", target.classes))
+        if scores.shape[1:] != (len(numbers),) or (scores < 0).any():
+            raise ValueError(f"it gave no probability for each of {len(numbers)} classes")
+        distribution = scores @ (numbers[:, None] == np.arange(len(target.classes)))
+        totals = distribution.sum(1, keepdims=True)
+        return np.where(
+            np.isclose(totals, 1, rtol=0, atol=1e-6), distribution, distribution / totals
+        )
 
     def _numbers(self, labels: np.ndarray) -> np.ndarray:
         numbers = self.model.columns.target.numbers_of(labels)

@@ -1,24 +1,36 @@
 """A table's rows as the user has them, for a model that does its own encoding."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from tabscope.tables import Preparation, Table, columns
+from tabscope.core.errors import InputError
+from tabscope.models import text_files
+from tabscope.models.boosters import is_text
+from tabscope.tables import Preparation, Table
 from tabscope.tables.conventions import dates_of, numbers_of
 from tabscope.tables.dates import as_dates
 
 
-def own_frame(table: Table) -> pd.DataFrame:
-    """The frame that was given, or a file as ``read_table`` gives it."""
-    if table.original is not None:
-        return table.original.iloc[table.frame.index]
-    frame = pd.DataFrame({name: columns.typed(table, name) for name in table.frame.columns})
-    return frame.iloc[table.frame.index]
+def own_names(table: Table) -> dict[str, Any]:
+    """For each of the table's columns, what the user's frame calls it."""
+    own = table.cells if table.original is None else table.original.columns
+    return dict(zip(table.cells, own, strict=False))
 
 
-def own_names(table: Table, frame: pd.DataFrame) -> dict[str, object]:
-    """For each of the table's columns, what its ``own_frame`` calls it."""
-    return dict(zip(table.cells, frame.columns, strict=False))
+def given_frame(table: Table) -> pd.DataFrame:
+    """The table's rows of the frame that the user gave."""
+    assert table.original is not None
+    frame = table.original.iloc[table.frame.index]
+    if table.as_given in (pd.DataFrame, pd.DataFrame.to_numpy):
+        return frame
+    # Polars' whole numbers with gaps are Python objects here, and a part may have nothing but gaps.
+    objects = frame.select_dtypes(exclude="number").items()
+    whole = [name for name, column in objects if pd.api.types.infer_dtype(column) == "integer"]
+    return frame.astype(dict.fromkeys(whole, "Int64"))
 
 
 def with_one_label_per_class(frame: pd.DataFrame, label: object, y: np.ndarray) -> pd.DataFrame:
@@ -30,67 +42,100 @@ def with_one_label_per_class(frame: pd.DataFrame, label: object, y: np.ndarray) 
     return frame
 
 
-def _as_categories(column: pd.Series, like: pd.CategoricalDtype) -> pd.Series:
-    """With the context's categories first, so that each keeps its code."""
+def as_categories(column: pd.Series, like: pd.CategoricalDtype) -> pd.Series:
+    """With those of ``like`` first, so that each keeps its code."""
+    column = column.astype(object)
     new = pd.Index(column.dropna().unique()).difference(like.categories, sort=False)
-    categories = like.categories.append(new) if len(new) else like.categories
+    categories = pd.Index([*like.categories, *new]) if len(new) else like.categories
     return column.astype(pd.CategoricalDtype(categories, like.ordered))
 
 
-def query_frame(
-    query: Table, names: dict[str, object], context: pd.DataFrame, preparation: Preparation
-) -> pd.DataFrame:
-    """A query's columns under the context's names, with categories where the context has them."""
-    frame = _matched(query, names, context, preparation)
-    for name, dtype in frame.dtypes.items():
-        if context[name].dtype == "category" and dtype != "category":
-            frame[name] = _as_categories(frame[name], context[name].dtype)
-    return frame
+def _as_numbers(values: pd.Series, like: Any) -> pd.Series:
+    """In the type ``like`` if no value is changed by that, beyond a float's rounding."""
+    if like.kind == "f":
+        return values.astype(like)
+    nullable = isinstance(like, pd.api.extensions.ExtensionDtype)
+    if not ((values.dropna() if nullable else values) % 1 == 0).all():
+        return values
+    # CatBoost, for one, takes whole numbers as categories and refuses floats.
+    return values.astype("Int64" if nullable else int)
 
 
-def _matched(
-    query: Table, names: dict[str, object], context: pd.DataFrame, preparation: Preparation
-) -> pd.DataFrame:
-    """A file is read as the context's was."""
-    found = {name: own for name in names if (own := query.find(name))}
-    if query.original is not None:
-        places = {
-            name: place for place, name in enumerate(query.cells) if place < query.original.shape[1]
-        }
-        found = {name: own for name, own in found.items() if own in places}
-        frame = query.original.iloc[query.frame.index, [places[own] for own in found.values()]]
-        return frame.set_axis([names[name] for name in found], axis=1)
-    conventions, parts = {c.name: c.convention for c in preparation.columns}, {}
-    for name, own in found.items():
-        dtype = context[names[name]].dtype
-        dtype = dtype.categories.dtype if dtype == "category" else dtype
-        held = pd.api.types.infer_dtype(context[names[name]].dropna().head(1).tolist())
-        if dtype.kind in "iuf":
-            part = pd.Series(numbers_of(query, own, conventions.get(name)).values)
-            # CatBoost, for one, takes whole numbers as categories and refuses floats.
-            part = part.astype(int) if dtype.kind != "f" and (part % 1 == 0).all() else part
-        elif dtype.kind == "M":
-            part = pd.Series(as_dates(dates_of(query, own, conventions.get(name)).values))
-        elif held == "boolean":
-            part = _as_flags(query, own)
-        elif held == "string":
-            part = _as_text(query, own)
+@dataclass(frozen=True)
+class QueryFrames:
+    """Makes each query's frame like the context's, where its source leaves that open."""
+
+    context: pd.DataFrame
+    names: Mapping[str, Any]  # as ``own_names`` gives them, of the columns that the model gets
+    preparation: Preparation
+    text: text_files.Text  # what was done to the text of the context's file
+    known: Mapping[Any, list[Any]]  # by column, the categories that the model has learned
+
+    def __call__(self, query: Table) -> pd.DataFrame:
+        """A query's columns under the context's names."""
+        found = {name: own for name in self.names if (own := query.find(name))}
+        if query.original is None:
+            file = text_files.whole(query)
+            read = {self.names[name]: self._read(file, own, name) for name, own in found.items()}
+            frame = pd.DataFrame(read, index=file.frame.index).iloc[query.frame.index]
         else:
-            part = columns.typed(query, own).iloc[query.frame.index]
-        parts[names[name]] = part.reset_index(drop=True)
-    return pd.DataFrame(parts)
+            places = {name: place for place, name in enumerate(own_names(query))}
+            found = {name: own for name, own in found.items() if own in places}
+            frame = given_frame(query).iloc[:, [places[own] for own in found.values()]]
+            frame = frame.set_axis([self.names[name] for name in found], axis=1)
+        for name, column in list(frame.items()):
+            frame[name] = self._conformed(column, self.context[name].dtype, query)
+        return frame
+
+    def _conformed(self, column: pd.Series, like: Any, query: Table) -> pd.Series:
+        """The user's own types stay. An array has one for all its columns, and polars has others."""
+        from_pandas = query.as_given is pd.DataFrame
+        if like == "category":
+            own_codes = from_pandas and column.dtype == "category"
+            return column if own_codes else as_categories(column, like)
+        if from_pandas or column.dtype == like:
+            return column
+        if like.kind in "iuf" and not is_text(column) and column.dtype != "category":
+            return _as_numbers(column.astype("Float64").astype(float), like)
+        return column.infer_objects()
+
+    def _read(self, file: Table, own: str, name: str) -> pd.Series:
+        """A column of a text file, as what the context's column holds."""
+        like = self.context[self.names[name]]
+        values = like.cat.categories if like.dtype == "category" else like.dropna()
+        held = pd.api.types.infer_dtype(values)
+        convention = next(c.convention for c in self.preparation.columns if c.name == name)
+        if held in ("integer", "floating", "mixed-integer-float", "decimal"):
+            numbers = pd.Series(numbers_of(file, own, convention).values)
+            return _as_numbers(numbers, values.infer_objects().dtype)
+        if held in ("datetime64", "datetime", "date") or values.dtype.kind == "M":
+            times = pd.Series(as_dates(dates_of(file, own, convention).values))
+            if held == "date":
+                return times.dt.date
+            return _in_zone(times, text_files.offsets_of(file, own), values.array[0].tzinfo)
+        if held == "boolean":
+            text = text_files.as_text(file, own, "tabscope").replace({"1": "true", "0": "false"})
+            flags = text_files.as_flags(text)
+            return text if flags is None else flags
+        if held != "string":
+            return text_files.read_column(file, own)[text_files.Reading()]
+        known = {*values.unique(), *self.known.get(self.names[name], ())}
+        text = text_files.as_text(file, own, self.text, known)
+        stripped = text_files.as_text(file, own, "tabscope")
+        if not text.isin(known).any() and stripped.isin(known).any():
+            raise InputError(
+                f"The cells of {own!r} in {file.name} have spaces around them, and the context's "
+                "have none, so it cannot be told which the model is given. Read the file as you "
+                "would for the model, and pass that frame."
+            )
+        return text
 
 
-def _as_flags(query: Table, name: str) -> pd.Series:
-    """True and False, unless the column holds anything else."""
-    text = _as_text(query, name)
-    flags = text.str.lower().map({"true": True, "false": False, "1": True, "0": False})
-    return flags if flags.count() == text.count() else text
-
-
-def _as_text(query: Table, name: str) -> pd.Series:
-    """Text stays text in a batch in which it happens to be all digits, or all gaps."""
-    typed = columns.typed(query, name).iloc[query.frame.index]
-    if pd.api.types.is_string_dtype(typed.dtype):
-        return typed
-    return query.frame[name].astype(str).str.strip().astype(object).where(typed.notna())
+def _in_zone(times: pd.Series, offsets: pd.Series, zone: Any) -> pd.Series:
+    """Times that were written with an offset are in UTC, and the others on the zone's own clock."""
+    if zone is None:
+        return times
+    if offsets.notna().any():
+        return times.dt.tz_localize("UTC").dt.tz_convert(zone)
+    summer = np.ones(len(times), bool)  # either choice keeps the hour that is on the clock
+    return times.dt.tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")

@@ -1,5 +1,6 @@
 """From whatever the user offers as a model to a ``Model``, and the frames that it reads."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +9,13 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import TaskName
-from tabscope.models import frames
+from tabscope.models.boosters import as_estimator
 from tabscope.models.builtin import SHIPPED
-from tabscope.models.estimator import Columns, EstimatorModel, is_fitted, task_of
-from tabscope.models.estimators import Classifier, Regressor
+from tabscope.models.fitted_in_context import as_fitted, holds_this_context
+from tabscope.models.fitting import task_of
 from tabscope.models.in_context import InContext
+from tabscope.models.own_model import prepare_estimator
+from tabscope.models.parts import can_be_copied, predicts, says_it_is_fitted
 from tabscope.models.protocol import Model
 from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel
@@ -55,31 +58,32 @@ def _stored(offer: Offer) -> Source | None:
     return Source(model, model.read(offer.table), model.read)
 
 
+def in_context_model(model: Any) -> Any:
+    """What one of tabscope's estimators was made with. Anything else is returned as it is."""
+    return getattr(model, "in_context_model", model)
+
+
 def _network(offer: Offer) -> Source | None:
-    model = offer.model.model if isinstance(offer.model, Classifier | Regressor) else offer.model
-    if isinstance(model, str) and model in SHIPPED:  # it never changes, and is the judge too
-        return Source(InContext(shared_model(model)))
-    return Source(InContext(load_model(model))) if is_network(model) else None
+    model = in_context_model(offer.model)
+    # TabPFN finds its ``group_col`` by name, which only the user's own frame has.
+    if not is_network(model) or getattr(offer.model, "group_col", None):
+        return None
+    shipped = isinstance(model, str) and model in SHIPPED  # it never changes, and is the judge too
+    copied = InContext(shared_model(model) if shipped else load_model(model))
+    if not (can_be_copied(offer.model) and says_it_is_fitted(offer.model)):
+        return Source(copied)
+    fitted = copy.copy(offer.model)  # TabDPT keeps the rows that it last predicted
+    own, context, queries = prepare_estimator(fitted, offer.table, offer.prepared, offer.roles)
+    if holds_this_context(own, copied, context, offer.table, offer.roles):
+        return Source(copied)
+    return Source(as_fitted(own, context), context.frame, queries)
 
 
 def _estimator(offer: Offer) -> Source | None:
-    if not (hasattr(offer.model, "predict") or hasattr(offer.model, "predict_proba")):
+    if not predicts(offer.model):
         return None
-    prepared, frame = offer.prepared, frames.own_frame(offer.table)
-    names = frames.own_names(offer.table, frame)
-    if (target := prepared.target.name) not in names:  # it was the frame's index
-        frame, names = (
-            frame.assign(**{target: offer.table.frame[target].to_numpy()}),
-            names | {target: target},
-        )
-    if prepared.target.classes:
-        frame = frames.with_one_label_per_class(frame, names[target], prepared.context.y)
-    features = [own for name, own in names.items() if name != target and name not in offer.roles]
-    columns = Columns(prepared.target, names[target], features, offer.table.as_given)
-    model = EstimatorModel(offer.model, columns, is_fitted(offer.model))
-    return Source(
-        model, frame, lambda query: frames.query_frame(query, names, frame, prepared.preparation)
-    )
+    own, context, queries = prepare_estimator(offer.model, offer.table, offer.prepared, offer.roles)
+    return Source(own, context.frame, queries)
 
 
 KINDS = (_stored, _network, _estimator)
@@ -100,7 +104,7 @@ def task_for(model: Any, task: str | None) -> str | None:
     """The task that was asked for, or else the one that the user's estimator is for."""
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Pass an instance: {model.__name__}().")
-    own: TaskName | None = None if is_network(model) else task_of(model)
+    own: TaskName | None = None if is_network(model) else task_of(as_estimator(model))
     if task and own and task != own:
         raise InputError(f"The task is {task}, and the {type(model).__name__} is for {own}.")
     return task or own
