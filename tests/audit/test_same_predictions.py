@@ -261,6 +261,20 @@ def test_a_pipeline_that_makes_its_own_categories_gets_the_numbers(tmp_path, kin
     np.testing.assert_allclose(found, alone(QUERY), atol=1e-6)
 
 
+@pytest.mark.parametrize("pair", [("csv", "csv"), ("polars", "xlsx")], ids="+".join)
+def test_an_adapted_classifier_from_files(tmp_path, pair):
+    model = tabscope.Classifier().fit(plain(CONTEXT), CONTEXT["y"])
+    model.adapt(plain(TRAIN[:50]), TRAIN["y"][:50])
+    context, query = sources(pair, tmp_path)
+    result = tabscope.audit(context, "y", query, model)
+    expected = model.predict_proba(plain(QUERY))[:, 1]
+    np.testing.assert_allclose(result.predictions["p(1)"], expected, atol=1e-5)
+    assert "training_rows" in [flag["code"] for flag in result.to_dict()["flags"]]
+    (window,) = tabscope.Monitor(context, "y", model=model, window=len(QUERY)).update(query)
+    loss = metrics.log_loss(QUERY["y"], expected)
+    assert window.metrics["log_loss"]["observed"] == pytest.approx(loss, rel=1e-4)
+
+
 def test_xgboost_that_keeps_only_codes_needs_a_context_with_every_category(tmp_path):
     codes = coded(TRAIN).assign(**{name: coded(TRAIN)[name].cat.codes for name in CATEGORIES})
     kinds = {"feature_names": COLUMNS, "feature_types": ["c", "q", "c", "q"]}

@@ -108,11 +108,11 @@ class _InContext(BaseEstimator):  # type: ignore[misc]
         return row_keys(self.preparation_.encode(self._table(X, fitting=False)).x)
 
     def keys_held(self) -> tuple[np.ndarray, np.ndarray]:
-        """The same, of the rows that ``fit`` was given and of those that ``adapt`` was."""
+        """A hash of each row that ``fit`` was given, and of each that ``adapt`` was."""
         return row_keys(self._old.x), row_keys(self._new.x)
 
     def keeping(self, old: np.ndarray, new: np.ndarray) -> Self:
-        """A copy that holds only the rows which are marked, of those two."""
+        """A copy that holds only the rows marked in ``old`` and ``new``, as ``keys_held`` orders them."""
         twin = copy.copy(self)
         twin._old = self._old.take(np.flatnonzero(old))
         twin._new = self._new.take(np.flatnonzero(new))
