@@ -244,6 +244,8 @@ def test_one_that_was_fitted_on_an_array(tmp_path, fit, pair):
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("make", [lgbm, xgb])
 def test_a_booster_keeps_its_own_order_of_categories(tmp_path, make, ordered):
+    if make is xgb and not hasattr(xgboost.Booster, "get_categories"):
+        pytest.skip("XGBoost keeps its categories from version 3.1 on")
     types = {"shop": list(SHOPS)[::-1], "branch": list(BRANCHES)[::-1]}
     types = {name: pd.CategoricalDtype(values, ordered) for name, values in types.items()}
     model, alone = estimator(make(), lambda table: plain(table).astype(types))
@@ -283,6 +285,8 @@ def test_xgboost_that_keeps_only_codes_needs_a_context_with_every_category(tmp_p
     found = predicted(model, *sources(("csv", "csv"), tmp_path))[1]
     expected = model.predict(xgboost.DMatrix(coded(QUERY), enable_categorical=True))
     np.testing.assert_allclose(found, expected, atol=1e-6)
+    notes = tabscope.audit(CONTEXT, "y", QUERY, model).to_dict()["notes"]
+    assert any("'branch', 'shop', which were taken to be in sorted" in note for note in notes)
     with pytest.raises(InputError, match="only by their codes"):
         predicted(model, *sources(("csv", "csv"), tmp_path, context=QUERY))
 

@@ -272,6 +272,16 @@ def category_columns(estimator: Any, frame: pd.DataFrame) -> dict[Any, list[Any]
     return found
 
 
+def guessed_codes(estimator: Any, frame: pd.DataFrame) -> list[Any]:
+    """The columns whose categories neither the frame nor an XGBoost model puts in order."""
+    return [
+        name
+        for booster in filter(_is_native_xgboost, parts_of(estimator))
+        for name, categories in _of_xgboost(booster, frame).items()
+        if categories is None and frame[name].dtype != "category"
+    ]
+
+
 def takes_no_text(estimator: Any) -> bool:
     """Whether the frame goes straight to a booster, which needs its text as categories."""
     estimator = getattr(estimator, "native", estimator)

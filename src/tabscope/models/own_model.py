@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabscope.core.errors import InputError
+from tabscope.core.errors import InputError, quoted
 from tabscope.core.sample import Sample
 from tabscope.models import boosters, fitting, frames, parts, text_files
 from tabscope.models.estimator import Columns, EstimatorModel
@@ -20,6 +20,10 @@ from tabscope.tables.table import loose
 _CLEANED = (
     "The model knows the file's text only as tabscope.read_table gives it, without outer spaces "
     "and with gaps for words such as '?', so it was given it so."
+)
+_GUESSED = (
+    "The model keeps only the codes of the categories of {}, which were taken to be in sorted "
+    "order. If it was fitted on another order, pass frames in which they have that type."
 )
 
 
@@ -134,7 +138,11 @@ def prepare_estimator(
     if frozen and table.original is None:
         reading = _file_reading(model, prepared, table, read)
     model, context = _ready(model, prepared, read[reading])
-    model = replace(model, frozen=frozen, notes=(_CLEANED,) if reading.text == "tabscope" else ())
+    notes = [_CLEANED] if reading.text == "tabscope" else []
+    guessed = boosters.guessed_codes(estimator, read[reading]) if frozen else []
+    if guessed:
+        notes.append(_GUESSED.format(quoted(guessed)))
+    model = replace(model, frozen=frozen, notes=tuple(notes))
 
     assert context.frame is not None
     names = {name: own for name, own in frames.own_names(table).items() if own in columns.inputs}
