@@ -13,11 +13,14 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import tabscope
 from tabscope.auditing.sections import topology as topology_section
+from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
 from tabscope.core.threads import one_blas_thread
 from tabscope.drift import marginals
 from tabscope.drift.permutation import Pool
 from tabscope.drift.probes import Probes
+from tabscope.estimation import draws
+from tabscope.metrics import DecisionRule, Outcomes, metrics_of
 from tabscope.models import Capture, condition, load_model, remembering
 from tabscope.models.builtin import cells
 from tabscope.models.builtin.model import RowPredictor
@@ -192,3 +195,19 @@ def test_an_audit_gives_the_threads_back_and_never_takes_a_users_estimators(loan
         tabscope.audit(loans(120), "default")
         tabscope.audit(loans(120), "default", model=Watching())
         assert seen and all(own == before for own in (*seen, blas_threads()))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_draws_scored_in_lots_score_as_they_do_one_by_one(monkeypatch, classes):
+    monkeypatch.setattr(draws, "_CELLS_AT_ONCE", 1)
+    rng = np.random.default_rng(0)
+    if classes:
+        prediction, y = Prediction(rng.dirichlet(np.ones(3), 30)), rng.integers(3, size=(45, 30))
+    else:
+        prediction, y = Prediction.of_values(rng.normal(size=30)), rng.normal(size=(45, 30))
+    scorer = draws.Scorer(metrics_of(prediction, DecisionRule()), prediction, DecisionRule())
+    labels, weights = Outcomes.of_labels(y[0], classes), rng.random((45, 30))
+    one_by_one = [scorer.on(Outcomes.of_labels(drawn, classes)) for drawn in y]
+    np.testing.assert_allclose(scorer.on_labels(y).T, one_by_one)
+    one_by_one = [scorer.on(labels.weighted(drawn)) for drawn in weights]
+    np.testing.assert_allclose(scorer.on_resampled(labels, weights).T, one_by_one)

@@ -1,9 +1,12 @@
 """The public ``Auditor``."""
 
+import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 import tabscope
+from tabscope.auditing.checks import row_hashes
+from tabscope.models.builtin.model import RowModel
 
 
 class Counted(LogisticRegression):
@@ -45,3 +48,18 @@ def test_a_bad_query_is_refused_before_that_work(loans):
 def test_an_unknown_option_is_refused(loans):
     with pytest.raises(TypeError, match="no option 'tolerence'"):
         tabscope.Auditor(loans(200), "default", tolerence=0.1)
+
+
+@pytest.mark.parametrize("group", [None, "age"])
+def test_beside_another_model_the_judge_reads_a_long_context_twice(loans, monkeypatch, group):
+    read, condition = [], RowModel.condition
+    monkeypatch.setattr(
+        RowModel, "condition", lambda *given: read.append(given[1]) or condition(*given)
+    )
+    context = loans(4200).assign(score=lambda rows: rows["debt"].clip(0, 1))
+    fitted = tabscope.Auditor(context, "default", predictions="score", group=group).assessor.fitted
+    assert [len(rows.y) for rows in read] == [1024, 1024]
+    for fold, rows in zip(fitted.folds, [read[0]] * 2 + [read[1]] * 3, strict=True):
+        held = fitted.context.take(fold.held)
+        assert not np.isin(row_hashes(held.x), row_hashes(rows.x)).any()
+        assert not group or not np.isin(held.structure.group, rows.structure.group).any()

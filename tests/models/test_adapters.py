@@ -222,7 +222,7 @@ def test_declared_categories_follow_their_columns_when_one_is_left_out(folder):
         model_path=path_of(folder, "tabpfn_v2"), categorical_features_indices=[3]
     )
     frame = pd.concat([pd.DataFrame({"serial": range(60)}), mixed(X)], axis=1)
-    inner = tabscope.Classifier(own).fit(frame, CLASSES).predictor_.passes[0].estimator
+    inner = tabscope.Classifier(own).fit(frame, CLASSES).predictor_.first.estimator
     assert inner.categorical_features_indices == [2]
 
 

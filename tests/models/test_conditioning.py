@@ -6,10 +6,18 @@ from sklearn.metrics import roc_auc_score
 
 import tabscope
 from tabscope.auditing import skill
-from tabscope.auditing.sections import others as sections
+from tabscope.auditing.sections import topology as topology_section
 from tabscope.core.sample import Sample
 from tabscope.estimation.fitted_context import FittedContext
-from tabscope.models import Prediction, Trace, challengers, condition, load_model, reference
+from tabscope.models import (
+    Capture,
+    Prediction,
+    Trace,
+    challengers,
+    condition,
+    load_model,
+    reference,
+)
 from tabscope.models.cutting import Cut
 from tabscope.models.in_context import InContext
 from tabscope.models.protocol import Identity
@@ -79,10 +87,10 @@ def test_the_topology_of_a_cut_context_names_the_rows_that_were_read(rng, monkey
     x = rng.normal(size=(900, 2))
     table = pd.DataFrame(x).assign(y=np.where(x[:, 0] > 2.2, "rare", "common"))
     model, contexts, drawn = short("builtin", 100), [], []
-    read, draw = model.condition, sections.topology_section
+    read, draw = model.condition, topology_section._long_bar
     model.condition = lambda context, seed: contexts.append(context) or read(context, seed)
     monkeypatch.setattr(
-        sections, "topology_section", lambda *given: drawn.append(given[2]) or draw(*given)
+        topology_section, "_long_bar", lambda *given: drawn.append(given[2]) or draw(*given)
     )
     tabscope.audit(table, "y", table[:30], model, scope="context_label")
     assert contexts[0].y.sum() >= 5
@@ -124,3 +132,15 @@ def test_builtin_learns_from_the_gaps_of_an_ordinary_column(rng):
     x[y == 1, 0] = np.nan
     predictor = condition(load_model("builtin"), Sample.of_numbers(x[:200], y[:200], 2), 0)
     assert predictor.run(x[200:]).prediction.errors(y[200:]).mean() < 0.05
+
+
+def test_many_classes_are_predicted_alike_after_their_passes_are_released():
+    rng = np.random.default_rng(0)
+    context = Sample.of_numbers(rng.normal(size=(120, 3)), np.arange(120) % 24, 24)
+    predictor = condition(load_model("builtin"), context, 0)
+    before = predictor.run(context.x[:9], Capture())
+    predictor.release()
+    np.testing.assert_array_equal(predictor.states(context.x[:9]), before.states)
+    assert [later.read for later in predictor.later] == [None, None]
+    after = predictor.run(context.x[:9]).prediction
+    np.testing.assert_array_equal(after.distribution, before.prediction.distribution)

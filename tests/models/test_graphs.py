@@ -119,7 +119,7 @@ def test_only_the_context_used_last_keeps_its_keys_and_values():
     first = condition(loaded, context, 0)
     expected = first.run(query).prediction.distribution
     second = condition(loaded, context.take(np.arange(500)), 0)
-    assert list(model._last_used) == second.passes
+    assert list(model._last_used) == [second.first]
     np.testing.assert_array_equal(first.run(query).prediction.distribution, expected)
     assert len(pickle.dumps(first)) - len(pickle.dumps(loaded)) < 5_000 * len(context.y)
     del first

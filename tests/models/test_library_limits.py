@@ -53,7 +53,7 @@ def test_tabpfn_is_given_the_features_that_matter(tmp_path, name, classify):
     x[:, 899] = np.where(CLASSES, np.abs(x[:, 899]) + 2, 0) * np.sign(x[:, 898]) + x[:, 897] / 9
     model = NARROW_CELL if name == "cell" else checkpoint(tmp_path, name, classify)
     predictor = given(model, x, CLASSES if classify else CLASSES + X[:, 1] / 9)
-    inner = predictor.passes[0]
+    inner = predictor.first
     assert {*telling, 899} <= set(inner.context.positions)
     assert inner.estimator.ensemble_preprocessor_.subsample_feature_indices == [None]
     assert "reads 500 features, so it was given those of the 900" in predictor.identity().notes[0]
@@ -204,6 +204,6 @@ def test_only_weights_that_changed_are_called_fine_tuned(tmp_path, library, rate
 
 
 def test_tabicl_would_stay_in_float32_on_a_gpu(tmp_path):
-    estimator = given(checkpoint(tmp_path, "tabicl"), X[:, :70]).passes[0].estimator
+    estimator = given(checkpoint(tmp_path, "tabicl"), X[:, :70]).first.estimator
     estimator.device_ = type("Device", (), {"type": "cuda"})
     assert estimator._resolve_amp_fa3() == (False, False)

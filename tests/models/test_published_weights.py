@@ -36,5 +36,5 @@ def test_published_weights_learn_and_are_captured_unchanged(name):
         trace.prediction.distribution, predictor.run(x[1::3, :10]).prediction.distribution
     )
     if name == "tabpfn":
-        assert predictor.passes[0].estimator.configs_[0].features_per_group == 1
+        assert predictor.first.estimator.configs_[0].features_per_group == 1
         assert trace.states.shape == (12, 190, 192)

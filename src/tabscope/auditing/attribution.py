@@ -1,7 +1,6 @@
 """Which columns and rows are behind the estimate."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,23 +33,12 @@ class Blame:
     relied_on: bool
 
 
-def _replayer(fitted: FittedContext, rows: np.ndarray) -> Callable[[Sample], Prediction]:
-    """What predicts changed copies of these rows of the reference.
-
-    A model that takes the user's own frame, or cannot be run, has the judge stand in for it,
-    taught with that model's answers in place of the labels.
-    """
-    if fitted.audited.model.takes_changed_rows:
-        fold_of = fitted.fold_of[rows]
-        return lambda copies: fitted.through_folds(
-            fitted.audited, copies, np.resize(fold_of, len(copies.x))
-        )
-    answers = fitted.reference.prediction.point
-    if len(np.unique(answers)) < 2:  # they show nothing of what the model reads
-        answers = fitted.reference.sample.y
-    return fitted.judge.model.condition(
-        replace(fitted.reference.sample, y=answers, frame=None), fitted.seed
-    ).predict
+def _predicted(fitted: FittedContext, copies: Sample, rows: np.ndarray) -> Prediction:
+    """Predict changed copies of these rows of the reference, each by the fold that held it out."""
+    if not fitted.audited.model.takes_changed_rows:
+        return fitted.stand_in.predict(copies)
+    fold_of = np.resize(fitted.fold_of[rows], len(copies.x))
+    return fitted.through_folds(fitted.audited, copies, fold_of)
 
 
 def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]:
@@ -58,7 +46,7 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
 
     The score is the mean total variation, or distance, between predictions before and after, over
     a constant guess's error. Columns that were not tested score 0. ``by_chance`` also tests a few
-    whose difference chance explains, if hardly any have changed.
+    whose difference chance explains, if hardly any have changed and the model itself can be run.
     """
     fitted, drift, owners = comparison.fitted, comparison.drift, comparison.fitted.context.owners
     columns = range(owners[-1] + 1)
@@ -72,10 +60,11 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
         columns,
         key=lambda c: (c not in faults, c not in changed, c not in changed & predictive, -sizes[c]),
     )
-    count = max(len(faults), min(_TESTED, max(_TESTED_BY_CHANCE * by_chance, len(changed))))
+    fewest = _TESTED_BY_CHANCE if by_chance and own else 0
+    count = max(len(faults), min(_TESTED, max(fewest, len(changed))))
     suspects = suspects[: min(count, _MOST_TESTED)]
 
-    rows = fitted.spread_rows(_ROWS if faults else _ROWS_TO_RANK)
+    rows = np.arange(len(fitted.reference.rows))[: _ROWS if faults else _ROWS_TO_RANK]
     x, copies, rng = fitted.reference.sample.x[rows], [], stream(fitted.seed, "attribution")
     for column in suspects:
         findings = [f for f in drift.findings if owners[f.feature] == column]
@@ -84,7 +73,7 @@ def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]
         copies.append(applied(findings or slight, x, rng))
     scores = dict.fromkeys(columns, 0.0)
     if suspects:
-        after = _replayer(fitted, rows)(fitted.context.query(np.vstack([x, *copies])))
+        after = _predicted(fitted, fitted.context.query(np.vstack([x, *copies])), rows)
     for index, column in enumerate(suspects, 1):
         before, part = after[: len(rows)], after[index * len(rows) : (index + 1) * len(rows)]
         if part.mean is None:

@@ -19,8 +19,6 @@ from tabscope.auditing.sections.layer_maps import layer_maps
 from tabscope.auditing.sections.provenance import provenance
 from tabscope.auditing.sections.reasons import ordered_reasons
 from tabscope.auditing.sections.segments import segment_section
-from tabscope.auditing.sections.topology import topology_section
-from tabscope.auditing.topology import TopologyReference
 from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
@@ -96,6 +94,8 @@ class Auditor:
         self.identity = fitted.audited.predictor.identity()
         self.topology = None
         if inputs.model.gives_states:
+            from tabscope.auditing.topology import TopologyReference  # slow to load
+
             self.topology = TopologyReference(fitted, options.capture, options.complexes)
         self._challengers = skill.challengers(fitted)
         self._row_hashes = checks.row_hashes(inputs.context.x)
@@ -161,6 +161,8 @@ class Auditor:
 
         topology = segments = None
         if self.topology:
+            from tabscope.auditing.sections.topology import topology_section
+
             topology = topology_section(self.topology, prepared.table, rows, comparison)
         if options.segment is not None:
             segments = segment_section(

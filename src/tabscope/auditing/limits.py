@@ -109,7 +109,8 @@ class Limits:
     require: Sequence[str] = ()
     watch_recall: bool = False  # as it is once the user has chosen a threshold
 
-    def __post_init__(self) -> None:
+    def check_values(self) -> None:
+        """Refuse what cannot be asked of any target."""
         for name, value in self._of_the_error().items():
             if not 0 <= value < float("inf"):
                 raise InputError(f"{name} must be a number of at least 0, not {value}.")

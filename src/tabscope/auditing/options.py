@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any
 
+from tabscope.auditing.complexes import Complexes
 from tabscope.auditing.decision import Costs
 from tabscope.auditing.limits import Limits
-from tabscope.auditing.topology import Complexes
 from tabscope.core.errors import InputError, check_seed
 from tabscope.core.storage import PathLike
 from tabscope.models import Capture
@@ -64,14 +63,15 @@ class Options:
         resolved(self.device)
         if self.training_rows not in (None, True, False):
             raise InputError(f"training_rows is True, False or None, not {self.training_rows!r}.")
-        _ = self.limits, self.complexes  # each checks its own
+        self.limits.check_values()
+        self.complexes.check()
 
-    @cached_property
+    @property
     def limits(self) -> Limits:
         """What the model must keep to."""
         return Limits(self.tolerance, self.max_error, self.require, self.threshold is not None)
 
-    @cached_property
+    @property
     def complexes(self) -> Complexes:
         """How hidden states become complexes."""
         return Complexes(self.k, self.metric, self.graph, self.max_dim)

@@ -1,51 +1,22 @@
 """The topology of the query beside that of held-out context rows of the same count."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tabscope import topology
+from tabscope.auditing.complexes import Complexes
 from tabscope.core import audit_schema as schema
-from tabscope.core.errors import whole_number
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import Capture
 from tabscope.models.reference import MOST_HELD_OUT
-from tabscope.topology.graphs import Graphs, check_options, layer_graphs
-from tabscope.topology.sweep import barcode_of
 
 _MOST_POINTS = 1000  # a side: the descriptors are steady well before that
 _QUERY_FOLDS = 2
 # Stress shows as more pieces and loops, or as a collapse into fewer.
 _WATCHED = ("h0_count", "h1_area")
 _STRESS_Z, _STRESS_SHARE = 4.0, 0.15  # five folds give a rough spread, so both are asked for
-
-
-@dataclass(frozen=True)
-class Complexes:
-    """How layer states become complexes: the options of ``topology.zigzag``."""
-
-    k: int = 4
-    metric: str = "euclidean"
-    graph: str = "union"
-    max_dim: int = 1
-
-    def __post_init__(self) -> None:
-        check_options(self.k, self.metric, self.graph)
-        whole_number("max_dim", self.max_dim, 1)
-
-    def graphs(self, states: np.ndarray) -> Graphs:
-        """The graphs of states (layers, points, width), with k lowered if the points are too few."""
-        layers, points, _ = states.shape
-        if points == 1:
-            return Graphs(1, [np.empty((0, 2), np.int64)] * layers)
-        return layer_graphs(states, min(self.k, points - 1), self.metric, self.graph)
-
-    def barcode(self, graphs: Graphs) -> topology.Barcode:
-        """The barcode of those graphs."""
-        return barcode_of(graphs.points, graphs.edges, self.max_dim)
 
 
 class TopologyReference:

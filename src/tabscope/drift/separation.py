@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.neighbors import kneighbors_graph
 
-from tabscope import topology
 from tabscope.drift.permutation import Pool
 
+_NEIGHBOURS = 4
 _DEALS = 200
 _FAR = 0.1  # a row is far from the context if only this share of its own rows are further
 
@@ -33,11 +34,18 @@ class Separation(NamedTuple):
 def separation(states: np.ndarray, pool: Pool, rng: np.random.Generator) -> Separation:
     """From the states (layers, rows, width) of the pool's rows."""
     sides = np.vstack([pool.in_query, pool.deals(_DEALS, rng)]).T.astype(np.uint8, order="C")
-    ends = [edges.T for edges in topology.knn_graphs(states, min(4, len(sides) - 1))]
+    ends = [_neighbour_edges(layer) for layer in states]
     crossing = np.array([(sides[u] ^ sides[v]).sum(0, np.int32) / len(u) for u, v in ends])
     missing = 1 - crossing / crossing[:, 1:].mean(1, keepdims=True).clip(1e-9)
     chance = float(missing[:, 1:].mean(0).std())
     return Separation(missing[:, 0], chance, _novelty(states[-1], pool))
+
+
+def _neighbour_edges(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of each edge. So few points need none of topology's kernels, which are slow to load."""
+    chosen = kneighbors_graph(points, min(_NEIGHBOURS, len(points) - 1))
+    first, second = (chosen + chosen.T).nonzero()
+    return first[first < second], second[first < second]
 
 
 def _novelty(points: np.ndarray, pool: Pool) -> float:

@@ -1,21 +1,15 @@
 """What a belief's score is off by on rows whose labels are known, and how sure that is."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import resampled
-from tabscope.metrics import DecisionRule, Metric, Outcomes
+from tabscope.estimation.draws import Scorer, spread
+from tabscope.metrics import Outcomes
 
 NOISE_DRAWS = 120  # these find a standard deviation to about 6%
-
-
-def spread(scores: np.ndarray) -> float:
-    """The standard deviation of those that are defined."""
-    scores = scores[np.isfinite(scores)]
-    return float(scores.std()) if len(scores) > 1 else 0.0
 
 
 class Bias(NamedTuple):
@@ -37,43 +31,34 @@ class Bias(NamedTuple):
         return float(min(3, np.sqrt((self.error**2 / self.drawn_error**2 + 0.25) / 1.25)))
 
 
-@dataclass(frozen=True)
-class LabelledRows:
-    """Rows with labels, beside the belief about them."""
+def biases(
+    scorer: Scorer,
+    y: np.ndarray,
+    belief: Prediction,
+    weights: np.ndarray,
+    clusters: np.ndarray,
+    rng: np.random.Generator,
+) -> list[Bias]:
+    """That of each metric, on rows with the labels ``y``. It is 0 where a metric is undefined.
 
-    prediction: Prediction
-    outcomes: tuple[
-        Outcomes, ...
-    ]  # the labels, the belief, each of those resampled, and drawn labels
+    ``clusters`` numbers the rows that are resampled together.
+    """
+    labels = Outcomes.of_labels(y, scorer.classes)
+    on_labels = scorer.on(labels.weighted(weights))
+    on_belief = scorer.on(Outcomes.of_belief(belief).weighted(weights))
 
-    @classmethod
-    def of(
-        cls,
-        prediction: Prediction,
-        y: np.ndarray,
-        belief: Prediction,
-        weights: np.ndarray,
-        clusters: np.ndarray,
-        rng: np.random.Generator,
-    ) -> "LabelledRows":
-        """``clusters`` numbers the rows that are resampled together."""
-        classes = belief.distribution.shape[1] if belief.mean is None else 0
-        labels = Outcomes.of_labels(y, classes)
-        again = resampled(clusters, NOISE_DRAWS, rng) * weights.astype(np.float32)
-        # Ten quantiles are enough to resample a regression's belief.
-        coarse = belief if classes else Prediction(belief.distribution[:, 5::10], belief.mean)
-        outcomes = (
-            labels.weighted(weights),
-            Outcomes.of_belief(belief).weighted(weights),
-            labels.weighted(again),
-            Outcomes.of_belief(coarse).weighted(again),
-            Outcomes.of_labels(belief.drawn(NOISE_DRAWS, rng), classes).weighted(weights),
+    resamples = resampled(clusters, NOISE_DRAWS, rng) * weights.astype(np.float32)
+    # Ten quantiles are enough to resample a regression's belief.
+    coarse = belief if scorer.classes else Prediction(belief.distribution[:, 5::10], belief.mean)
+    labels_again = scorer.on_resampled(labels, resamples)
+    belief_again = scorer.on_resampled(Outcomes.of_belief(coarse), resamples)
+    on_drawn = scorer.on_labels(belief.drawn(NOISE_DRAWS, rng), weights)
+    return [
+        Bias(
+            value=float(np.nan_to_num(on_labels[at] - on_belief[at])),
+            error=spread(labels_again[at] - belief_again[at]),
+            score_error=spread(labels_again[at]),
+            drawn_error=spread(on_drawn[at]),
         )
-        return cls(prediction, outcomes)
-
-    def bias(self, metric: Metric, decision: DecisionRule) -> Bias:
-        """Of one metric; 0 if it is undefined on these rows."""
-        scores = (metric.score(self.prediction, outcomes, decision) for outcomes in self.outcomes)
-        true, believed, trues, believeds, drawn = scores
-        value = float(np.nan_to_num(true - believed))
-        return Bias(value, spread(trues - believeds), spread(trues), spread(drawn))
+        for at in range(len(scorer.metrics))
+    ]

@@ -1,4 +1,4 @@
-"""Any metric of the query or of a part of it, from the forecast and whatever labels there are.
+"""Any metric of the query or of a part of it, from the label-free estimate and any labels.
 
 The value is the metric's score against the belief, less what that score is off by where labels are
 known. The interval comes from scoring whole sets of labels that the belief finds plausible.
@@ -11,7 +11,8 @@ import numpy as np
 from tabscope.core.randomness import stream
 from tabscope.core.sample import resampled
 from tabscope.drift.permutation import query_clusters
-from tabscope.estimation.bias import NOISE_DRAWS, Bias, LabelledRows, spread
+from tabscope.estimation.bias import NOISE_DRAWS, Bias, biases
+from tabscope.estimation.draws import Scorer, in_lots, spread
 from tabscope.estimation.informed import informed
 from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate, Z
 from tabscope.estimation.posterior import posterior
@@ -20,7 +21,7 @@ from tabscope.metrics import DecisionRule, Metric, Outcomes
 
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
-_SCORED_AT_ONCE = 100_000  # drawn labels: a score takes several arrays of their size
+_FEWEST_DRAWN_ROWS = 500
 _EVEN_LABELS = 70  # with this many labels, the bias that they show counts as much as the context's
 _UNDERSTATED = 1.15  # resampling a few hundred rows understates the spread of a skewed score
 _FEWEST_HELD = 30  # a segment with fewer held-out rows borrows the bias of the whole
@@ -42,31 +43,34 @@ class Estimator:
         self, label_free: LabelFreeEstimate, labels: np.ndarray, decision: DecisionRule
     ) -> None:
         self.label_free, self.labels, self.decision = label_free, labels, decision
-        comparison, self.known = label_free.comparison, ~np.isnan(labels)
-        (held, belief), answers, reference = (
-            label_free.blend.belief,
-            comparison.prediction.point,
-            comparison.fitted.reference,
-        )
-        self.rng = rng = stream(comparison.fitted.seed, "outcomes")
-        tilts = posterior(label_free.prior(bool(self.known.any())), belief, answers, labels, rng)
-        plain, least = np.zeros(tilts.shape[1] - 1), 1e-6 * comparison.fitted.unit
-        centre = tilts.mean(0) if self.known.any() else np.r_[max(label_free.value, least), plain]
-        self.belief = tilts_of(belief, answers).belief(centre)
-        self.informed = informed(label_free, self.belief, labels)
-        self.held_belief = tilts_of(held, reference.prediction.point).belief(
-            np.r_[max(reference.error, least), plain]
-        )
-        self.most_rows = max(500, _DRAWN_CELLS // max(2, comparison.query.classes))
-        self.drawn_rows = rows = np.sort(rng.permutation(len(labels))[: self.most_rows])
-        # Labels (draws, rows) under every plausible tilt, and under the central one alone.
-        self.plausible, self.central = (
-            np.where(self.known[rows], labels[rows], drawn)
-            for drawn in (
-                tilts_of(belief, answers, rows).draw(rng.permutation(tilts)[:_DRAWS], rng),
-                self.belief[rows].drawn(NOISE_DRAWS, rng),
-            )
-        )
+        self.known = ~np.isnan(labels)
+        self._comparison = comparison = label_free.comparison
+        self._rng = rng = stream(comparison.fitted.seed, "outcomes")
+        self._clusters = query_clusters(comparison.query, comparison.fitted.context)
+        blend, answers = label_free.blend.belief, comparison.prediction.point
+        reference, classes = comparison.fitted.reference, comparison.query.classes
+
+        has_labels = bool(self.known.any())
+        tilts = posterior(label_free.prior(has_labels), blend.query, answers, labels, rng)
+
+        def only_the_error(error: float) -> np.ndarray:
+            return np.r_[max(error, 1e-6 * comparison.fitted.unit), np.zeros(tilts.shape[1] - 1)]
+
+        centre = tilts.mean(0) if has_labels else only_the_error(label_free.value)
+        self._belief = tilts_of(blend.query, answers).belief(centre)
+        self.informed = informed(label_free, self._belief, labels)
+        held_tilts = tilts_of(blend.held, reference.prediction.point)
+        self._held_belief = held_tilts.belief(only_the_error(reference.error))
+
+        # Labels (draws, rows) of some rows: under every plausible tilt, and under the central one.
+        self._most_rows = max(_FEWEST_DRAWN_ROWS, _DRAWN_CELLS // max(2, classes))
+        self._drawn_rows = rows = np.sort(rng.permutation(len(labels))[: self._most_rows])
+        lots = in_lots(rng.permutation(tilts)[:_DRAWS], len(rows) * (classes + 1))
+        drawn_tilts = tilts_of(blend.query, answers, rows)
+        plausible = np.concatenate([drawn_tilts.draw(lot, rng) for lot in lots])
+        central = self._belief[rows].drawn(NOISE_DRAWS, rng)
+        self._plausible = np.where(self.known[rows], labels[rows], plausible)
+        self._central = np.where(self.known[rows], labels[rows], central)
 
     def estimates(
         self,
@@ -78,130 +82,122 @@ class Estimator:
 
         The first metric is the error. None stands for a metric that is undefined on these rows.
         """
-        own_reference = held_part is not None and held_part.sum() >= _FEWEST_HELD
-        rows = _Part(
-            self,
-            np.ones(len(self.labels), bool) if part is None else part,
-            held_part if own_reference else None,
-        )
-        found = {m.name: rows.estimate(m, m is metrics[0] and not own_reference) for m in metrics}
-        if part is None and not self.known.any():
+        is_whole = part is None
+        if part is None:
+            part = np.ones(len(self.labels), bool)
+        if held_part is not None and held_part.sum() < _FEWEST_HELD:
+            held_part = None
+        rows = np.flatnonzero(part)
+        known = self._rng.permutation(rows[self.known[rows]])
+        unknown_share = 1 - len(known) / len(rows)
+        # How far the bias on the reference counts, and that on the query's own labels.
+        label_weight = len(known) / (len(known) + _EVEN_LABELS)
+        from_held, from_labels = unknown_share * (1 - label_weight), unknown_share * label_weight
+        trust = 1 - self._comparison.separation.beyond_chance
+
+        values = self._scorer(metrics, rows).on(self._expected(rows))
+        held_biases, held_rows = self._held_biases(metrics, held_part)
+        own_biases = self._own_biases(metrics, known) if from_labels else None
+        drawn = part[self._drawn_rows]
+        drawn_share = drawn.sum() / len(rows)
+        plausible, central, again = self._drawn_scores(metrics, drawn, bool(len(known)))
+
+        found: dict[str, Estimate | None] = {}
+        for at, metric in enumerate(metrics):
+            value, held, variance = float(values[at]), held_biases[at], 0.0
+            if np.isnan(value):
+                found[metric.name] = None
+                continue
+            # The label-free estimate has already corrected the error by the whole reference.
+            corrected = at == 0 and held_part is None
+            if not corrected:
+                value += from_held * trust * held.value
+            if not corrected or not len(known):
+                variance += (from_held * max(held.error, held.scale * held.drawn_error)) ** 2
+            if own_biases:
+                value += from_labels * own_biases[at].value
+                variance += (from_labels * own_biases[at].error) ** 2
+            sides = _sides(plausible[at], central[at], held.scale**2 * drawn_share)
+            # With few rows or clusters the belief can seem to explain more than it does, so no side
+            # is narrower than plain sampling of both tables would make it.
+            least = _UNDERSTATED * from_held * held.score_error * np.sqrt(1 + held_rows / len(rows))
+            below, above = np.maximum(np.hypot(sides, Z * np.sqrt(variance)), Z * least)
+            ends = np.clip([value, value - below, value + above], metric.lowest, metric.highest)
+            chance = 0.0
+            if again.size:
+                of_query = (1 - unknown_share) * spread(again[at]) ** 2 * drawn_share
+                chance = float(np.sqrt(of_query + (1 - from_held) * held.score_error**2))
+            found[metric.name] = Estimate(float(ends[0]), float(ends[1]), float(ends[2]), chance)
+        if is_whole and not len(known):
             found[metrics[0].name] = Estimate(self.label_free.value, *self.label_free.interval)
         return found
 
+    def _scorer(self, metrics: list[Metric], rows: np.ndarray) -> Scorer:
+        return Scorer(metrics, self._comparison.prediction[rows], self.decision)
 
-class _Part:
-    """Some rows of the query, with what all their metrics share."""
-
-    def __init__(self, whole: Estimator, part: np.ndarray, held_part: np.ndarray | None) -> None:
-        comparison, rng, self._decision = whole.label_free.comparison, whole.rng, whole.decision
-        reference, classes = comparison.fitted.reference, comparison.query.classes
-        rows, clusters = (
-            np.flatnonzero(part),
-            query_clusters(comparison.query, comparison.fitted.context),
-        )
-        known = rng.permutation(rows[whole.known[rows]])
-        self._unknown, heard = 1 - len(known) / len(rows), len(known) / (len(known) + _EVEN_LABELS)
-        # How far the bias on the reference counts, and that on the query's own labels.
-        self._from_held, self._from_labels = self._unknown * (1 - heard), self._unknown * heard
-        self._trust = 1 - comparison.separation.beyond_chance
-
-        self._prediction, self._expected = (
-            comparison.prediction[rows],
-            Outcomes.of_belief(whole.informed[rows]),
-        )
-        given = Outcomes.of_labels(whole.labels[rows][whole.known[rows]], classes)
-        if self._expected.values is None:
-            self._expected.weights[whole.known[rows]] = given.weights
+    def _expected(self, rows: np.ndarray) -> Outcomes:
+        """The belief about these rows, with their labels in its place where they have one."""
+        expected, known = Outcomes.of_belief(self.informed[rows]), self.known[rows]
+        given = Outcomes.of_labels(self.labels[rows][known], self._comparison.query.classes)
+        if expected.values is None:
+            expected.weights[known] = given.weights
         else:
-            self._expected.values[whole.known[rows]] = given.values
+            expected.values[known] = given.values
+        return expected
 
-        held = np.arange(len(reference.rows)) if held_part is None else np.flatnonzero(held_part)
-        held = np.sort(rng.permutation(held)[: 2 * whole.most_rows])
-        sample, self._held_per_row = reference.sample.take(held), len(held) / len(rows)
-        self._held = LabelledRows.of(
-            reference.prediction[held],
-            sample.y,
-            whole.held_belief[held],
-            reference.weights[held],
-            sample.structure.clusters(len(held)),
-            rng,
+    def _held_biases(
+        self, metrics: list[Metric], part: np.ndarray | None
+    ) -> tuple[list[Bias], int]:
+        """The biases on held-out rows, and how many of those rows were used."""
+        reference = self._comparison.fitted.reference
+        rows = np.arange(len(reference.rows)) if part is None else np.flatnonzero(part)
+        rows = np.sort(self._rng.permutation(rows)[: 2 * self._most_rows])
+        found = biases(
+            Scorer(metrics, reference.prediction[rows], self.decision),
+            y=reference.sample.y[rows],
+            belief=self._held_belief[rows],
+            weights=reference.weights[rows],
+            clusters=reference.sample.structure.take(rows).clusters(len(rows)),
+            rng=self._rng,
         )
-        self._labelled = None
-        if self._from_labels:
-            known = known[: whole.most_rows]
-            self._labelled = LabelledRows.of(
-                comparison.prediction[known],
-                whole.labels[known],
-                whole.belief[known],
-                np.ones(len(known)),
-                clusters[known],
-                rng,
-            )
+        return found, len(rows)
 
-        drawn = part[whole.drawn_rows]
-        self._drawn, self._drawn_share = (
-            comparison.prediction[whole.drawn_rows[drawn]],
-            drawn.sum() / len(rows),
+    def _own_biases(self, metrics: list[Metric], known: np.ndarray) -> list[Bias]:
+        rows = known[: self._most_rows]
+        return biases(
+            self._scorer(metrics, rows),
+            y=self.labels[rows],
+            belief=self._belief[rows],
+            weights=np.ones(len(rows)),
+            clusters=self._clusters[rows],
+            rng=self._rng,
         )
-        lots = 1 + whole.plausible.size // _SCORED_AT_ONCE
-        self._plausible, self._central = (
-            [Outcomes.of_labels(some[:, drawn], classes) for some in np.array_split(y, lots)]
-            for y in (whole.plausible, whole.central)
-        )
-        self._resampled = None
-        if len(known) and drawn.any():
-            again = resampled(clusters[whole.drawn_rows[drawn]], NOISE_DRAWS, rng)
-            self._resampled = Outcomes.of_labels(whole.plausible[0, drawn], classes).weighted(again)
 
-    def estimate(self, metric: Metric, corrected: bool) -> Estimate | None:
-        """The error is already ``corrected`` for its bias on the reference, by the forecast."""
-        if np.isnan(value := float(metric.score(self._prediction, self._expected, self._decision))):
-            return None
-        held, variance = self._held.bias(metric, self._decision), 0.0
-        if not corrected:
-            value += self._from_held * self._trust * held.value
-        if not corrected or self._unknown == 1:
-            variance += (self._from_held * max(held.error, held.scale * held.drawn_error)) ** 2
-        if self._labelled:
-            own = self._labelled.bias(metric, self._decision)
-            value += self._from_labels * own.value
-            variance += (self._from_labels * own.error) ** 2
-        # With few rows or clusters the belief can seem to explain more than it does, so no side is
-        # narrower than plain sampling of both tables would make it.
-        least = _UNDERSTATED * self._from_held * held.score_error * np.sqrt(1 + self._held_per_row)
-        below, above = np.maximum(
-            np.hypot(self._sides(metric, held), Z * np.sqrt(variance)), Z * least
-        )
-        value, low, high = np.clip(
-            value + np.array([0, -below, above]), metric.lowest, metric.highest
-        ).tolist()
-        return Estimate(value, low, high, self._chance(metric, held))
+    def _drawn_scores(
+        self, metrics: list[Metric], drawn: np.ndarray, resample: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Scores (metrics, draws): on plausible labels, on central ones, and on resampled rows."""
+        rows, none = self._drawn_rows[drawn], np.empty((len(metrics), 0))
+        if not len(rows):
+            return none, none, none
+        scorer, again = self._scorer(metrics, rows), none
+        if resample:
+            weights = resampled(self._clusters[rows], NOISE_DRAWS, self._rng)
+            labels = Outcomes.of_labels(self._plausible[0, drawn], scorer.classes)
+            again = scorer.on_resampled(labels, weights)
+        plausible = scorer.on_labels(self._plausible[:, drawn])
+        return plausible, scorer.on_labels(self._central[:, drawn]), again
 
-    def _scores(self, metric: Metric, lots: list[Outcomes]) -> np.ndarray:
-        return np.concatenate([metric.score(self._drawn, lot, self._decision) for lot in lots])
 
-    def _sides(self, metric: Metric, held: Bias) -> np.ndarray:
-        """How far the plausible scores reach below and above their mean."""
-        if not self._drawn_share or not spread(scores := self._scores(metric, self._plausible)):
-            return np.zeros(2)
-        scores = scores[np.isfinite(scores)]
-        noise = min(
-            1.0,
-            spread(self._scores(metric, self._central)) ** 2 / scores.var(),
-        )
-        growth = 1 + (held.scale**2 * self._drawn_share - 1) * noise
-        return np.abs(
-            np.quantile(scores, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) - scores.mean()
-        ) * np.sqrt(growth)
+def _sides(plausible: np.ndarray, central: np.ndarray, noise_factor: float) -> np.ndarray:
+    """How far the plausible scores reach below and above their mean.
 
-    def _chance(self, metric: Metric, held: Bias) -> float:
-        if self._resampled is None:
-            return 0.0
-        query = (
-            spread(metric.score(self._drawn, self._resampled, self._decision)) ** 2
-            * self._drawn_share
-        )
-        return float(
-            np.sqrt((1 - self._unknown) * query + (1 - self._from_held) * held.score_error**2)
-        )
+    The ``central`` scores show the part of their variance that is the labels' own noise. That part
+    is multiplied by ``noise_factor``.
+    """
+    if not spread(plausible):
+        return np.zeros(2)
+    plausible = plausible[np.isfinite(plausible)]
+    noise_share = min(1.0, spread(central) ** 2 / plausible.var())
+    ends = np.quantile(plausible, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return np.abs(ends - plausible.mean()) * np.sqrt(1 + (noise_factor - 1) * noise_share)

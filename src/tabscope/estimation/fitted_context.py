@@ -1,27 +1,30 @@
 """Everything that depends on the context alone. It serves any number of queries."""
 
+import copy
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
-from tabscope.core.sample import Sample
+from tabscope.core.sample import FOLDS, Sample
 from tabscope.drift import Profile
 from tabscope.drift.predictions import Imitation
 from tabscope.models import Capture
 from tabscope.models.challengers import Challenger
+from tabscope.models.cutting import Cut
 from tabscope.models.exposure import Exposure, check_exposure
 from tabscope.models.in_context import InContext
-from tabscope.models.protocol import Model
+from tabscope.models.protocol import Model, Predictor
 from tabscope.models.reference import (
     MOST_HELD_OUT,
     Fold,
     Reference,
     Validated,
     constant,
+    in_two_halves,
     make_folds,
     unit_of,
     validate,
@@ -29,6 +32,10 @@ from tabscope.models.reference import (
 from tabscope.models.registry import shared_model, weights_folder
 
 JUDGE = "builtin"
+# Beside another model, the judge reads two samples of a context that it cannot read whole. On
+# large/dev, samples of this size estimate as well as six of 4,096 rows.
+_JUDGE_ROWS = 1024
+_STAND_IN_ROWS = 1000  # answers have no noise, so few rows teach them
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
 
 
@@ -71,7 +78,7 @@ class FittedContext:
         if model.name == JUDGE and predictor.identity().sha256 == _judge_sha256():
             judge = audited
         else:
-            judge = validate(InContext(shared_model(JUDGE)), context, folds, seed)
+            judge = _validated_judge(context, folds, seed)
         audited, exposure = check_exposure(audited, judge, context, folds, seed, training_rows)
         classify = bool(context.classes)
         return cls(
@@ -121,6 +128,16 @@ class FittedContext:
             prediction = self.audited.predictor.predict(rows)
         return Imitation(rows, prediction, self.seed)
 
+    @cached_property
+    def stand_in(self) -> Predictor:
+        """The judge, taught the answers of a model that cannot itself be run on changed rows."""
+        taught = replace(self.reference.sample, frame=None)
+        answers = self.reference.prediction.point
+        if len(np.unique(answers)) > 1:  # one answer for all shows nothing of what the model reads
+            taught = replace(taught, y=answers)
+        rows = Cut.of(taught, _STAND_IN_ROWS, self.seed).rows
+        return self.judge.model.condition(taught.take(rows), self.seed)
+
     @property
     def fold_of(self) -> np.ndarray:
         """For each row of the reference, its fold."""
@@ -150,6 +167,17 @@ class FittedContext:
             if own.size
         ]
         return Prediction.joined(parts)[np.concatenate(rows).argsort()]
+
+
+def _validated_judge(context: Sample, folds: list[Fold], seed: int) -> Validated:
+    """Cross-validate the judge beside another model."""
+    network = shared_model(JUDGE)
+    is_long = len(context.y) > (network.max_context or np.inf)
+    if is_long and len(folds) == FOLDS and context.structure.time is None:
+        folds = in_two_halves(folds)
+        network = copy.copy(network)
+        network.max_context = _JUDGE_ROWS
+    return validate(InContext(network), context, folds, seed)
 
 
 def _judge_sha256() -> str:

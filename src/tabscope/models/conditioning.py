@@ -35,7 +35,7 @@ def condition(model: Network, context: Sample, seed: int) -> "Conditioned":
             "1 for a filled cell and 0 for a gap."
         )
     if not context.classes:
-        return Conditioned([model.condition(context, seed)], [], 0, cells, cut, notes)
+        return Conditioned(model.condition(context, seed), [], [], 0, cells, cut, notes)
 
     present, most = np.unique(context.y).astype(int), model.max_classes
     groups = [present]
@@ -51,8 +51,24 @@ def condition(model: Network, context: Sample, seed: int) -> "Conditioned":
         number[group] = np.arange(len(group))
         classes = len(group) + (len(groups) > 1)
         relabelled = replace(context, y=number[context.y.astype(int)], classes=classes)
-        passes.append(model.condition(relabelled, seed))
-    return Conditioned(passes, groups, context.classes, cells, cut, notes)
+        passes.append(_Pass(model, relabelled, seed))
+    return Conditioned(
+        passes[0].predictor(), passes[1:], groups, context.classes, cells, cut, notes
+    )
+
+
+@dataclass
+class _Pass:
+    """One of the passes over many classes. Its context is read when it is first needed."""
+
+    network: Network
+    context: Sample
+    seed: int
+    read: NetworkPredictor | None = None
+
+    def predictor(self) -> NetworkPredictor:
+        self.read = predictor = self.read or self.network.condition(self.context, self.seed)
+        return predictor
 
 
 @dataclass(frozen=True)
@@ -83,7 +99,8 @@ class _Cells:
 class Conditioned(Predictor):
     """A network with its context."""
 
-    passes: list[NetworkPredictor]
+    first: NetworkPredictor
+    later: list[_Pass]  # if there are more classes than one pass can tell apart
     groups: list[np.ndarray]  # the classes that each pass speaks for
     classes: int
     cells: _Cells
@@ -91,29 +108,36 @@ class Conditioned(Predictor):
     notes: list[str]
 
     def identity(self) -> Identity:
-        inner = self.passes[0].identity()
+        inner = self.first.identity()
         return replace(inner, notes=(*self.notes, *inner.notes))
 
     def predict(self, query: Sample) -> Prediction:
         return self.run(query.x).prediction
 
     def states(self, x: np.ndarray, capture: Capture | None = None) -> np.ndarray:
-        states = self.run(x, capture or Capture()).states
+        capture = capture or Capture()
+        # The states are those of the first pass, so the others need not run.
+        trace = self.first.run(self.cells.shown(x), capture) if self.later else self.run(x, capture)
+        states = trace.states
         assert states is not None
         return states
 
+    def release(self) -> None:
+        for later in self.later:
+            later.read = None
+
     def check(self, rows: int, capture: Capture | None = None) -> None:
-        self.passes[0].check(rows, capture)
+        self.first.check(rows, capture)
 
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         x = self.cells.shown(x)
-        first = self.passes[0].run(x, capture)
+        first = self.first.run(x, capture)
         if not np.isfinite(first.prediction.distribution).all():
             raise InputError("The model predicted NaN. Check its weights, and any extreme values.")
         if not self.classes:
             return first
         probabilities = np.zeros((len(x), self.classes))
-        traces = [first, *(predictor.run(x) for predictor in self.passes[1:])]
+        traces = [first, *(later.predictor().run(x) for later in self.later)]
         for group, trace in zip(self.groups, traces, strict=True):
             probabilities[:, group] = trace.prediction.distribution[:, : len(group)]
         if len(traces) > 1:

@@ -69,6 +69,9 @@ class Predictor(ABC):
         """The hidden states (layers, points, width) for these rows, if the model ``gives_states``."""
         raise MissingStatesError("This model has no hidden states.")
 
+    def release(self) -> None:  # noqa: B027
+        """Free what is large and can be made again, since it may not be needed."""
+
     def check(self, rows: int, capture: Capture | None = None) -> None:  # noqa: B027
         """Refuse, before any long work, a run of this many rows that could not be done."""
 

@@ -1,7 +1,8 @@
 """The reference: how a model does on rows of the context that it has not seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def make_folds(context: Sample, seed: int) -> list[Fold]:
     """The context's folds, each with as many held-out rows as are worth predicting."""
     rng, folds = stream(seed, "held-out order"), []
     for given, held in context.folds(seed):
-        y = context.y[held := rng.permutation(held)]
+        held = rng.permutation(held)
+        y = context.y[held]
         kept, weights = np.arange(len(held)) < MOST_HELD_OUT, np.ones(len(held))
         if context.classes and (rare := rare_rows(y, MOST_HELD_OUT) & ~kept).any():
             kept |= rare
@@ -88,21 +90,42 @@ class Validated:
     reference: Reference
 
 
+def in_two_halves(folds: list[Fold]) -> list[Fold]:
+    """The same held-out rows, from two contexts: each lacks the rows of several folds.
+
+    For a model that reads only a sample of a long context, these are as good as five.
+    """
+    halves = []
+    for part in (folds[:2], folds[2:]):
+        given = reduce(np.intersect1d, (fold.given for fold in part))
+        halves += [replace(fold, given=given) for fold in part]
+    return halves
+
+
 def validate(
     model: Model, context: Sample, folds: list[Fold], seed: int, predictor: Predictor | None = None
 ) -> Validated:
     """Predict each fold's held-out rows from the rest. ``predictor`` has the whole context."""
-    predictor, by_fold = remembering(predictor or model.condition(context, seed)), []
     if model.frozen:
-        parts = [predictor.predict(context.take(np.concatenate([fold.held for fold in folds])))]
-    else:
-        parts = []
-        for fold in track(folds, f"Cross-validating {model.name}"):
-            by_fold.append(remembering(model.condition(context.take(fold.given), seed)))
-            parts.append(by_fold[-1].predict(context.take(fold.held)))
-    return Validated(
-        model, predictor, by_fold, Reference.of_folds(context, folds, Prediction.joined(parts))
-    )
+        predictor = predictor or model.condition(context, seed)
+        held = np.concatenate([fold.held for fold in folds])
+        reference = Reference.of_folds(context, folds, predictor.predict(context.take(held)))
+        return Validated(model, predictor, [], reference)
+
+    by_given: dict[int, Predictor] = {}
+    by_fold, parts = [], []
+    for fold in track(folds, f"Cross-validating {model.name}"):
+        if id(fold.given) not in by_given:
+            by_given[id(fold.given)] = remembering(model.condition(context.take(fold.given), seed))
+        by_fold.append(by_given[id(fold.given)])
+        parts.append(by_fold[-1].predict(context.take(fold.held)))
+        if by_fold[-1] is not by_fold[0]:  # an audit asks only the first for further predictions
+            by_fold[-1].release()
+    if predictor is None and len(by_given) < len(folds):
+        predictor = by_fold[0]  # it has read as many rows as it would of the whole context
+    predictor = remembering(predictor or model.condition(context, seed))
+    reference = Reference.of_folds(context, folds, Prediction.joined(parts))
+    return Validated(model, predictor, by_fold, reference)
 
 
 def constant(

@@ -49,6 +49,6 @@ class Remembering(Conditioned):
 
 def remembering(predictor: Predictor) -> Predictor:
     """One that remembers, if its answer for a row never depends on the other rows asked about."""
-    if type(predictor) is Conditioned and getattr(predictor.passes[0], "row_by_row", False):
+    if type(predictor) is Conditioned and getattr(predictor.first, "row_by_row", False):
         return Remembering(**vars(predictor))
     return predictor
