@@ -61,9 +61,11 @@ def test_a_deal_takes_whole_groups_and_each_equally_often():
     groups = Structure(group=np.arange(60) // 3)
     context = Sample(**vars(sample_of(60, 0)) | {"structure": groups})
     pool = Pool(context.take(np.arange(15)), context)
-    deals = pool.deals(4000, np.random.default_rng(0))
-    assert (deals.sum(1) == 15).all() and not np.ptp(deals.reshape(4000, -1, 3), axis=2).any()
-    assert deals.mean(0) == pytest.approx(0.2, abs=0.025)
+    permutations = pool.permutations(4000, np.random.default_rng(0))
+    assert (permutations.sum(1) == 15).all() and not np.ptp(
+        permutations.reshape(4000, -1, 3), axis=2
+    ).any()
+    assert permutations.mean(0) == pytest.approx(0.2, abs=0.025)
 
 
 @pytest.mark.parametrize("move", [0, 0.3, 0.4, 0.5, 0.6, 1])
@@ -72,7 +74,7 @@ def test_stopping_early_passes_what_all_the_deals_would(move):
     query.x[:, 3] += move
     pool, probes, rng = Pool(query, context), Probes(context, 0), np.random.default_rng(0)
     marks, owners = pool._marks(probes, [])
-    null = np.abs(pool.deals(2000, rng) @ marks).max(1)[1:, None]
+    null = np.abs(pool.permutations(2000, rng) @ marks).max(1)[1:, None]
     p_values = (1 + (null >= np.abs(pool.in_query @ marks) * (1 - 1e-5)).sum(0)) / 2000
     found = pool.test(probes, [], 0.01, np.random.default_rng(0))
     assert set(found.features) == set(owners[p_values <= 0.01])

@@ -6,7 +6,6 @@ import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
-from tabscope.core.sample import Sample
 from tabscope.drift import Finding
 from tabscope.drift.profile import applied
 from tabscope.estimation.comparison import Comparison
@@ -15,10 +14,13 @@ from tabscope.models.reference import Reference
 
 # How far a fault must move the predictions, over a constant guess's error, for the model to rely on
 # its column. Any movement is enough in a column that is among the most predictive on its own.
-_RELIED_ON, _RELIED_ON_IF_PREDICTIVE = 0.08, 0.003
-_TESTED, _MOST_TESTED, _TESTED_BY_CHANCE = 6, 16, 3
+_RELIED_ON = 0.08
+_RELIED_ON_IF_PREDICTIVE = 0.003
+# How many columns are tested: of those that chance explains, that changed, and that are broken.
+_TESTED_BY_CHANCE, _TESTED, _MOST_TESTED = 3, 6, 16
 # Each column tested costs a prediction of these rows. Only a fault's score decides a verdict.
 _ROWS, _ROWS_TO_RANK = 250, 100
+_WEIGHT_OF_CHANCE = 0.1  # so that a difference that chance explains never outranks a real one
 
 
 @dataclass(frozen=True)
@@ -33,69 +35,79 @@ class Blame:
     relied_on: bool
 
 
-def _predicted(fitted: FittedContext, copies: Sample, rows: np.ndarray) -> Prediction:
-    """Predict changed copies of these rows of the reference, each by the fold that held it out."""
-    if not fitted.audited.model.takes_changed_rows:
-        return fitted.stand_in.predict(copies)
-    fold_of = np.resize(fitted.fold_of[rows], len(copies.x))
-    return fitted.through_folds(fitted.audited, copies, fold_of)
-
-
 def blame_columns(comparison: Comparison, by_chance: bool = True) -> list[Blame]:
-    """Replay each suspect column's change alone on held-out rows, and see the predictions move.
+    """Every column, the most to blame first. Those that were not tested score 0.
 
-    The score is the mean total variation, or distance, between predictions before and after, over
-    a constant guess's error. Columns that were not tested score 0. ``by_chance`` also tests a few
-    whose difference chance explains, if hardly any have changed and the model itself can be run.
+    ``by_chance`` also tests a few whose difference chance explains, if hardly any have changed and
+    the model itself can be run on changed rows.
     """
-    fitted, drift, owners = comparison.fitted, comparison.drift, comparison.fitted.context.owners
-    columns = range(owners[-1] + 1)
-    sizes = np.zeros(len(columns))
+    fitted, drift = comparison.fitted, comparison.drift
+    owners = fitted.context.owners
+    sizes = np.zeros(owners[-1] + 1)
     np.maximum.at(sizes, owners, drift.sizes)
     changed = {int(owners[finding.feature]) for finding in drift.findings}
-    faults = {int(owners[f.feature]): f for f in drift.faults[::-1] if f.is_broken}
-    own = fitted.audited.model.takes_changed_rows
-    predictive = set(owners[fitted.profile.probes.most_predictive]) if own else set()
-    suspects = sorted(
-        columns,
-        key=lambda c: (c not in faults, c not in changed, c not in changed & predictive, -sizes[c]),
-    )
-    fewest = _TESTED_BY_CHANCE if by_chance and own else 0
-    count = max(len(faults), min(_TESTED, max(fewest, len(changed))))
-    suspects = suspects[: min(count, _MOST_TESTED)]
+    faults = {int(owners[f.feature]): f for f in reversed(drift.faults) if f.is_broken}
+    predictive, fewest = set(), 0
+    if fitted.audited.model.takes_changed_rows:
+        predictive = set(owners[fitted.profile.probes.most_predictive])
+        fewest = _TESTED_BY_CHANCE if by_chance else 0
 
-    rows = np.arange(len(fitted.reference.rows))[: _ROWS if faults else _ROWS_TO_RANK]
-    x, copies, rng = fitted.reference.sample.x[rows], [], stream(fitted.seed, "attribution")
-    for column in suspects:
-        findings = [f for f in drift.findings if owners[f.feature] == column]
-        undated = np.setdiff1d(np.flatnonzero(owners == column), drift.dated).tolist()
-        slight = [fitted.profile.describe(comparison.query, f, drift.marginals[f]) for f in undated]
-        copies.append(applied(findings or slight, x, rng))
-    scores = dict.fromkeys(columns, 0.0)
-    if suspects:
-        after = _predicted(fitted, fitted.context.query(np.vstack([x, *copies])), rows)
-    for index, column in enumerate(suspects, 1):
-        before, part = after[: len(rows)], after[index * len(rows) : (index + 1) * len(rows)]
-        if part.mean is None:
-            moved = np.abs(part.distribution - before.distribution).sum(1).mean() / 2
-        else:
-            moved = np.abs(part.mean - before.point).mean()
-        # A difference that chance explains is replayed too, but must not outrank a real one.
-        scores[column] = float(moved / (fitted.constant_error or fitted.unit)) * (
-            1.0 if column in changed else 0.1
+    def suspicion(column: int) -> tuple[bool, bool, bool, float]:
+        return column in faults, column in changed, column in changed & predictive, sizes[column]
+
+    count = max(len(faults), min(_TESTED, max(fewest, len(changed))))
+    suspects = sorted(range(len(sizes)), key=suspicion, reverse=True)[: min(count, _MOST_TESTED)]
+    effects = _effects(comparison, suspects, _ROWS if faults else _ROWS_TO_RANK)
+    blames = []
+    for column, size in enumerate(sizes.tolist()):
+        score = effects.get(column, 0.0) * (1 if column in changed else _WEIGHT_OF_CHANCE)
+        bar = _RELIED_ON_IF_PREDICTIVE if column in predictive else _RELIED_ON
+        blames.append(
+            Blame(
+                column=column,
+                score=score,
+                drift=size,
+                changed=column in changed,
+                fault=faults.get(column),
+                relied_on=score >= bar,
+            )
         )
-    blames = [
-        Blame(
-            c,
-            scores[c],
-            float(sizes[c]),
-            c in changed,
-            faults.get(c),
-            scores[c] >= (_RELIED_ON_IF_PREDICTIVE if c in predictive else _RELIED_ON),
-        )
-        for c in columns
-    ]
     return sorted(blames, key=lambda blame: (-blame.score, -blame.drift))
+
+
+def _effects(comparison: Comparison, columns: list[int], rows: int) -> dict[int, float]:
+    """Copy each column's change, alone, onto held-out rows, and see how far the predictions move.
+
+    That is their mean total variation, or distance, over a constant guess's error.
+    """
+    if not columns:
+        return {}
+    fitted, drift = comparison.fitted, comparison.drift
+    owners, rng = fitted.context.owners, stream(fitted.seed, "attribution")
+    held = fitted.reference.sample.x[:rows]
+    copies = [held]
+    for column in columns:
+        features = np.setdiff1d(np.flatnonzero(owners == column), drift.dated).tolist()
+        found = [finding for finding in drift.findings if owners[finding.feature] == column]
+        slight = [
+            fitted.profile.describe(comparison.query, f, drift.marginals[f]) for f in features
+        ]
+        copies.append(applied(found or slight, held, rng))
+
+    together = fitted.context.query(np.vstack(copies))
+    if fitted.audited.model.takes_changed_rows:
+        fold_of = np.tile(fitted.fold_of[:rows], len(copies))
+        predicted = fitted.through_folds(fitted.audited, together, fold_of)
+    else:
+        predicted = fitted.stand_in.predict(together)
+    # A total variation is half of the distance between two distributions.
+    values = predicted.distribution / 2 if predicted.mean is None else predicted.mean[:, None]
+    before, *after = np.split(values, len(copies))
+    unit = fitted.constant_error or fitted.unit
+    return {
+        column: float(np.abs(moved - before).sum(1).mean() / unit)
+        for column, moved in zip(columns, after, strict=True)
+    }
 
 
 def _balanced_losses(reference: Reference) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tabscope.core.audit_schema import Repair
+from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.drift import Finding
@@ -15,10 +16,10 @@ _FOLDS, _MOST_LABELS = 5, 1000
 
 def repair(label_free: LabelFreeEstimate, labels: np.ndarray) -> Repair | None:
     """Cross-validated on the labelled rows. For a model that cannot adapt, the judge does."""
-    comparison, fitted = label_free.comparison, label_free.comparison.fitted
-    known = stream(fitted.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))[
-        :_MOST_LABELS
-    ]
+    comparison = label_free.comparison
+    fitted = comparison.fitted
+    known = stream(fitted.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))
+    known = known[:_MOST_LABELS]
     if len(known) < _FEWEST_LABELS:
         return None
     model = fitted.adaptable.model
@@ -31,10 +32,8 @@ def repair(label_free: LabelFreeEstimate, labels: np.ndarray) -> Repair | None:
         adapted = model.adapt(context, comparison.query.x[known[given]], y[given], fitted.seed)
         after[held] = adapted.predict(comparison.query.take(known[held])).errors(y[held])
     before = comparison.prediction[known].errors(y)
-    gain, reach = (
-        float((before - after).mean()),
-        Z * float((before - after).std(ddof=1) / np.sqrt(len(known))),
-    )
+    gain = float((before - after).mean())
+    reach = Z * float((before - after).std(ddof=1) / np.sqrt(len(known)))
     return Repair(
         model=model.name,
         metric="error_rate" if context.classes else "mae",
@@ -52,26 +51,20 @@ def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
 
     For a model that cannot be run on mended rows it is the judge's, and at most the estimated rise.
     """
-    comparison, fitted = estimator.label_free.comparison, estimator.label_free.comparison.fitted
-    own = fitted.audited.model.takes_changed_rows
-    predictor, x = (fitted.audited if own else fitted.judge).predictor, comparison.query.x.copy()
+    comparison = estimator.label_free.comparison
+    fitted = comparison.fitted
+    x = comparison.query.x.copy()
     x[:, fault.feature] = fault.undo(x[:, fault.feature])
-    answers = (
-        comparison.prediction if own else predictor.predict(comparison.query),
-        predictor.predict(fitted.context.query(x)),
-    )
-    before, after = (
-        float(
-            np.where(
-                estimator.known,
-                p.errors(estimator.labels),
-                estimator.informed.expected_errors(of=p),
-            ).mean()
+    mended = fitted.context.query(x)
+
+    def error(prediction: Prediction) -> float:
+        expected = estimator.informed.expected_errors(of=prediction)
+        return float(
+            np.where(estimator.known, prediction.errors(estimator.labels), expected).mean()
         )
-        for p in answers
-    )
-    return (
-        before - after
-        if own
-        else min(before - after, estimator.label_free.value - fitted.reference.error)
-    )
+
+    if fitted.audited.model.takes_changed_rows:
+        return error(comparison.prediction) - error(fitted.audited.predictor.predict(mended))
+    judge = fitted.judge.predictor
+    gain = error(judge.predict(comparison.query)) - error(judge.predict(mended))
+    return min(gain, estimator.label_free.value - fitted.reference.error)

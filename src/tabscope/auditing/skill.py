@@ -40,57 +40,50 @@ def skill(fitted: FittedContext) -> Skill:
     well. So its ranking gets a second, stricter one.
     """
     reference = fitted.reference
-    own, y, guess = (
-        reference.prediction,
-        reference.sample.y,
-        constant(fitted.context, fitted.folds).prediction,
-    )
+    own, y = reference.prediction, reference.sample.y
+    guess = constant(fitted.context, fitted.folds).prediction
 
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=reference.weights))
 
-    if own.mean is None:
-        metric = "log_loss" if own.probabilistic else "error_rate"
-        losses = [p.losses(y) if own.probabilistic else p.errors(y) for p in (own, guess)]
-        scores, outcomes = own.distribution, np.eye(reference.sample.classes)[y]
-    else:
+    if own.mean is not None:
         median = Prediction.of_values(own.quantiles([0.5])[:, 0]) if own.probabilistic else own
-        metric, losses = "mae", [median.errors(y), guess.errors(y)]
-        scores, outcomes = own.mean[:, None], y[:, None]
-    first = Skill(
-        p_value_of_gain(losses[1] - losses[0], reference) < _SIGNIFICANCE,
-        metric,
-        *map(mean, losses),
-    )
-    if first.learned:
-        return first
-    ranks = [
-        side - side.mean(0)
-        for side in (stats.rankdata(scores, axis=0), stats.rankdata(outcomes, axis=0))
-    ]
-    if p_value_of_gain((ranks[0] * ranks[1]).sum(1), reference) >= _SECOND_CHANCE:
-        return first
+        metric, losses, guessed = "mae", median.errors(y), guess.errors(y)
+    elif own.probabilistic:
+        metric, losses, guessed = "log_loss", own.losses(y), guess.losses(y)
+    else:
+        metric, losses, guessed = "error_rate", own.errors(y), guess.errors(y)
+    learned = p_value_of_gain(guessed - losses, reference) < _SIGNIFICANCE
+    by_loss = Skill(learned, metric, mean(losses), mean(guessed))
+    if learned or not _ranks_well(reference):
+        return by_loss
+
     if own.mean is None:
-        return Skill(
-            True, "auc", float(METRICS["auc"].score(own, reference.outcomes, DecisionRule())), 0.5
-        )
-    errors = [
-        mean(p.errors(y)) for p in (own, constant(fitted.context, fitted.folds, np.mean).prediction)
-    ]
-    return Skill(True, "mae", *errors) if errors[0] < errors[1] else first
+        auc = float(METRICS["auc"].score(own, reference.outcomes, DecisionRule()))
+        return Skill(True, "auc", auc, 0.5)
+    error, guess_error = reference.error, constant(fitted.context, fitted.folds, np.mean).error
+    return Skill(True, "mae", error, guess_error) if error < guess_error else by_loss
+
+
+def _ranks_well(reference: Reference) -> bool:
+    """Whether the ranks of the predictions and of the labels go together by more than chance."""
+    own, y = reference.prediction, reference.sample.y
+    if own.mean is None:
+        sides = own.distribution, np.eye(reference.sample.classes)[y]
+    else:
+        sides = own.mean[:, None], y[:, None]
+    predicted, observed = (stats.rankdata(side, axis=0) - (len(y) + 1) / 2 for side in sides)
+    return p_value_of_gain((predicted * observed).sum(1), reference) < _SECOND_CHANCE
 
 
 def challengers(fitted: FittedContext) -> list[Challenger]:
     """The errors of the other models on the same held-out rows."""
-    others = [fitted.linear, fitted.forest, *[fitted.judge] * (fitted.judge is not fitted.audited)]
-    return [
-        Challenger(
-            name=other.model.name,
-            error=other.reference.error,
-            better=p_value_of_gain(
-                fitted.reference.errors - other.reference.errors, fitted.reference
-            )
-            < _CLEARLY_BETTER,
-        )
-        for other in others
-    ]
+    others = [fitted.linear, fitted.forest]
+    if fitted.judge is not fitted.audited:
+        others.append(fitted.judge)
+    found = []
+    for other in others:
+        gain = fitted.reference.errors - other.reference.errors
+        better = p_value_of_gain(gain, fitted.reference) < _CLEARLY_BETTER
+        found.append(Challenger(name=other.model.name, error=other.reference.error, better=better))
+    return found

@@ -28,8 +28,8 @@ class Structure:
     @property
     def name(self) -> str:
         """The kind of folds that this leads to."""
-        parts = ["time"] * (self.time is not None) + ["group"] * (self.group is not None)
-        return " and ".join(parts) or "random"
+        keys = {"time": self.time, "group": self.group}
+        return " and ".join(name for name, key in keys.items() if key is not None) or "random"
 
     def take(self, rows: np.ndarray) -> "Structure":
         """That of these rows."""

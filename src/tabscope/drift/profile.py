@@ -117,7 +117,7 @@ class Profile:
         return replace(rows, x=x)
 
     def _by_clusters(self, query: Sample, dated: tuple[int, ...]) -> np.ndarray:
-        """The features that still differ when whole groups or stretches are dealt again."""
+        """The features that still differ when whole groups or stretches are permuted."""
         rng = stream(self._seed, "drift test")
         sides = [
             side.take(np.sort(rng.permutation(len(side.x))[:_MOST_POOLED]))

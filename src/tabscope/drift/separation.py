@@ -9,7 +9,7 @@ from sklearn.neighbors import kneighbors_graph
 from tabscope.drift.permutation import Pool
 
 _NEIGHBOURS = 4
-_DEALS = 200
+_PERMUTATIONS = 200
 _FAR = 0.1  # a row is far from the context if only this share of its own rows are further
 
 
@@ -33,7 +33,9 @@ class Separation(NamedTuple):
 
 def separation(states: np.ndarray, pool: Pool, rng: np.random.Generator) -> Separation:
     """From the states (layers, rows, width) of the pool's rows."""
-    sides = np.vstack([pool.in_query, pool.deals(_DEALS, rng)]).T.astype(np.uint8, order="C")
+    sides = np.vstack([pool.in_query, pool.permutations(_PERMUTATIONS, rng)]).T.astype(
+        np.uint8, order="C"
+    )
     ends = [_neighbour_edges(layer) for layer in states]
     crossing = np.array([(sides[u] ^ sides[v]).sum(0, np.int32) / len(u) for u, v in ends])
     missing = 1 - crossing / crossing[:, 1:].mean(1, keepdims=True).clip(1e-9)

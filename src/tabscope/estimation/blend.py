@@ -53,9 +53,9 @@ def anchored(comparison: Comparison, belief: Belief) -> float:
     held = np.average(
         belief.held.expected_errors(of=reference.prediction), weights=reference.weights
     )
-    trust = min(1.0, expected / held if held and comparison.differs else 1.0) * (
-        1 - comparison.separation.beyond_chance
-    )
+    trust = 1 - comparison.separation.beyond_chance
+    if comparison.differs and expected < held:
+        trust *= expected / held
     top = 1 if comparison.query.classes else np.inf
     return float(np.clip(expected + trust * (reference.error - held), 0, top))
 
@@ -71,6 +71,6 @@ def blend(comparison: Comparison) -> Blend:
         Opinion(way, float(share), anchored(comparison, belief))
         for way, share, belief in zip(weights, shares, beliefs, strict=True)
     ]
-    return Blend(
-        Belief(*(mixture(list(side), shares) for side in zip(*beliefs, strict=True))), opinions
-    )
+    held = mixture([belief.held for belief in beliefs], shares)
+    query = mixture([belief.query for belief in beliefs], shares)
+    return Blend(Belief(held, query), opinions)

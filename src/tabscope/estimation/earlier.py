@@ -46,7 +46,7 @@ class Miss(Schema):
 
 
 def carried(label_free: LabelFreeEstimate, misses: Sequence[Miss], gap: int) -> LabelFreeEstimate:
-    """The forecast, moved by ``misses``: the oldest first, and the last from ``gap`` queries ago."""
+    """The estimate, moved by ``misses``: the oldest first, and the last from ``gap`` queries ago."""
     if not misses:
         return label_free
     prior = label_free.prior(with_context_noise=True)

@@ -9,30 +9,24 @@ from tabscope.estimation.label_free import LabelFreeEstimate
 from tabscope.estimation.tilts import tilts_of
 
 # The judge learns where the model is wrong, which no tilt can. It needs a few labels for that, and
-# gives way to many, since nothing is left on which to check it. At 30 it has under half of the say.
-_MOST_SAY, _FEW, _MANY = 0.7, 5, 70
+# gives way to many, since nothing is left on which to check it. At 30 it has under half of the weight.
+_MOST_WEIGHT, _FEW, _MANY = 0.7, 5, 70
 
 
 def informed(label_free: LabelFreeEstimate, belief: Prediction, labels: np.ndarray) -> Prediction:
     """``belief`` is the blend, tilted to fit the labels."""
     comparison, known = label_free.comparison, ~np.isnan(labels)
-    count, judge = int(known.sum()), comparison.fitted.judge
+    fitted, classes = comparison.fitted, comparison.query.classes
+    count = int(known.sum())
     # The judge has no place for a new class, and knows less than a model that has been adapted.
-    if (
-        count in (0, len(labels))
-        or comparison.knows_best
-        or (comparison.query.classes and (labels < 0).any())
-    ):
+    has_new_class = classes and (labels < 0).any()
+    if count in (0, len(labels)) or has_new_class or comparison.knows_best:
         return belief
-    adapted = judge.model.adapt(
-        comparison.damaged, comparison.mended.x[known], labels[known], comparison.fitted.seed
-    )
+    x, y = comparison.mended.x[known], labels[known]
+    adapted = fitted.judge.model.adapt(comparison.damaged, x, y, fitted.seed)
     opinion = adapted.predict(comparison.mended)
-    error = max(
-        anchored(comparison, Belief(judge.reference.prediction, opinion)),
-        1e-6 * comparison.fitted.unit,
-    )
-    plain = np.zeros(1 + max(2, comparison.query.classes))
-    opinion = tilts_of(opinion, comparison.prediction.point).belief(np.r_[error, plain])
-    say = _MOST_SAY * count / (count + _FEW) * _MANY / (count + _MANY)
-    return mixture([belief, opinion], np.array([1 - say, say]))
+    error = anchored(comparison, Belief(fitted.judge.reference.prediction, opinion))
+    only_the_error = np.r_[max(error, 1e-6 * fitted.unit), np.zeros(1 + max(2, classes))]
+    opinion = tilts_of(opinion, comparison.prediction.point).belief(only_the_error)
+    weight = _MOST_WEIGHT * count / (count + _FEW) * _MANY / (count + _MANY)
+    return mixture([belief, opinion], np.array([1 - weight, weight]))

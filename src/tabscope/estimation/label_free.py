@@ -7,7 +7,7 @@ from scipy import special
 
 from tabscope.drift.permutation import query_clusters
 from tabscope.estimation.blend import Blend, blend
-from tabscope.estimation.calibration import Widths
+from tabscope.estimation.calibration import SIGNS, Widths
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.posterior import Prior
 
@@ -22,6 +22,11 @@ def design_effect(values: np.ndarray, clusters: np.ndarray) -> float:
         return 1.0
     between = np.square(np.bincount(clusters, centred)).sum() * count / (count - 1)
     return max(1.0, float(between / np.square(centred).sum()))
+
+
+def _cluster_size(clusters: np.ndarray) -> float:
+    """The mean size of the cluster that a row is in."""
+    return float(np.square(np.bincount(clusters)).sum() / len(clusters))
 
 
 def bounds(
@@ -48,34 +53,31 @@ class LabelFreeEstimate:
     @classmethod
     def of(cls, comparison: Comparison, widths: Widths) -> "LabelFreeEstimate":
         """Blend the beliefs, and size the doubt."""
-        blended, reference, fitted = (
-            blend(comparison),
-            comparison.fitted.reference,
-            comparison.fitted,
-        )
-        value, errors, held = blended.error, reference.errors, reference.sample
-        effect = design_effect(errors, held.structure.clusters(len(errors)))
-        sizes = [
-            np.square(np.bincount(c)).sum() / len(c)
-            for c in (
-                held.structure.clusters(len(errors)),
-                query_clusters(comparison.query, fitted.context),
-            )
-        ]
-        query_effect = 1 + (effect - 1) * (sizes[1] - 1) / max(sizes[0] - 1, 1)
-        inverse_rows = np.array([effect / len(errors), query_effect / len(comparison.query.x)])
+        fitted, blended = comparison.fitted, blend(comparison)
+        reference = fitted.reference
+        held_clusters = reference.sample.structure.clusters(len(reference.rows))
+        own_clusters = query_clusters(comparison.query, fitted.context)
+        effect = design_effect(reference.errors, held_clusters)
+        # The query's rows are taken to be as alike within a cluster as the reference's are.
+        growth = (_cluster_size(own_clusters) - 1) / max(_cluster_size(held_clusters) - 1, 1)
+        held_rows = len(held_clusters) / effect
+        query_rows = len(own_clusters) / (1 + (effect - 1) * growth)
+
         # A few imagined errors keep an error rate of zero from looking certain.
-        imagined = inverse_rows.sum() * bool(held.classes)
-        spread = reference.spread_at((value + imagined) / (1 + 2 * imagined))
-        rise = abs(value - reference.error) / fitted.unit
-        # Most of the doubt comes with the first clear sign of either, hence the roots.
-        signs = comparison.differs * np.sqrt([1.0, comparison.separation.beyond_chance, rise])
+        imagined = 1 / held_rows + 1 / query_rows if fitted.context.classes else 0
+        spread = reference.spread_at((blended.error + imagined) / (1 + 2 * imagined))
+        signs = np.zeros(len(SIGNS))
+        if comparison.differs:
+            # Most of the doubt comes with the first clear sign of either, hence the roots.
+            rise = abs(blended.error - reference.error) / fitted.unit
+            signs = np.sqrt([1.0, comparison.separation.beyond_chance, rise])
         return cls(
-            comparison,
-            blended,
-            widths,
-            fitted.unit * signs,
-            *(spread * np.sqrt(inverse_rows)).tolist(),
+            comparison=comparison,
+            blend=blended,
+            widths=widths,
+            signs=fitted.unit * signs,
+            context_noise=spread / held_rows**0.5,
+            query_noise=spread / query_rows**0.5,
         )
 
     @property

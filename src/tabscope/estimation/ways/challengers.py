@@ -4,6 +4,12 @@ from tabscope.core.prediction import Prediction
 from tabscope.estimation.comparison import Belief, Comparison, Way
 from tabscope.models.reference import Validated
 
+# The forest's weight beside the judge's 1, and what is added as up to this share of the query's rows
+# come to lie far from the context's. The linear model has half as much. Chosen on shifts/dev.
+_LEAST_WEIGHT = 0.25
+_ADDED_WEIGHT = 1.25
+_FULL_NOVELTY = 0.1
+
 
 def _with_spread(opinion: Prediction, judge: Prediction) -> Prediction:
     """A regression's challengers give only a value, and borrow the judge's doubt around it."""
@@ -20,7 +26,7 @@ def _believe(comparison: Comparison, challenger: Validated) -> Belief:
 
 def _weight(comparison: Comparison) -> float:
     """On rows like the context's the judge is the better guide. On new ones it is too sure."""
-    return 0.25 + 1.25 * min(1.0, 10 * comparison.separation.novelty)
+    return _LEAST_WEIGHT + _ADDED_WEIGHT * min(1.0, comparison.separation.novelty / _FULL_NOVELTY)
 
 
 FOREST = Way(

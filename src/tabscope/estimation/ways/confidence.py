@@ -11,10 +11,10 @@ def _weight(comparison: Comparison) -> float:
 
     A judge's doubt says little of a model that knows much more. But the model knows nothing of faults.
     """
-    fitted, y = comparison.fitted, comparison.fitted.reference.sample.y
-    own, judge = (
-        float(v.reference.prediction.losses(y).mean()) for v in (fitted.audited, fitted.judge)
-    )
+    fitted = comparison.fitted
+    y = fitted.reference.sample.y
+    own = float(fitted.reference.prediction.losses(y).mean())
+    judge = float(fitted.judge.reference.prediction.losses(y).mean())
     only_scores = fitted.context.classes and not comparison.prediction.probabilistic
     misled = comparison.drift.faults or comparison.prediction_change
     if only_scores or own >= judge or misled or fitted.exposed:
