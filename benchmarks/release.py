@@ -1,129 +1,80 @@
-"""This tree against release 0.1.0, which is taken from git. The two run in turn, on one thread."""
+"""This tree against release 0.2.0, which is taken from git. The two run in turn, on one thread."""
 
 import compileall
 import io
-import os
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-import pandas as pd
-from sklearn.datasets import make_classification
-from timing import THREADS, in_turn, process
+from tables import audit_command, tables
+from timing import in_turn, process
 
-RELEASE, ROOT = "e52956a", Path(__file__).parents[1]
+RELEASE, ROOT = "7a8cfc8", Path(__file__).parents[1]
 _SCRATCH = tempfile.TemporaryDirectory()
 
 
 @cache
-def _sources() -> tuple[str, str]:
+def _trees() -> tuple[Path, Path]:
     """The release's and ours. Each has its bytecode, as once installed, and its kernels."""
-    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(_SCRATCH.name, filter="data")
-    sources = f"{_SCRATCH.name}/src", str(ROOT / "src")
-    for source in sources:
-        compileall.compile_dir(source, quiet=1)
+    trees = Path(_SCRATCH.name), ROOT
+    for tree in trees:
+        compileall.compile_dir(tree / "src", quiet=1)
         penguins = ROOT / "examples" / "penguins.csv"
-        process("-m", "tabscope", "audit", penguins, "--target", "sex", PYTHONPATH=source)
-    return sources
+        process(
+            "-m", "tabscope", "audit", penguins, "--target", "sex", PYTHONPATH=str(tree / "src")
+        )
+    return trees
 
 
-@contextmanager
-def tables(query_rows: int, shifted: bool = False, rows: int = 1200) -> Iterator[Path]:
-    """A folder with a context of 50 columns, and a query. ``shifted`` selects the query's rows."""
-    x, y = make_classification(
-        rows + query_rows * (1 + shifted), 50, n_informative=10, random_state=0
+def _compared(rounds: int = 3, **shape: int) -> str:
+    with tables(**shape) as folder:
+        command = audit_command(folder)
+        audits = (partial(process, *command, PYTHONPATH=str(tree / "src")) for tree in _trees())
+        then, now = in_turn(*audits, rounds=rounds)
+    return (
+        f"{now[0]:.3g} s against {then[0]:.3g} s: {then[0] / now[0]:.2f} times as fast, "
+        f"in {now[1]:,.0f} MB against {then[1]:,.0f}: {now[1] / then[1]:.2f} of the memory"
     )
-    table = pd.DataFrame(x.round(4)).add_prefix("x").assign(y=y)
-    query = table[rows:].drop(columns="y")
-    if shifted:
-        query = query.loc[query.iloc[:, :8].sum(axis=1).nlargest(query_rows).index].sort_index()
-    with tempfile.TemporaryDirectory() as name:
-        table[:rows].to_csv(Path(name, "context.csv"), index=False)
-        query.to_csv(Path(name, "query.csv"), index=False)
-        yield Path(name)
-
-
-def audit_command(folder: Path) -> list[object]:
-    """Python's arguments for the audit of those tables, with its page."""
-    given = [folder / "context.csv", "--target", "y", "--query", folder / "query.csv"]
-    return ["-m", "tabscope", "audit", *given, "--html", folder / "page.html"]
-
-
-def _line(then: float, now: float) -> str:
-    return f"{now:.3g} s against {then:.3g} s: {then / now:.2f} times as fast"
-
-
-def _whole(folder: Path, repeats: int) -> str:
-    audits = (partial(process, *audit_command(folder), PYTHONPATH=source) for source in _sources())
-    then, now = in_turn(*audits, rounds=repeats)
-    return f"{_line(then[0], now[0])}, in {now[1]:,.0f} MB against {then[1]:,.0f}"
-
-
-def _warm(name: str, folder: Path = Path(), rounds: int = 3) -> str:
-    """The two take turns, since a shared machine's speed wanders. It gives the middle pair."""
-    command = [sys.executable, Path(__file__).with_name("calls.py"), name, folder]
-    settings, pipe = os.environ | dict.fromkeys(THREADS, "1"), subprocess.PIPE
-    with ExitStack() as stack:
-        sides = [
-            stack.enter_context(
-                subprocess.Popen(
-                    command,
-                    stdin=pipe,
-                    stdout=pipe,
-                    text=True,
-                    env=settings | {"PYTHONPATH": source},
-                )
-            )
-            for source in _sources()
-        ]
-        pairs = [[_one_call(side) for side in sides] for _ in range(1 + rounds)][1:]
-    return _line(*sorted(pairs, key=lambda pair: pair[0] / pair[1])[rounds // 2])
-
-
-def _one_call(side: subprocess.Popen[str]) -> float:
-    print(file=side.stdin, flush=True)
-    return float(side.stdout.readline())
 
 
 def whole() -> Iterator[str]:
-    """Against 0.1.0: the whole process of an audit of 1,200 + 800 rows, with its page"""
+    """Against 0.2.0: the whole process of an audit with builtin, with its page"""
+    yield f"1,200 + 800 rows of 50 columns: {_compared(5)}"
+    yield f"the same, shifted: {_compared(5, shifted=True)}"
+    yield f"10,000 + 3,000 rows: {_compared(1, rows=10_000, query_rows=3000)}"
+    yield f"1,200 + 60,000 rows: {_compared(1, query_rows=60_000)}"
+
+
+def stored() -> Iterator[str]:
+    """Against 0.2.0: the whole process of an audit of stored predictions"""
+    for columns, shifted in ((20, False), (50, False), (20, True)):
+        found = _compared(
+            rows=15_000, query_rows=12_000, columns=columns, shifted=shifted, stored=True
+        )
+        yield f"15,000 + 12,000 rows of {columns} columns{', shifted' if shifted else ''}: {found}"
+
+
+def classes() -> Iterator[str]:
+    """Against 0.2.0: the whole process of an audit of 200 classes on 2,000 + 500 rows"""
     for shifted in (False, True):
-        with tables(800, shifted) as folder:
-            yield f"{'shifted' if shifted else 'unshifted'}: {_whole(folder, 3)}"
+        found = _compared(1, rows=2000, query_rows=500, columns=20, classes=200, shifted=shifted)
+        yield f"{'shifted' if shifted else 'unshifted'}: {found}"
 
 
-def warm() -> Iterator[str]:
-    """Against 0.1.0: the same audit in a warm process, and a monitor's window of 200 rows"""
-    for shifted in (False, True):
-        for name, rows, rounds in (("audit", 800, 9), ("window", 2000, 9)):
-            with tables(rows, shifted) as folder:
-                found = _warm(name, folder, rounds)
-            yield f"{name}, {'shifted' if shifted else 'unshifted'}: {found}"
-
-
-def long() -> Iterator[str]:
-    """Against 0.1.0: the whole process of an audit of a long query"""
-    with tables(60_000) as folder:
-        yield f"60,000 rows: {_whole(folder, 1)}"
-    with tables(200_000) as folder:  # the release's time grows with the square of the rows
-        seconds, peak, _ = process(*audit_command(folder))
-    yield f"200,000 rows, this tree alone: {seconds:.3g} s, in {peak:,.0f} MB"
-
-
-def large() -> Iterator[str]:
-    """Against 0.1.0: the whole process of an audit of 10,000 + 3,000 rows"""
-    with tables(3000, rows=10_000) as folder:
-        yield _whole(folder, 1)
-
-
-def zigzags() -> Iterator[str]:
-    """Against 0.1.0: zigzag at k = 30 on 1,500 points with churn 0.05, and on 12,000 equal points"""
-    for name in ("dense_graphs", "equal_points"):
-        yield f"{name}: {_warm(name)}"
+def installed() -> Iterator[str]:
+    """Against 0.2.0: a new environment after pip install ., with the torch of constraints.txt"""
+    sizes = []
+    for tree in _trees():
+        with tempfile.TemporaryDirectory() as name:
+            subprocess.run([sys.executable, "-m", "venv", name], check=True)
+            pip = [Path(name, "bin", "python"), "-E", "-m", "pip", "install", tree]
+            subprocess.run([*pip, "-c", tree / "constraints.txt"], check=True, capture_output=True)
+            sizes.append(sum(path.lstat().st_blocks for path in Path(name).rglob("*")) * 512 / 1e9)
+    yield f"{sizes[1]:.2f} GB against {sizes[0]:.2f} GB"

@@ -13,10 +13,10 @@ import release
 
 PARTS = {
     "whole": release.whole,
-    "warm": release.warm,
-    "long": release.long,
-    "large": release.large,
-    "zigzags": release.zigzags,
+    "stored": release.stored,
+    "classes": release.classes,
+    "installed": release.installed,
+    "warm": audits.warm,
     "barcode": engine.barcode,
     "scale": engine.scale,
     "states": engine.states,

@@ -27,7 +27,7 @@ class Schema(BaseModel):
             return cls.model_validate_json(text, strict=True)
         except ValidationError as error:
             first = error.errors()[0]
-            where = f" at {'.'.join(map(str, first['loc']))!r}" * bool(first["loc"])
+            where = f" at {'.'.join(map(str, first['loc']))!r}" if first["loc"] else ""
             problem = first["msg"].removeprefix("Value error, ")
             raise InputError(f"{path} is damaged{where}: {problem}. {remedy}".strip()) from error
 

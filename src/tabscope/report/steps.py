@@ -37,11 +37,11 @@ def _fixable(audit: Record) -> list[Record]:
 
 
 def _mend(column: Record, metric: str) -> Step:
-    gain = f"That should lower the {title(metric)} by {words.change(column['gain'], metric)}. "
-    return Step(
-        f"Mend {column['name']!r} in the query: {column['fix']}.",
-        gain * (column["gain"] > 0) + "Then run the audit again.",
-    )
+    detail = "Then run the audit again."
+    if column["gain"] > 0:
+        gain = words.change(column["gain"], metric)
+        detail = f"That should lower the {title(metric)} by {gain}. {detail}"
+    return Step(f"Mend {column['name']!r} in the query: {column['fix']}.", detail)
 
 
 def _label(audit: Record, count: int, purpose: str) -> Step:
@@ -61,7 +61,7 @@ def _label(audit: Record, count: int, purpose: str) -> Step:
     return Step(
         f"Label {counted(count, 'more row' if again else 'row')}.",
         f"{purpose} Write the sheet, fill in {audit['target']['name']!r}, and hand it back"
-        f"{' with the labels that you have' * again}:",
+        f"{' with the labels that you have' if again else ''}:",
         commands,
     )
 

@@ -77,38 +77,49 @@ def _error_table(audit: Record) -> Table:
     return grid(rows)
 
 
+def _headline(audit: Record) -> Text:
+    verdict, rows = audit["verdict"], audit["rows"]
+    verb = "of" if words.model_kind(audit["provenance"]) == "stored" else "predicting"
+    subject = f"{audit['provenance']['model']} {verb} {audit['target']['name']!r}"
+    sizes = f"{counted(rows['context'], 'context row')}, {counted(rows['query'], 'query row')}"
+    if audit["held_out"]:
+        sizes += " held out"
+    name = text(words.VERDICTS[verdict][0].upper(), f"bold {COLOURS[verdict]}")
+    return name + text(f"  {subject}: {sizes}", "not bold default")
+
+
+def _notes(audit: Record) -> list[str]:
+    notes = list(audit["notes"])
+    if cut := audit["performance"]:
+        of = f"{cut['positive']!r}, at a threshold of {cut['threshold']:g}"
+        notes.insert(0, f"Precision and recall are of {of}.")
+    target = audit["target"]["name"]
+    if unused := [c["name"] for c in audit["columns"] if not c["used"] and c["name"] != target]:
+        if words.model_kind(audit["provenance"]) == "network":
+            notes.append(f"Not used as features: {quoted(unused)}.")
+        else:
+            notes.append(f"Not compared between the tables: {quoted(unused)}.")
+    return notes
+
+
 def audit_summary(audit: Record) -> RenderableType:
     """The verdict, its reasons and the main figures."""
-    rows, verdict, target = audit["rows"], audit["verdict"], audit["target"]["name"]
-    kind = words.model_kind(audit["provenance"])
-    verb = "of" if kind == "stored" else "predicting"
-    headline = text(words.VERDICTS[verdict][0].upper(), f"bold {COLOURS[verdict]}") + text(
-        f"  {audit['provenance']['model']} {verb} {target!r}: "
-        f"{counted(rows['context'], 'context row')}, {counted(rows['query'], 'query row')}"
-        + " held out"
-        * audit["held_out"],
-        "not bold default",
-    )
     reasons = grid(("-", reason) for reason in audit["reasons"])
+    metrics = metrics_table(scores.of_audit(audit))
     parts: list[RenderableType] = [
-        headline,
+        _headline(audit),
         "",
         reasons,
         "",
         _error_table(audit),
         "",
-        metrics_table(scores.of_audit(audit)),
+        metrics,
     ]
     if audit["repair"]:
-        command = " To do so: tabscope predict --labels." * steps.worth_adapting(audit)
-        parts += ["", text(f"Repair: {steps.repair_sentence(audit)}{command}")]
-    notes = list(audit["notes"])
-    if cut := audit["performance"]:
-        found = f"Precision and recall are of {cut['positive']!r}, at a threshold of {cut['threshold']:g}."
-        notes.insert(0, found)
-    if unused := [c["name"] for c in audit["columns"] if not c["used"] and c["name"] != target]:
-        left_out = (
-            "Not used as features" if kind == "network" else "Not compared between the tables"
-        )
-        notes.append(f"{left_out}: {quoted(unused)}.")
-    return Group(*parts, *[""] * bool(notes), *(text(note, "dim") for note in notes))
+        repair = f"Repair: {steps.repair_sentence(audit)}"
+        if steps.worth_adapting(audit):
+            repair += " To do so: tabscope predict --labels."
+        parts += ["", text(repair)]
+    if notes := _notes(audit):
+        parts += ["", *(text(note, "dim") for note in notes)]
+    return Group(*parts)

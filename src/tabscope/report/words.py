@@ -73,7 +73,8 @@ def span(entry: Record, metric: str) -> str:
 def with_interval(entry: Record, metric: str) -> str:
     """A value, with its interval in brackets."""
     ends = span(entry, metric)
-    return amount(entry["value"], metric) + f" ({ends})" * bool(ends)
+    value = amount(entry["value"], metric)
+    return f"{value} ({ends})" if ends else value
 
 
 def change(value: float, metric: str) -> str:

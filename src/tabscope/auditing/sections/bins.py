@@ -78,7 +78,7 @@ def _date_edges(bulk: _Bulk) -> dict[float, str]:
             if last - first < _MOST_STEPS:
                 starts = (np.arange(first + 1, last + 1) * step - origin).astype(kind)
                 seconds = starts.astype("datetime64[s]").astype(float).tolist()
-                names = [str(s).replace("T", " ") + ":00" * (unit == "h") for s in starts]
+                names = [str(s).replace("T", " ") + (":00" if unit == "h" else "") for s in starts]
                 return dict(zip(seconds, names, strict=True))
     return {}
 
@@ -130,7 +130,7 @@ def of_values(context: np.ndarray, query: np.ndarray, scale: Scale) -> list[Bin]
     if not few:
         alone &= (shares.max(axis=1) >= _SPIKE) | _far_off(counts.index.to_numpy())
     placed = [
-        (value, _bin("exactly " * (not few) + scale.name(value), "value", rows))
+        (value, _bin(("" if few else "exactly ") + scale.name(value), "value", rows))
         for value, rows in counts[alone].iterrows()
     ]
     rest = [side[~np.isin(side, counts.index[alone])] for side in (context, query)]
