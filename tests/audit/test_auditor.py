@@ -1,6 +1,7 @@
 """The public ``Auditor``."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
@@ -63,3 +64,14 @@ def test_beside_another_model_the_judge_reads_a_long_context_twice(loans, monkey
         held = fitted.context.take(fold.held)
         assert not np.isin(row_hashes(held.x), row_hashes(rows.x)).any()
         assert not group or not np.isin(held.structure.group, rows.structure.group).any()
+
+
+def test_the_repair_that_an_audit_promises_learns_categories_that_only_the_query_has():
+    def table(count, seed, sites):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"a": rng.normal(size=count), "site": rng.choice(sites, count)})
+        return rows.assign(y=rows["site"].isin(["north", "east"]) ^ (rng.random(count) < 0.03))
+
+    result = tabscope.audit(table(300, 0, ["north", "south"]), "y", table(100, 1, ["east", "west"]))
+    repair = result.to_dict()["repair"]
+    assert repair["before"] > 0.3 > 0.1 > repair["after"]

@@ -204,7 +204,7 @@ class Auditor:
             requirements=self.requirements,
             limits=judgement.limits,
             labels_needed=judgement.labels_needed,
-            repair=None if held_out else repair(evidence.label_free, y),
+            repair=None if held_out else repair(comparison, y, prepared.preparation, rows),
             calibration_curves=calibration_curves(
                 fitted.reference, comparison.prediction, y, decision.positive
             ),

@@ -7,30 +7,36 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.drift import Finding
+from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimator
-from tabscope.estimation.label_free import LabelFreeEstimate, Z
+from tabscope.estimation.label_free import Z
+from tabscope.models.adapting import with_new_categories
+from tabscope.tables import Preparation, Table
 
 _FEWEST_LABELS = 10  # fewer cannot both teach and test
 _FOLDS, _MOST_LABELS = 5, 1000
 
 
-def repair(label_free: LabelFreeEstimate, labels: np.ndarray) -> Repair | None:
-    """Cross-validated on the labelled rows. For a model that cannot adapt, the judge does."""
-    comparison = label_free.comparison
-    fitted = comparison.fitted
+def repair(
+    comparison: Comparison, labels: np.ndarray, preparation: Preparation, query: Table
+) -> Repair | None:
+    """Cross-validate on the query's labelled rows. For a model that cannot adapt, the judge does."""
+    fitted, model = comparison.fitted, comparison.fitted.adaptable.model
     known = stream(fitted.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))
     known = known[:_MOST_LABELS]
     if len(known) < _FEWEST_LABELS:
         return None
-    model = fitted.adaptable.model
-    y, context = labels[known], fitted.context
+    rows, y = query.take(known), labels[known]
+    preparation, context = with_new_categories(preparation, fitted.context, rows)
+    x = preparation.encode(rows).x
     if context.classes and (y < 0).any():  # the new classes are learned as one
-        context, y = context.with_classes(context.classes + 1), np.where(y < 0, context.classes, y)
+        y = np.where(y < 0, context.classes, y)
+        context = context.with_classes(context.classes + 1)
     fold, after = np.arange(len(known)) % _FOLDS, np.zeros(len(known))
     for index in track(range(_FOLDS), "Trying the repair"):
-        given, held = fold != index, fold == index
-        adapted = model.adapt(context, comparison.query.x[known[given]], y[given], fitted.seed)
-        after[held] = adapted.predict(comparison.query.take(known[held])).errors(y[held])
+        held = fold == index
+        adapted = model.adapt(context, x[~held], y[~held], fitted.seed)
+        after[held] = adapted.predict(context.query(x[held])).errors(y[held])
     before = comparison.prediction[known].errors(y)
     gain = float((before - after).mean())
     reach = Z * float((before - after).std(ddof=1) / np.sqrt(len(known)))

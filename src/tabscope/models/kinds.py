@@ -9,13 +9,13 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import TaskName
-from tabscope.models.boosters import as_estimator
 from tabscope.models.builtin import SHIPPED
-from tabscope.models.fitted_in_context import as_fitted, holds_this_context
-from tabscope.models.fitting import task_of
 from tabscope.models.in_context import InContext
-from tabscope.models.own_model import prepare_estimator
-from tabscope.models.parts import can_be_copied, predicts, says_it_is_fitted
+from tabscope.models.own.boosters import as_estimator
+from tabscope.models.own.fitted_in_context import as_fitted, holds_this_context
+from tabscope.models.own.fitting import task_of
+from tabscope.models.own.parts import can_be_copied, predicts, says_it_is_fitted
+from tabscope.models.own.preparing import prepare_estimator
 from tabscope.models.protocol import Model
 from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 SCOPES = ("query", "context_label", "context_feature")
+OWN_LICENCE = "your own model"
 MAX_WORKING_BYTES = 8 * 2**30
 
 

@@ -11,8 +11,7 @@ from tabscope.core.errors import InputError, listed, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
-from tabscope.models.estimator import OWN_LICENCE
-from tabscope.models.protocol import Identity, Model, Predictor
+from tabscope.models.protocol import OWN_LICENCE, Identity, Model, Predictor
 from tabscope.tables import Table, Target
 from tabscope.tables.conventions import Convention, numbers_of
 

@@ -10,9 +10,9 @@ from scipy.optimize import linear_sum_assignment
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import TaskName
 from tabscope.core.sample import Sample
-from tabscope.models import copies, parts
-from tabscope.models.boosters import Booster
-from tabscope.models.estimator import EstimatorModel, explained
+from tabscope.models.own import copies, parts
+from tabscope.models.own.boosters import Booster
+from tabscope.models.own.estimator import EstimatorModel, explained
 from tabscope.tables.table import loose
 
 _TRIAL_ROWS = 50

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.sample import Sample
-from tabscope.models.estimator import EstimatorModel
+from tabscope.models.own.estimator import EstimatorModel
+from tabscope.models.own.text_files import whole
 from tabscope.models.protocol import Model
-from tabscope.models.text_files import whole
 from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.sample import Sample
-from tabscope.models import boosters, fitting, frames, parts, text_files
-from tabscope.models.estimator import Columns, EstimatorModel
-from tabscope.models.readings import Trial
-from tabscope.models.text_files import Reading
+from tabscope.models.own import boosters, fitting, frames, parts, text_files
+from tabscope.models.own.estimator import Columns, EstimatorModel
+from tabscope.models.own.readings import Trial
+from tabscope.models.own.text_files import Reading
 from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.table import loose

@@ -9,8 +9,8 @@ import sklearn
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from tabscope.models.boosters import Booster, as_estimator, fresh_catboost
-from tabscope.models.parts import (
+from tabscope.models.own.boosters import Booster, as_estimator, fresh_catboost
+from tabscope.models.own.parts import (
     can_be_copied,
     comes_from,
     held_by,

@@ -10,7 +10,7 @@ from scipy import special
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import TaskName
-from tabscope.models.parts import comes_from, own_names, parts_of
+from tabscope.models.own.parts import comes_from, own_names, parts_of
 from tabscope.tables.table import loose
 
 _FOR_CLASSES = ("binary", "multiclass", "multi:", "Logloss", "MultiClass", "Focal")

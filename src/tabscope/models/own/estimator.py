@@ -15,11 +15,10 @@ from scipy import special
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
-from tabscope.models import copies, parts
-from tabscope.models.protocol import Identity, Model, Predictor
+from tabscope.models.own import copies, parts
+from tabscope.models.protocol import OWN_LICENCE, Identity, Model, Predictor
 from tabscope.tables import Target
 
-OWN_LICENCE = "your own model"
 _IDENTIFYING_ROWS = 200
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError
-from tabscope.models import text_files
-from tabscope.models.boosters import is_text
+from tabscope.models.own import text_files
+from tabscope.models.own.boosters import is_text
 from tabscope.tables import Preparation, Table
 from tabscope.tables.conventions import dates_of, numbers_of
 from tabscope.tables.dates import as_dates

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError, quoted
-from tabscope.models.text_files import Reading
+from tabscope.models.own.text_files import Reading
 
 _NONSENSE = "zq0 never seen 9xj"
 
