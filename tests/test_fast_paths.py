@@ -184,6 +184,17 @@ def test_callers_that_overlap_leave_the_threads_as_they_were():
         assert blas_threads() == before
 
 
+@pytest.mark.parametrize("options", [{}, {"predictions": "guess"}])
+def test_blas_has_one_thread_while_an_audit_runs_only_our_own_code(loans, monkeypatch, options):
+    seen, condition = [], Challenger.condition
+    monkeypatch.setattr(
+        Challenger, "condition", lambda *given: seen.append(blas_threads()) or condition(*given)
+    )
+    with threadpool_limits(2):
+        tabscope.audit(loans(120).assign(guess=np.linspace(20, 70, 120)), "age", **options)
+    assert seen and all(threads == {1} for threads in seen)
+
+
 def test_an_audit_gives_the_threads_back_and_never_takes_a_users_estimators(loans):
     seen = []
 

@@ -74,7 +74,7 @@ class Auditor:
     def _fit(self, inputs: ModelAndContext, query_rows: int) -> None:
         self.inputs = inputs
         options, prepared = inputs.options, inputs.prepared
-        with on_device(options.device):
+        with on_device(options.device), inputs.model.threads():
             fitted = FittedContext.of(
                 model=inputs.model,
                 context=inputs.context,
@@ -122,12 +122,13 @@ class Auditor:
         assessor, inputs = self.assessor, self.inputs
         if held_out and assessor.fitted.exposed:
             labels, notes = Labels(query.sample.y), [*notes, _SEEN_TOO]
-        announce("Predicting the query")
-        prediction = assessor.fitted.audited.predictor.predict(query.sample)
-        evidence = assessor.evidence(query.sample, prediction)
-        assessed = assessor.assess(evidence, labels)
-        announce("Following the layers")
-        sections = self._sections(query, prediction, assessed, notes, held_out)
+        with inputs.model.threads():
+            announce("Predicting the query")
+            prediction = assessor.fitted.audited.predictor.predict(query.sample)
+            evidence = assessor.evidence(query.sample, prediction)
+            assessed = assessor.assess(evidence, labels)
+            announce("Following the layers")
+            sections = self._sections(query, prediction, assessed, notes, held_out)
         return Audit(sections, (inputs.without_predictions(query.rows), inputs.options.id))
 
     def _query_flags(

@@ -1,5 +1,6 @@
 """A network that learns in context, as a model to audit."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,9 @@ class InContext(Model):
     @property
     def name(self) -> str:
         return self.network.name
+
+    def threads(self) -> AbstractContextManager[object]:
+        return getattr(self.network, "threads", super().threads)()
 
     def condition(self, context: Sample, seed: int) -> Conditioned:
         return condition(self.network, context, seed)

@@ -1,6 +1,7 @@
 """What tabscope asks of a model."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
@@ -106,6 +107,13 @@ class Model(ABC):
     def has_seen(self, context: Sample) -> bool | None:
         """Whether a frozen model was fitted on rows of this context, if it keeps a record of that."""
         return None
+
+    def threads(self) -> AbstractContextManager[object]:
+        """A block to audit it in. BLAS's threads spin after each small product, and starve the judge.
+
+        So a model holds BLAS to one thread, unless it runs the code of others, which may need more.
+        """
+        return nullcontext()
 
 
 class NetworkPredictor(Protocol):

@@ -29,22 +29,26 @@ class Remembering(Conditioned):
     def run(self, x: np.ndarray, capture: Capture | None = None) -> Trace:
         if capture not in (None, Capture()) or not 0 < len(x) <= _MOST_AT_ONCE:
             return super().run(x, capture)
-        keys, known = [row.tobytes() for row in np.asarray(x, float)], self.known
+        keys = [row.tobytes() for row in np.asarray(x, float)]
         with self.turn:
-            if new := {key: at for at, key in enumerate(keys) if key not in known}:
-                trace = super().run(x[list(new.values())], Capture())
-                assert trace.states is not None
-                mean = trace.prediction.mean
-                for at, key in enumerate(new):  # copies, so that one row keeps no others alive
-                    row = trace.prediction.distribution[at].copy()
-                    known[key] = row, None if mean is None else mean[at], trace.states[:, at].copy()
+            new = {key: at for at, key in enumerate(keys) if key not in self.known}
+            if new:
+                self._remember(list(new), super().run(x[list(new.values())], Capture()))
             for key in keys:
-                known.move_to_end(key)
-            rows, means, states = zip(*map(known.__getitem__, keys), strict=True)
-            while len(known) > _MOST_KEPT:
-                known.popitem(last=False)
+                self.known.move_to_end(key)
+            rows, means, states = zip(*(self.known[key] for key in keys), strict=True)
+            while len(self.known) > _MOST_KEPT:
+                self.known.popitem(last=False)
         prediction = Prediction(np.array(rows), None if means[0] is None else np.array(means))
         return Trace(prediction, np.stack(states, 1) if capture else None)
+
+    def _remember(self, keys: list[bytes], trace: Trace) -> None:
+        """Keep copies, so that one row keeps no others alive."""
+        assert trace.states is not None
+        prediction = trace.prediction
+        for at, key in enumerate(keys):
+            mean = None if prediction.mean is None else prediction.mean[at]
+            self.known[key] = (prediction.distribution[at].copy(), mean, trace.states[:, at].copy())
 
 
 def remembering(predictor: Predictor) -> Predictor:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from tabscope.core.errors import InputError, listed, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
+from tabscope.core.threads import one_blas_thread
 from tabscope.models.protocol import OWN_LICENCE, Identity, Model, Predictor
 from tabscope.tables import Table, Target
 from tabscope.tables.conventions import Convention, numbers_of
@@ -151,6 +153,10 @@ class StoredModel(Model, Predictor):
     def condition(self, context: Sample, seed: int) -> "StoredModel":
         """There is nothing to learn."""
         return self
+
+    def threads(self) -> AbstractContextManager[object]:
+        """It runs nobody else's code, so BLAS is held to one thread."""
+        return one_blas_thread()
 
     def identity(self) -> Identity:
         """A hash of the context's predictions."""

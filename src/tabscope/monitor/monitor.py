@@ -313,7 +313,7 @@ class Monitor:
 
     @contextmanager
     def _changing(self) -> Iterator[Stream]:
-        with self._store.changing() as history:
+        with self._store.changing() as history, self._inputs.model.threads():
             setup.check(history.about.setup, self._about.setup, self._folder)
             yield (stream := self._stream(history))
             if (about := history.about).weights != self._about.weights:

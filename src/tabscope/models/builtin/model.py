@@ -1,5 +1,6 @@
 """The row network as a ``Network``."""
 
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
-from tabscope.core.threads import Map
+from tabscope.core.threads import Map, one_blas_thread
 from tabscope.models.builtin.arrays import Array
 from tabscope.models.builtin.cells import MAX_CLASSES, MAX_COLUMNS, Encoder, label_channels
 from tabscope.models.builtin.stack import ROWS_AT_ONCE, ContextMemory, RowMemory, Stack
@@ -49,6 +50,10 @@ class RowModel:
     def condition(self, context: Sample, seed: int) -> "RowPredictor":
         """Read the context once."""
         return RowPredictor(self, context)
+
+    def threads(self) -> AbstractContextManager[object]:
+        """It runs nobody else's code, so BLAS is held to one thread."""
+        return one_blas_thread()
 
     def independent(self, context: Sample) -> tuple["RowModel", "nn.Module"]:
         """A twin that runs in torch with weights of its own, and the network that holds them."""
