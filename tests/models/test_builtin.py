@@ -112,6 +112,30 @@ def test_context_and_query_cells_are_encoded_alike():
     assert encoder.order[0, 0] == 2
 
 
+@pytest.mark.parametrize("rows", [50, 333, 1001])
+def test_columns_that_rank_the_rows_alike_keep_their_order(rows):
+    x = np.random.default_rng(rows).standard_normal((1, rows, 4), np.float32)
+    alike = np.concatenate([x[..., :1] * 2**power for power in range(37)], -1)
+    encoder = CellEncoder()
+    encoder.fit(alike, np.zeros((1, 37), bool), x)
+    assert encoder.order[0].tolist() == list(range(37))
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_the_order_of_the_rows_does_not_decide_between_equally_relevant_columns(model, classes):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((340, 3))
+    y = 1 * (x[:, 0] * x[:, 1] + x[:, 2] > 0.3) if classes else x[:, 0] * x[:, 1] + x[:, 2]
+    rare = np.eye(340)[:, :12]
+    x = np.column_stack([x, x[:, 2] > 0, x[:, 2] <= 0, -x[:, 0], rare])
+    first, *others = (
+        run(model, x[rows], y[rows], x[300:], classes).prediction.distribution
+        for rows in (rng.permutation(300) for _ in range(6))
+    )
+    for other in others:
+        np.testing.assert_allclose(other, first, atol=1e-3)
+
+
 def described_otherwise(folder, **change):
     description = json.loads((folder / "model.json").read_text())
     description["shape"] |= change

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,14 +21,14 @@ Y = 1 * (X[:, 0] > 0)
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "_has_gpu", lambda insist: False)
+    monkeypatch.setattr(devices, "_has_gpu", lambda: False)
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     """Networks that are sent to the GPU go to ``meta``, from which ones come back."""
     move, fetch = torch.nn.Module.to, torch.Tensor.cpu
-    monkeypatch.setattr(devices, "_has_gpu", lambda insist: True)
+    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
     monkeypatch.setattr(torch.nn.Module, "to", lambda n, to: move(n, {"cuda": "meta"}.get(to, to)))
     monkeypatch.setattr(
         torch.Tensor, "cpu", lambda t: torch.ones(t.shape, dtype=t.dtype) if t.is_meta else fetch(t)
@@ -57,13 +58,17 @@ def test_a_choice_holds_inside_its_block_and_its_thread(gpu):
     ("driver", "installed", "expected"),
     [(True, True, "cuda"), (True, False, "cpu"), (False, True, "cpu")],
 )
-def test_torch_is_asked_for_a_gpu_only_where_there_is_a_driver(
+def test_torch_is_imported_to_find_a_gpu_only_where_there_is_a_driver(
     tmp_path, monkeypatch, driver, installed, expected
 ):
     monkeypatch.setattr(devices, "_DRIVERS", [tmp_path if driver else tmp_path / "absent"])
     monkeypatch.setattr(devices, "find_spec", lambda _: installed)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert (devices.resolved(), devices.resolved("cuda")) == (expected, "cuda")
+    imported = {}
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(modules=imported))
+    monkeypatch.setattr(devices, "require", lambda *_: imported.update(torch=torch))
+    assert (devices.resolved(), bool(imported)) == (expected, expected == "cuda")
+    assert devices.resolved("cuda") == "cuda"
 
 
 def test_the_judge_follows_the_choice(gpu):

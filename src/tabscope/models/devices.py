@@ -1,5 +1,6 @@
 """Where networks run. A model takes the device that is chosen when it is loaded, and keeps it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,11 +24,12 @@ _DRIVERS = (
 _chosen: ContextVar[str] = ContextVar("device", default="auto")
 
 
-def _has_gpu(insist: bool) -> bool:
-    """torch is slow to import, so unless we ``insist`` it is asked only where a GPU has a driver."""
-    if insist or (any(Path(driver).exists() for driver in _DRIVERS) and find_spec("torch")):
-        return require("torch", "lab").cuda.is_available()
-    return False
+def _has_gpu() -> bool:
+    """torch is slow to import, so that is done only where a GPU has a driver."""
+    if any(Path(driver).exists() for driver in _DRIVERS) and find_spec("torch"):
+        require("torch", "lab")
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.cuda.is_available()
 
 
 def chosen(device: str = "auto") -> str:
@@ -40,7 +42,9 @@ def chosen(device: str = "auto") -> str:
 def resolved(device: str = "auto") -> str:
     """What the choice comes to on this machine: ``"cpu"`` or ``"cuda"``."""
     device = chosen(device)
-    if device != "cpu" and _has_gpu(insist=device == "cuda"):
+    if device == "cuda":
+        require("torch", "lab")
+    if device != "cpu" and _has_gpu():
         return "cuda"
     if device == "cuda":
         raise InputError(

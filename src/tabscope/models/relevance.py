@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tabscope.core.sample import Sample
-from tabscope.models.builtin.cells import MAX_COLUMNS, CellEncoder
+from tabscope.models.builtin.cells import MAX_COLUMNS, CellEncoder, best_first
 from tabscope.models.cutting import Cut
 from tabscope.models.scaling import Scaling
 
@@ -22,5 +22,5 @@ def most_relevant(context: Sample, count: int, seed: int) -> np.ndarray:
     for start in range(0, x.shape[1], MAX_COLUMNS):
         part, encoder = slice(start, start + MAX_COLUMNS), CellEncoder()
         encoder.fit(x[None, :, part], context.categorical[None, part], np.float32(target[None]))
-        relevance.append(encoder.relevance[0])
-    return np.sort(np.argsort(-np.concatenate(relevance), stable=True)[:count])
+        relevance.append(encoder.relevance)
+    return np.sort(best_first(np.hstack(relevance), rows=len(x))[0, :count])

@@ -23,6 +23,7 @@ LABEL_CHANNELS = MAX_CLASSES + 2
 
 _RIDGE = 0.05  # keeps a rare level from being blown up to unit variance
 _WHITE_RIDGE = 0.01
+_ROUNDING = 2e-6  # of a relevance; a few times what float32 was seen to make of equal ones
 _SOFT_CLIP, _CLIP = 5.0, 4.0
 
 
@@ -107,13 +108,28 @@ def _decorrelate(x: Array) -> Array:
 
 def _relevance(shapes: Array, target: Array) -> Array:
     """Variance of the target (B, N, C) that each column explains alone, beyond chance: (B, F)."""
-    tasks, rows, _ = target.shape
+    xp, rows = array_namespace(target), target.shape[1]
     target = target - target.mean(1, keepdims=True)
-    moments = shapes.reshape(tasks, -1, rows) @ target / rows
-    explained = (moments**2).sum(-1).reshape(shapes.shape[:3])
+    # Not by NumPy's BLAS, whose rounding would part columns that rank the rows alike.
+    moments = xp.einsum("bfkn,bcn->bfkc", shapes, transposed(target)) / rows
+    explained = (moments**2).sum(-1)
     chance = (shapes**2).mean(-1) * (target**2).mean(1).sum(-1)[:, None, None] / rows
     beyond = explained - chance
     return beyond[..., 0] + beyond[..., 1:].sum(-1) / 2  # the rank counts double
+
+
+def best_first(relevance: Array, rows: int) -> Array:
+    """The order of columns by their relevance (B, F), measured on so many rows.
+
+    Those that differ only by rounding, as a mark and its opposite do, keep the table's order.
+    Otherwise the order of the rows, or the processor, would decide.
+    """
+    xp = array_namespace(relevance)
+    order = xp.argsort(-relevance, stable=True)
+    ranked = gather(relevance, order).clip(min=-1e9)
+    drop = xp.concat([ranked[:, :1], ranked[:, :-1]], axis=1) - ranked
+    place = (drop > _ROUNDING * (abs(ranked) + 1 / rows)).cumsum(-1)
+    return gather(order, xp.argsort(place * order.shape[1] + order))
 
 
 class Columns(NamedTuple):
@@ -150,7 +166,7 @@ class CellEncoder:
 
         varies = (shapes != 0).any((2, 3))
         self.relevance = xp.where(varies, _relevance(shapes, target), -math.inf)
-        self.order = xp.argsort(-self.relevance, stable=True)[:, :MAX_COLUMNS]
+        self.order = best_first(self.relevance, rows)[:, :MAX_COLUMNS]
         self._task = xp.arange(tasks, device=x.device)[:, None]
         shapes, score = self._keep(shapes), self._keep(score)
         ranks = shapes[:, :, 0]
