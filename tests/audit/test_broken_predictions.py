@@ -99,8 +99,9 @@ def test_the_factor_of_a_change_of_units_is_named(auditors):
     assert "are 1,000 times larger" in result.reasons[0]
 
 
-def test_scores_that_break_are_found_among_rows_that_have_moved(auditors):
-    query = unlabelled("binary", moved=0.5)
+@pytest.mark.parametrize("moved", [0.5, 1.5])
+def test_scores_that_break_are_found_among_rows_that_have_moved(auditors, moved):
+    query = unlabelled("binary", moved=moved)
     result = auditors["binary"].audit(query.assign(score=shuffled(query["score"])))
     assert cause(result) == ("degraded", "broken_predictions", "unrelated")
 

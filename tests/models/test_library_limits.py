@@ -18,7 +18,7 @@ from tabpfn.settings import settings
 import tabscope
 from tabscope import InputError
 from tabscope.core.sample import Sample
-from tabscope.estimation import basis, calibration
+from tabscope.estimation import calibration, fitted_context
 from tabscope.models import condition, load_model, protocol
 
 X = np.random.default_rng(0).standard_normal((120, 900))
@@ -152,7 +152,7 @@ def test_a_refusing_proxy_is_a_message(tmp_path, monkeypatch, name, download):
 def test_too_long_a_query_is_refused_before_cross_validation(on_cpu, tmp_path, monkeypatch, name):
     model = name if name.startswith("builtin") else checkpoint(tmp_path, name)
     monkeypatch.setattr(protocol, "MAX_WORKING_BYTES", 2**23)
-    monkeypatch.setattr(basis, "validate", lambda *_: 1 / 0)
+    monkeypatch.setattr(fitted_context, "validate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         tabscope.audit(TABLE, "y", TABLE, model)
     with pytest.raises(InputError, match="would take about"):

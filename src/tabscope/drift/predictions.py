@@ -5,14 +5,17 @@ in other units. So a few randomised trees learn to imitate the model on the refe
 the model and its imitation should agree as well as they did there. No label is needed.
 
 Honest models part from their imitation too once the rows move, since each extrapolates in its own
-way. So the bars rise with the shift in the columns that the imitation reads. They were chosen on
-shifts/dev and large/dev: see benchmarks/broken_predictions.py.
+way. So the bars rise with the shift in the columns that the imitation reads, and scores that seem to
+have left their rows are tested again on the query alone. The bars were chosen on shifts/dev and
+large/dev: see benchmarks/broken_predictions.py.
 """
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.tree import ExtraTreeRegressor
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
@@ -33,7 +36,7 @@ Change = Literal[
     "loose",
 ]
 
-_TREES = 24
+_ROUNDS = 8  # of three trees each
 _MOST_REFERENCE_ROWS = 2000
 _MOST_QUERY_ROWS = 4000
 _MOST_CLASSES = 10  # those that the model gives most weight to are imitated
@@ -47,6 +50,8 @@ _BROKEN_FROM = np.array([0.25, 0.25, 0.4])
 _RISE_PER_SHIFT = np.array(
     [1.75, 2.5, 8.0]
 )  # of each bar, where the columns have nothing in common
+_SLIGHT_SHIFT = 0.05
+_FOLLOWS = 0.7  # of the correlation that trees grown on the query should reach with a sound model
 _REVERSED = 0.3  # of the reference's correlation, with the other sign or with another class
 _STUCK = 0.3  # of the rows, beyond the share of the reference's commonest prediction
 _VARIES = 0.3  # of the imitation's spread on the reference, which rows must show to be called stuck
@@ -99,6 +104,22 @@ def _commonest(prediction: Prediction) -> np.ndarray:
     return kinds == counts.argmax()
 
 
+def _grown(
+    design: np.ndarray, scores: np.ndarray, clusters: np.ndarray, rng: np.random.Generator
+) -> tuple[list[ExtraTreeRegressor], np.ndarray]:
+    """Trees that each saw two thirds of the clusters, and each row's mean over those that did not."""
+    trees: list[ExtraTreeRegressor] = []
+    total = np.zeros_like(scores)
+    for _ in range(_ROUNDS):
+        thirds = (rng.permutation(clusters.max() + 1) % 3)[clusters]
+        for held in (thirds == third for third in range(3)):
+            given = held if held.all() else ~held  # one cluster alone can only be fitted
+            tree = ExtraTreeRegressor(min_samples_leaf=2, max_features=0.5, random_state=len(trees))
+            trees.append(tree.fit(design[given], scores[given], check_input=False))
+            total[held] += tree.tree_.predict(design[held]).reshape(-1, scores.shape[1])
+    return trees, total / _ROUNDS
+
+
 class Imitation:
     """Trees that predict a model's predictions from the columns."""
 
@@ -115,28 +136,10 @@ class Imitation:
 
         scores = self._scores(prediction)
         clusters = reference.take(rows).structure.clusters(len(rows))
-        imitated = self._grow(self._design(reference.x[rows]), scores, clusters, rng)
+        self._trees, imitated = _grown(self._design(reference.x[rows]), scores, clusters, rng)
         self._agreement = _agreement(scores, imitated, clusters)
         self._spread = imitated.std(0).sum()
         self._random_distance = np.abs(scores - rng.permutation(imitated)).sum(1).mean()
-
-    def _grow(
-        self, design: np.ndarray, scores: np.ndarray, clusters: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Grow each tree on two thirds of the clusters, and predict each row by the other trees."""
-        from sklearn.tree import ExtraTreeRegressor
-
-        self._trees = []
-        total = np.zeros_like(scores)
-        for number in range(_TREES):
-            if number % 3 == 0:
-                thirds = (rng.permutation(clusters.max() + 1) % 3)[clusters]
-            held = thirds == number % 3
-            given = ~held if not held.all() else held
-            tree = ExtraTreeRegressor(min_samples_leaf=2, max_features=0.5, random_state=number)
-            self._trees.append(tree.fit(design[given], scores[given], check_input=False))
-            total[held] += tree.tree_.predict(design[held]).reshape(-1, scores.shape[1])
-        return total / (_TREES / 3)
 
     def _design(self, x: np.ndarray) -> np.ndarray:
         """The columns around their medians, so that float32 holds them. A gap is the median."""
@@ -159,30 +162,45 @@ class Imitation:
         prediction, design = prediction[rows], self._design(query.x[rows])
         imitated = np.mean([tree.tree_.predict(design) for tree in self._trees], 0)
         imitated = imitated.reshape(len(rows), -1)
-        allowance = _RISE_PER_SHIFT * self._shift(drift)
-
-        def losses(prediction: Prediction) -> np.ndarray:
-            return self._losses(_agreement(self._scores(prediction), imitated, clusters))
-
         if stuck := self._stuck(prediction, imitated):
             return stuck
-        lost = losses(prediction)
+        scores, shift = self._scores(prediction), self._shift(drift)
+        lost = self._losses(_agreement(scores, imitated, clusters))
         if lost[0] > 1 + _REVERSED and imitated.shape[1] <= 2:
             return PredictionChange("inverted")
-        if not (lost > _CHANGED_FROM + allowance).any():
-            return None
-        is_broken = bool((lost > _BROKEN_FROM + allowance).any())
-        if self._has_swapped_classes(self._scores(prediction), imitated):
+        excess = lost - shift * _RISE_PER_SHIFT
+        has_changed = bool((excess > _CHANGED_FROM).any())
+        is_broken = bool((excess > _BROKEN_FROM).any())
+        if has_changed and self._has_swapped_classes(scores, imitated):
             return PredictionChange("swapped", is_broken=is_broken)
-        if prediction.mean is not None:
+        if has_changed and prediction.mean is not None:
             factor = typical_factor(self._prediction.point, prediction.mean)
-            mended = losses(Prediction.of_values(prediction.mean / factor))
-            if factor != 1 and (mended <= _CHANGED_FROM).all():
+            mended = self._scores(Prediction.of_values(prediction.mean / factor))
+            if (self._losses(_agreement(mended, imitated, clusters)) <= _CHANGED_FROM).all():
                 return PredictionChange("rescaled", factor, is_broken)
-        if lost[0] > 1 - _REVERSED:
-            return PredictionChange("unrelated", is_broken=is_broken)
-        change: Change = "loose" if lost[0] > _CHANGED_FROM[0] else "other_scale"
-        return PredictionChange(change, is_broken=is_broken)
+        if lost[0] <= _CHANGED_FROM[0]:
+            return PredictionChange("other_scale", is_broken=is_broken) if has_changed else None
+        if shift > _SLIGHT_SHIFT and lost[0] > _BROKEN_FROM[0]:
+            # Among other rows, a sound model may part from its imitation, but it still follows them.
+            off_scale = bool((excess > _BROKEN_FROM)[1:].any())
+            is_broken = off_scale or not self._follows_its_rows(design, scores, imitated, clusters)
+        if not (has_changed or is_broken):
+            return None
+        unrelated = is_broken and lost[0] > 1 - _REVERSED
+        return PredictionChange("unrelated" if unrelated else "loose", is_broken=is_broken)
+
+    def _follows_its_rows(
+        self, design: np.ndarray, scores: np.ndarray, imitated: np.ndarray, clusters: np.ndarray
+    ) -> bool:
+        """Whether trees learn the scores from the query alone, as they do the imitation's."""
+        rng, rows = stream(self._seed, "imitation", 2), slice(_MOST_REFERENCE_ROWS)
+        design, clusters = design[rows], pd.factorize(clusters[rows])[0]
+        own, control = (
+            _agreement(side[rows], _grown(design, side[rows], clusters, rng)[1], clusters)
+            for side in (scores, imitated)
+        )
+        expected = _FOLLOWS * control.values[0] * self._agreement.values[0]
+        return bool(own.values[0] + 2 * own.errors[0] >= expected or own.errors[0] == 0)
 
     def _losses(self, query: _Agreement) -> np.ndarray:
         """The three losses, each of which is 0 if chance explains it."""
@@ -215,8 +233,6 @@ class Imitation:
 
     def _has_swapped_classes(self, scores: np.ndarray, imitated: np.ndarray) -> bool:
         """Whether the scores agree with the imitation again once the classes are reordered."""
-        from scipy.optimize import linear_sum_assignment
-
         links = _standardised(scores).T @ _standardised(imitated) / len(scores)
         best = links[linear_sum_assignment(links, maximize=True)].sum()
         whole = self._agreement.values[0]
