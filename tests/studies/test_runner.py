@@ -99,7 +99,7 @@ def test_a_wrong_scheduler_address(tmp_path):
 
 def test_a_gpu_gets_one_process_unless_more_are_asked_for(tmp_path, monkeypatch):
     counts, parallel = [], runner.joblib.Parallel
-    monkeypatch.setattr(devices, "_has_gpu", lambda insist: True)
+    monkeypatch.setattr(devices, "_has_gpu", lambda: True)
     monkeypatch.setattr(
         runner.joblib, "Parallel", lambda n, **rest: counts.append(n) or parallel(1, **rest)
     )
