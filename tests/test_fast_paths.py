@@ -73,7 +73,7 @@ def test_stopping_early_passes_what_all_the_deals_would(move):
     context, query = sample_of(300, 0), sample_of(80, 0, 1)
     query.x[:, 3] += move
     pool, probes, rng = Pool(query, context), Probes(context, 0), np.random.default_rng(0)
-    marks, owners = pool._marks(probes, [])
+    marks, owners = pool._scores(probes, [])
     null = np.abs(pool.permutations(2000, rng) @ marks).max(1)[1:, None]
     p_values = (1 + (null >= np.abs(pool.in_query @ marks) * (1 - 1e-5)).sum(0)) / 2000
     found = pool.test(probes, [], 0.01, np.random.default_rng(0))

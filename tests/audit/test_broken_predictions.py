@@ -11,6 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import tabscope
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample
+from tabscope.drift import Profile
+from tabscope.drift.predictions import Imitation
 
 GRADES = {"a": "p_a", "b": "p_b", "c": "p_c"}
 
@@ -113,6 +117,27 @@ def test_sound_predictions_are_not_blamed_however_the_rows_move(auditors, kind, 
     data = auditors[kind].audit(query.round(3)).to_dict()
     assert not [r for r in data["reason_codes"] if r["code"].endswith("_predictions")]
     assert moved or data["verdict"] == "reliable"
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda x, rng: 1.0 * (x[:, 0] + x[:, 1] > 3.3),
+        lambda x, rng: expit(3 * x[:, 0] - 9).round(2),
+        lambda x, rng: np.exp(2 * x[:, 0] + x[:, 1]),
+        lambda x, rng: 0.2 * x[:, 0] + rng.standard_t(2, len(x)),
+    ],
+    ids=["nearly all 0", "rounded to 0", "a long tail", "mostly from other columns"],
+)
+def test_short_queries_of_lopsided_scores_are_not_blamed_by_chance(score):
+    rng = np.random.default_rng(0)
+    reference = Sample.of_numbers(rng.normal(size=(600, 6)), rng.integers(2, size=600), 2)
+    imitation = Imitation(reference, Prediction.of_values(score(reference.x, rng)), 0)
+    profile = Profile(reference, 0)
+    for count in (20, 50, 200, 1000) * 5:
+        query = reference.query(rng.normal(size=(count, 6)))
+        prediction = Prediction.of_values(score(query.x, rng))
+        assert imitation.compare(query, prediction, profile.compare(query)) is None
 
 
 def test_a_broken_column_is_the_cause_of_what_it_does_to_the_predictions(auditors):

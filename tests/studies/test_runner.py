@@ -77,7 +77,7 @@ def test_a_dask_cluster_survives_the_death_of_a_worker(tmp_path):
 
 def test_a_worker_forgets_a_model_whose_folder_was_trained_again(stored):
     def loaded(model):
-        return [{"sha256": runner.cached_model(model).weights.sha256}]
+        return [{"sha256": runner.shared_model(model).weights.sha256}]
 
     found, job = set(), Job(loaded, {}, {"model": str(stored / "model")})
     for folder in (Path(weights.__file__).parent / "shipped" / "builtin", stored / "training-run"):

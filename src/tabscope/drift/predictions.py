@@ -42,6 +42,7 @@ _MOST_QUERY_ROWS = 4000
 _MOST_CLASSES = 10  # those that the model gives most weight to are imitated
 _FEWEST_ROWS = 20
 _SIGNIFICANT = 4.0  # standard errors
+_SAMPLES, _MARGIN = 300, 1.1  # a loss must also pass the worst of these samples by this factor
 
 # Three losses are watched: the share of their correlation that model and imitation have lost, the
 # rise in their distance over that of random pairs, and the log of the change in their spreads' ratio.
@@ -70,6 +71,10 @@ class _Agreement(NamedTuple):
 
     values: np.ndarray
     errors: np.ndarray  # their standard errors
+
+    def worse_than(self, other: "_Agreement") -> np.ndarray:
+        correlation, distance, spread = self.values - other.values
+        return np.array([-correlation, distance, abs(spread)])
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:
@@ -138,6 +143,7 @@ class Imitation:
         clusters = reference.take(rows).structure.clusters(len(rows))
         self._trees, imitated = _grown(self._design(reference.x[rows]), scores, clusters, rng)
         self._agreement = _agreement(scores, imitated, clusters)
+        self._held_out = scores, imitated
         self._spread = imitated.std(0).sum()
         self._random_distance = np.abs(scores - rng.permutation(imitated)).sum(1).mean()
 
@@ -160,23 +166,27 @@ class Imitation:
             return None
         clusters = query_clusters(query, self._reference)[rows]
         prediction, design = prediction[rows], self._design(query.x[rows])
-        imitated = np.mean([tree.tree_.predict(design) for tree in self._trees], 0)
-        imitated = imitated.reshape(len(rows), -1)
+        # Each row is imitated by one tree of each round, as the reference's rows were.
+        by_tree = np.array([tree.tree_.predict(design) for tree in self._trees])
+        by_third = by_tree.reshape(_ROUNDS, 3, len(rows), -1).mean(0)
+        imitated = by_third[np.arange(len(rows)) % 3, np.arange(len(rows))]
         if stuck := self._stuck(prediction, imitated):
             return stuck
         scores, shift = self._scores(prediction), self._shift(drift)
-        lost = self._losses(_agreement(scores, imitated, clusters))
+        lost = self._losses(scores, imitated, clusters)
         if lost[0] > 1 + _REVERSED and imitated.shape[1] <= 2:
             return PredictionChange("inverted")
         excess = lost - shift * _RISE_PER_SHIFT
         has_changed = bool((excess > _CHANGED_FROM).any())
         is_broken = bool((excess > _BROKEN_FROM).any())
-        if has_changed and self._has_swapped_classes(scores, imitated):
+        if is_broken and _commonest(prediction).all():
+            return PredictionChange("stuck")
+        if has_changed and scores.shape[1] > 2 and self._has_swapped_classes(scores, imitated):
             return PredictionChange("swapped", is_broken=is_broken)
         if has_changed and prediction.mean is not None:
             factor = typical_factor(self._prediction.point, prediction.mean)
             mended = self._scores(Prediction.of_values(prediction.mean / factor))
-            if (self._losses(_agreement(mended, imitated, clusters)) <= _CHANGED_FROM).all():
+            if (self._losses(mended, imitated, clusters) <= _CHANGED_FROM).all():
                 return PredictionChange("rescaled", factor, is_broken)
         if lost[0] <= _CHANGED_FROM[0]:
             return PredictionChange("other_scale", is_broken=is_broken) if has_changed else None
@@ -202,15 +212,27 @@ class Imitation:
         expected = _FOLLOWS * control.values[0] * self._agreement.values[0]
         return bool(own.values[0] + 2 * own.errors[0] >= expected or own.errors[0] == 0)
 
-    def _losses(self, query: _Agreement) -> np.ndarray:
+    def _losses(self, scores: np.ndarray, imitated: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         """The three losses, each of which is 0 if chance explains it."""
-        reference = self._agreement
-        correlation, distance, spread = query.values - reference.values
-        worse = np.array([-correlation, distance, abs(spread)])
+        reference, query = self._agreement, _agreement(scores, imitated, clusters)
+        worse = query.worse_than(reference)
         significant = worse > _SIGNIFICANT * np.hypot(query.errors, reference.errors) + 1e-9
         significant[0] &= reference.values[0] > _SIGNIFICANT * reference.errors[0]
+        if significant.any():
+            significant &= worse > self._worst_by_chance(len(scores))
         whole = np.array([reference.values[0], self._random_distance, 1]).clip(1e-9)
         return np.where(significant, worse / whole, 0.0)
+
+    def _worst_by_chance(self, count: int) -> np.ndarray:
+        """The most that samples of this many held-out rows lose.
+
+        A standard error says little where few rows have a score that stands out, as for a rare class.
+        """
+        scores, imitated = self._held_out
+        count = min(count, len(scores))
+        samples = stream(self._seed, "imitation", 3).integers(len(scores), size=(_SAMPLES, count))
+        found = (_agreement(scores[rows], imitated[rows], np.arange(count)) for rows in samples)
+        return _MARGIN * np.max([sample.worse_than(self._agreement) for sample in found], 0)
 
     def _shift(self, drift: Drift) -> float:
         """The drift of the columns from 0 to 1, each weighted by how much the imitation reads it."""

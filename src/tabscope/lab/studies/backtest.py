@@ -24,18 +24,12 @@ from tabscope.lab.evaluation.domains import DOMAIN, domains_of
 from tabscope.lab.evaluation.nannyml_client import nannyml_estimates
 from tabscope.lab.evaluation.simulated import Trial, simulated_table
 from tabscope.lab.studies.backtest_page import sections
-from tabscope.lab.studies.runner import (
-    Job,
-    RunStore,
-    cached_model,
-    file_hash,
-    run_jobs,
-    table_identity,
-)
+from tabscope.lab.studies.runner import Job, RunStore, file_hash, run_jobs, table_identity
 from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.streams import stream_job
 from tabscope.lab.studies.study import Setup, Study
 from tabscope.models.in_context import InContext
+from tabscope.models.registry import shared_model
 
 _FEWEST_ROWS = 150
 
@@ -46,7 +40,7 @@ def forecast_job(
     """The label-free estimate of each query of a table, and its truth."""
     try:
         domains = domains_of(source, target, task, seed)
-        fitted = FittedContext.of(InContext(cached_model(model)), domains.context, seed)
+        fitted = FittedContext.of(InContext(shared_model(model)), domains.context, seed)
     except InputError:
         if DOMAIN in datasets.labelled_table(source, target, task)[0].frame:
             raise
@@ -74,7 +68,7 @@ def real_job(
     if lightgbm:
         fitted, samples = backtest.stored_lightgbm(context, queries, seed)
     else:
-        fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
+        fitted = FittedContext.of(InContext(shared_model(model)), context, seed)
         samples = [context.query(query.x) for query in queries]
     assessor = backtest.assessor_of(fitted, Widths.model_validate(widths))
     evidences = [assessor.evidence(sample) for sample in samples]
@@ -103,12 +97,12 @@ def simulated_job(
     source: str, model: str, seed: int, trial: Record, calibration: Path | None
 ) -> list[Record]:
     """Every simulated shift of a table."""
-    return simulated_table(source, cached_model(model), Trial(**trial), seed, calibration)
+    return simulated_table(source, shared_model(model), Trial(**trial), seed, calibration)
 
 
 def _usable(source: str, target: str | None, task: str | None, spec: str) -> bool:
     table, judgement = datasets.labelled_table(source, target, task)
-    takes_task = bool(judgement.classes) or cached_model(spec).regresses
+    takes_task = bool(judgement.classes) or shared_model(spec).regresses
     return takes_task and len(table.frame) >= _FEWEST_ROWS
 
 

@@ -21,10 +21,11 @@ from tabscope.lab.evaluation.nannyml_client import nannyml_alerts
 from tabscope.lab.evaluation.replay import Replay, is_split_by_time, replay_of
 from tabscope.lab.evaluation.rivals import rival_prediction
 from tabscope.lab.studies.monitoring_page import ASKED, sections
-from tabscope.lab.studies.runner import Job, cached_model, file_hash, table_identity
+from tabscope.lab.studies.runner import Job, file_hash, table_identity
 from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.study import Setup, Study
 from tabscope.models.in_context import InContext
+from tabscope.models.registry import shared_model
 from tabscope.monitor.adapting import MOST_ROWS
 from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
@@ -81,7 +82,7 @@ def stream_job(
     """One record per window of a table."""
     replay = replay_of(source, task, seed)
     context, count = replay.context, len(replay.windows)
-    fitted = FittedContext.of(InContext(cached_model(model)), context, seed)
+    fitted = FittedContext.of(InContext(shared_model(model)), context, seed)
     queries = backtest.assessor_of(fitted, Calibration.load(None, context.task).widths)
     assessor, unit = WindowAssessor(queries, RATE, remembered=count), fitted.unit
     none, few, every = (_run(assessor, replay, labels) for labels in (0, ASKED, None))
@@ -142,7 +143,7 @@ def _grid(setup: Setup) -> list[Job]:
     for (split, table), source in _streams(data).items():
         task = datasets.labelled_table(source, None, tasks.get(source))[1].task
         for spec, name, weights in setup.hashed_models():
-            if task == "regression" and not cached_model(spec).regresses:
+            if task == "regression" and not shared_model(spec).regresses:
                 continue
             depends = (*table_identity(source), weights, file_hash(calibration.SHIPPED))
             jobs.append(

@@ -22,7 +22,7 @@ from tabscope.core.sample import Sample
 from tabscope.core.schemas import Scalar, Schema
 from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
 from tabscope.lab.studies import revisions
-from tabscope.models import Network, condition, devices
+from tabscope.models import condition, devices
 from tabscope.models.registry import forget_shared, shared_model
 
 FORMAT = 1
@@ -55,17 +55,12 @@ def _digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
-def cached_model(spec: str) -> Network:
-    """A model, loaded once per process."""
-    return shared_model(spec)
-
-
 def weights_hash(spec: str) -> str:
     """The hash of a model's weights, found by giving it a tiny context."""
     forget_shared()  # the folder may have been trained again since
     x, y = np.random.default_rng(0).standard_normal((12, 2)), np.arange(12) % 2
     with devices.on_device("cpu"):
-        model = cached_model(spec)
+        model = shared_model(spec)
     try:
         return condition(model, Sample.of_numbers(x, y, 2), 0).identity().sha256
     except InputError:  # a checkpoint that only regresses

@@ -10,8 +10,9 @@ from tabscope.lab.evaluation import rivals
 from tabscope.lab.evaluation.datasets import labelled_table
 from tabscope.lab.evaluation.leaderboard import leaderboard
 from tabscope.lab.evaluation.scores import score_split, scoring_split
-from tabscope.lab.studies.runner import Job, RunStore, cached_model, file_hash, run_jobs
+from tabscope.lab.studies.runner import Job, RunStore, file_hash, run_jobs
 from tabscope.lab.studies.study import Setup
+from tabscope.models.registry import shared_model
 from tabscope.tables.reader import table_files
 
 
@@ -28,7 +29,7 @@ def named_tables(folder: Path) -> dict[str, str]:
 
 def _score(source: str, seed: int, rows: int, rival: str = "", model: str = "") -> list[Record]:
     split = scoring_split(*labelled_table(source), seed, rows)
-    return [score_split(split, rival or cached_model(model), seed)]
+    return [score_split(split, rival or shared_model(model), seed)]
 
 
 def evaluate(
@@ -53,7 +54,7 @@ def evaluate(
             continue
         depends = (file_hash(source), target.task)
         for spec, name, weights in models:
-            if target.classes or cached_model(spec).regresses:
+            if target.classes or shared_model(spec).regresses:
                 labels = {"table": table, "contender": name}
                 resources = {"source": source, "model": spec}
                 jobs.append(Job(_score, settings, resources, (*depends, weights), labels))

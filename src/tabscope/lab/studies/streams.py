@@ -10,8 +10,8 @@ from tabscope.estimation.calibration import Calibration
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.lab.evaluation import backtest, datasets, published
 from tabscope.lab.evaluation.shifts import Query
-from tabscope.lab.studies.runner import cached_model
 from tabscope.models.in_context import InContext
+from tabscope.models.registry import shared_model
 from tabscope.monitor import alarm
 
 RATE = 0.05
@@ -47,7 +47,7 @@ def stream_job(
         context, x, y = datasets.split(table, judgement, order[:cut], order[cut:])
         starts = size * np.unique(np.linspace(0, len(y) // size - 1, most).astype(int))
         windows = [Query(x[at : at + size], y[at : at + size]) for at in starts]
-        return FittedContext.of(InContext(cached_model(model)), context, seed), windows
+        return FittedContext.of(InContext(shared_model(model)), context, seed), windows
 
     fitted, windows = opened(np.arange(count), 3 if trial else _WINDOWS)
     assessor = backtest.assessor_of(fitted, Calibration.load(calibration, judgement.task).widths)

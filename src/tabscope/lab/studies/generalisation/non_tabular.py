@@ -16,9 +16,10 @@ from tabscope.lab.evaluation.datasets import stratified_order
 from tabscope.lab.evaluation.rivals import SKLEARN_RIVALS
 from tabscope.lab.evaluation.scores import score_split
 from tabscope.lab.studies.generalisation import plots
-from tabscope.lab.studies.runner import Job, cached_model
+from tabscope.lab.studies.runner import Job
 from tabscope.lab.studies.sections import Section, mean_cell
 from tabscope.lab.studies.study import Setup
+from tabscope.models.registry import shared_model
 
 _CONTEXTS, _QUERY = (20, 50, 125, 400, 1200), 500
 _WORDS, _LETTERS, _PATCH = 3000, 5, 8
@@ -72,7 +73,7 @@ def run(
     query, given = order[:queries], order[queries : queries + size]
     letters = np.full(x.shape[1], problem == "words")
     context = Sample(x[given], y[given], int(y.max()) + 1, letters, np.arange(x.shape[1]))
-    found = score_split((context, x[query], y[query]), rival or cached_model(model), seed)
+    found = score_split((context, x[query], y[query]), rival or shared_model(model), seed)
     return [{name: found[name] for name in ("accuracy", "auc")}]
 
 

@@ -9,10 +9,11 @@ from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.lab.evaluation import datasets
 from tabscope.lab.pretrain.finetuning import STEPS
-from tabscope.lab.studies.runner import Job, cached_model, table_identity
+from tabscope.lab.studies.runner import Job, table_identity
 from tabscope.lab.studies.scoring import named_tables
 from tabscope.lab.studies.study import Setup
 from tabscope.lab.studies.topology import runs
+from tabscope.models.registry import shared_model
 from tabscope.synthetic import PUBLISHED_FAMILIES
 
 PAPER_SEEDS, ADDED_SEEDS = 5, 3
@@ -107,7 +108,7 @@ def real_tables(setup: Setup) -> list[Job]:
         if len(rows.frame) < fewest_rows:
             continue
         for (spec, name, weights), seed in product(models, setup.seed_range(1)):
-            if target.classes or cached_model(spec).regresses:
+            if target.classes or shared_model(spec).regresses:
                 settings = {"seed": seed, "n_context": n_context, "n_query": n_query}
                 resources = {"model": spec, "source": source}
                 depends = (*table_identity(source), weights)

@@ -10,11 +10,11 @@ from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.lab.evaluation import datasets
 from tabscope.lab.pretrain.finetuning import fine_tuned
-from tabscope.lab.studies.runner import cached_model
 from tabscope.models import SCOPES, Capture, Network, NetworkPredictor, Trace, condition
 from tabscope.models.in_context import InContext
 from tabscope.models.protocol import MissingStatesError
 from tabscope.models.reference import make_folds, unit_of, validate
+from tabscope.models.registry import shared_model
 
 _KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area", "h2_count", "h2_area")
 NEIGHBOUR_COUNTS = (2, 3, 4, 6, 8, 10, 15)
@@ -23,7 +23,7 @@ _ATTENDED = 4
 
 def _uncapped(spec: str) -> Network:
     """The model, reading the whole context however long it is, as the paper's does."""
-    model = copy.copy(cached_model(spec))
+    model = copy.copy(shared_model(spec))
     model.max_context = None
     return model
 
@@ -197,13 +197,13 @@ def real_table_run(
     context, x, y = datasets.split(
         table, target, order[n_query : n_query + n_context], order[:n_query]
     )
-    trace = condition(cached_model(model), context, seed).run(x, Capture())
+    trace = condition(shared_model(model), context, seed).run(x, Capture())
     unit = unit_of(context, make_folds(context, seed))
     record = {
         "task": target.task,
         "columns": x.shape[1],
         "observed_error": trace.prediction.errors(y).mean() / unit,
         "doubt": trace.prediction.expected_errors().mean() / unit,
-        "cross_validation": _cross_validated(cached_model(model), context, seed) / unit,
+        "cross_validation": _cross_validated(shared_model(model), context, seed) / unit,
     }
     return [record | all_descriptors(trace)[0]]
