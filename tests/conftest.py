@@ -26,13 +26,23 @@ def on_cpu():
         yield
 
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """Work in a copy of what release 0.1.0 stored, beside the tables that it was made from."""
-    for source in (ROOT / "examples" / "credit", ROOT / "tests" / "data" / "stored" / "0.1.0"):
+def _work_in_a_copy(release, tmp_path, monkeypatch):
+    for source in (ROOT / "examples" / "credit", ROOT / "tests" / "data" / "stored" / release):
         shutil.copytree(source, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Work in a copy of what release 0.1.0 stored, beside the tables that it was made from."""
+    return _work_in_a_copy("0.1.0", tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def stored_by_0_2(tmp_path, monkeypatch):
+    """The same for release 0.2.0."""
+    return _work_in_a_copy("0.2.0", tmp_path, monkeypatch)
 
 
 def _loans(rows, seed=0):

@@ -10,7 +10,7 @@ import pytest
 import tabscope
 from tabscope import InputError
 from tabscope.models import load_model
-from tabscope.tables import ReadOptions, Target, labels, load
+from tabscope.tables import ReadOptions, Target, labels, load, sheets
 
 Y = "default"
 
@@ -86,7 +86,7 @@ def joined(query, sheet, id=None):
 
 
 def filled(query, id, rows=(3, 10, 11, 40, 77)):
-    sheet = labels.sheet_for(list(rows), load(query.drop(columns=Y), "the query"), Y, id)
+    sheet = sheets.sheet_for(list(rows), load(query.drop(columns=Y), "the query"), Y, id)
     return sheet.assign(default=query[Y][list(rows)].to_numpy())
 
 
@@ -126,6 +126,53 @@ def test_a_sheet_of_other_rows_is_not_joined_by_their_numbers(query):
     with pytest.raises(InputError, match="hold other values than the query's rows"):
         joined(resorted, sheet)
     assert joined(resorted, sheet, "key") == resorted[Y][79 - sheet["row"]].to_dict()
+
+
+COLUMNS = {
+    "categories": lambda rng: rng.choice(list("pqrstu"), 80),
+    "flags": lambda rng: 1 * (rng.random(80) < 0.3),
+    "booleans": lambda rng: rng.random(80) < 0.3,
+    "years": lambda rng: rng.integers(2015, 2025, 80),
+    "dates": lambda rng: (
+        pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(9, size=80), "D")
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_sheet_is_not_joined_to_a_query_in_another_order(query, tmp_path, kind):
+    rng, path = np.random.default_rng(0), tmp_path / "sheet.csv"
+    query = query[[Y]].assign(same=1, **{name: COLUMNS[kind](rng) for name in "abcdef"})
+    filled(query, None, range(0, 80, 2)).to_csv(path, index=False)
+    assert joined(query, path) == query[Y][::2].to_dict()
+    for order in (rng.permutation(80), np.r_[:50, 51:80]):
+        with pytest.raises(InputError, match="hold other values than the query's rows"):
+            joined(query.iloc[order].reset_index(drop=True), path)
+
+
+def test_two_rows_that_changed_places_get_no_label_and_a_mended_column_is_no_bar(query):
+    sheet = filled(query, None, range(40))
+    swapped = query.iloc[np.r_[1, 0, 2:80]].reset_index(drop=True)
+    assert joined(swapped, sheet) == query[Y][2:40].to_dict()
+    assert joined(query.assign(income=query["income"] * 1000), sheet) == query[Y][:40].to_dict()
+
+
+@pytest.mark.parametrize("answers", [{"checked": "yes"}, {"region": "yes"}, {Y: "unknown"}])
+def test_a_sheet_with_answers_in_any_column_is_not_overwritten(blind, tmp_path, answers):
+    path = tmp_path / "sheet.csv"
+    for count in (10, 20):
+        blind.write_to_label(path, count)
+    pd.read_csv(path).assign(**answers).to_csv(path, index=False)
+    work = path.read_bytes()
+    with pytest.raises(InputError, match="holds labels"):
+        blind.write_to_label(path)
+    assert path.read_bytes() == work
+
+
+def test_the_unfilled_sheet_of_another_query_is_overwritten(blind, loans, tmp_path):
+    filled(loans(80, 2), None).assign(default=None).to_csv(tmp_path / "sheet.csv", index=False)
+    blind.write_to_label(tmp_path / "sheet.csv")
+    assert len(pd.read_csv(tmp_path / "sheet.csv")) == 30
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models import load_model
 from tabscope.models.in_context import InContext
 from tabscope.monitor import alarm
+from tabscope.report import terminal
+from tabscope.report.timeline import windows_summary
 from tabscope.tables import load
 from tabscope.tables.prepared import Prepared
 
@@ -87,6 +89,13 @@ def test_the_monitor_catches_a_small_lasting_rise_and_nothing_before_it(kind, qu
     caught = next(w for w in after if w.lasting_since is not None)
     assert (caught.kind, caught.verdict) == ("performance", "degraded")
     assert "above its limit" in caught.reasons[0]
+    assert [entry["state"] for entry in caught.limits] == ["broken"]
+    assert (caught.metrics["error_rate"]["state"], caught.labels_needed) == ("broken", None)
+    codes = [reason["code"] for reason in caught.reason_codes]
+    assert codes[0] == "lasting_rise"
+    assert not {"limit_met", "limit_in_doubt", "labels_needed"} & set(codes)
+    printed = terminal.plain(windows_summary([vars(caught)], 200))
+    assert f"at most {limit:.1%}: not met" in printed
 
 
 def test_an_error_exactly_at_the_limit_is_not_past_it():

@@ -7,7 +7,7 @@ from scipy import stats
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
 from tabscope.models.reference import Reference
-from tabscope.monitor.sequential import SequentialTest, Standing
+from tabscope.monitor.sequential import SequentialTest, Wealth
 
 RATE, ROWS = 0.05, 200
 
@@ -35,10 +35,10 @@ def made(kind, rng, rows, tolerance):
 
 def alarms(test, kind, rng, rises, quiet=0):
     """After ``quiet`` windows whose bets were all lost."""
-    standing, found = Standing(labelled=quiet), []
+    wealth, found = Wealth(labelled=quiet), []
     for index, rise in enumerate(rises):
-        standing = test.after(standing, test.bets(*errors_of(kind, rng, ROWS, rise)), index)
-        found.append(test.alarms(standing))
+        wealth = test.after(wealth, test.bets(*errors_of(kind, rng, ROWS, rise)), index)
+        found.append(test.alarms(wealth))
     return np.array(found)
 
 
@@ -74,5 +74,5 @@ def test_it_falls_quiet_after_a_long_harm_and_a_rise_within_the_limit_is_none():
 def test_labels_of_the_riskiest_rows_alone_are_allowed_for():
     rng = np.random.default_rng(0)
     test, (errors, clusters) = made("rows", rng, 1000, 0.05), errors_of("rows", rng, ROWS, 0.3)
-    plain, allowed = (test.after(Standing(), test.bets(errors, clusters, h), 0) for h in (1, 2.5))
+    plain, allowed = (test.after(Wealth(), test.bets(errors, clusters, h), 0) for h in (1, 2.5))
     assert (test.alarms(plain), test.alarms(allowed)) == (True, False)

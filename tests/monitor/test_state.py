@@ -189,17 +189,20 @@ def test_the_work_of_a_batch_does_not_grow_with_the_history(monitor, loans, tmp_
     watcher = monitor(state=tmp_path, id="loan")
     early = [work(seed) for seed in range(1, 9)][-1]
     with watcher._store.changing() as kept:
-        entry, rows = kept.entry(7), kept.rows(7)
+        window, rows = kept.window(7), kept.rows(7)
         for index in range(8, 300):
-            keys = [f"copy {index}-{i}" for i in range(60)]
-            kept.add_rows(60 * index, keys, keys, [""] * 60, rows.x, rows.extras)
+            keys, first = [f"0{index}{i:02}" for i in range(60)], 60 * index
+            kept.add_rows(number=range(first, first + 60), key=keys, period=[""] * 60, x=rows.x)
             kept.place("", 60, index)
+            kept.serve(range(first, first + 60), rows.served)
             for key in keys:
                 kept.put_label(key, history.Label(0.0, "no"))
-            entry.judged.index = index
-            kept.put_entry(entry)
-            kept.put_delivery(keys[0], history.Delivery())
-        kept.about = kept.about.model_copy(update={"rows": 60 * 300})
+            ahead = pd.DataFrame({"key": keys, "row": -1, "padded": True, "y": 0.0, "text": "no"})
+            kept.add_early_labels(ahead.assign(key=ahead["key"] + "x"), sheet=-1)
+            window.index = index
+            kept.put_window(window)
+            kept.put_delivery(history.Delivery(digest=keys[0], first_row=first))
+        kept.change_about(rows=60 * 300)
     assert 0 < work(9) < 1.2 * early
 
 
@@ -214,10 +217,7 @@ def test_a_copy_of_a_monitor_carries_on_by_itself(monitor, stream):
 def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, stream):
     (watcher := monitor(id="loan")).update(stream[:60].drop(columns="default"))
     with watcher._store.changing() as kept:  # as if earlier weights had said "no" of every row
-        entry = kept.entry(0)
-        entry.look.weights = "earlier"
-        kept.put_entry(entry)
-        kept.put_answers(range(60), np.zeros(60))
+        kept.serve(range(60), [history.Served(np.array([0, 0.9, 0.1]))] * 60)
     (window,) = watcher.add_labels(stream[["loan", "default"]])
     assert window.observed["value"] == (stream["default"][:60] == "yes").mean()
     assert window.kind == "performance"

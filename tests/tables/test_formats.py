@@ -12,7 +12,7 @@ import pytest
 
 from tabscope import InputError, read_table
 from tabscope.tables import Preparation, Target, cells, limits, load, workbook
-from tabscope.tables.roles import ids
+from tabscope.tables.ids import ids
 
 ROWS = [
     ["city", "price", "kind"],

@@ -232,7 +232,13 @@ def read_labels(
         if name is not None:
             query.rows.require(name, role)
     written, notes = gather(
-        query.whole, query.has_target, tables, target, options.id, inputs.table.options
+        query.whole,
+        query.has_target,
+        tables,
+        target,
+        options.id,
+        inputs.table.options,
+        options.new_labels,
     )
     y, unknown, more_notes = settled(written, bool(target.classes), options.new_labels)
     return Labels(y, unknown), notes + more_notes

@@ -40,12 +40,8 @@ class ModelAndContext:
         target: str,
         options: Options,
         role: str = "the context",
-        prepared: Prepared | None = None,
     ) -> None:
-        """``role`` is what messages call a context that is no file.
-
-        ``prepared`` replaces today's preparation of it, for a monitor's state of an earlier release.
-        """
+        """``role`` is what messages call a context that is no file."""
         self.options = options
         self.table = table = load(context, role, options.read_options(target))
         self.roles = options.roles.of_context(table)
@@ -57,7 +53,7 @@ class ModelAndContext:
 
         scored, self.flags = stored.rows_with_predictions(table, self.stored_columns)
         task = task_for(options.model, options.task)
-        prepared = prepared or Prepared.of(scored, target, task, self.left_out)
+        prepared = Prepared.of(scored, target, task, self.left_out)
         self.prepared = prepared
         decision = decision_of(prepared, options.threshold, options.positive, options.cost)
         options.limits.check(prepared.context, decision)

@@ -12,7 +12,8 @@ from tabscope.core.results import AUDIT_FORMAT, Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.report import pages, terminal
 from tabscope.report.spreadsheet import check_table_name, table_bytes
-from tabscope.tables import Table, labels
+from tabscope.tables import Table, sheets
+from tabscope.tables.ids import ROW, id_type
 
 
 class Audit:
@@ -86,16 +87,19 @@ class Audit:
         """Those ``count`` rows with an empty target column, to fill in and hand back as ``labels``."""
         rows, target = self.rows_to_label(count), self._sections.target.name
         if self._query is None:
-            return pd.DataFrame({labels.ROW: rows, target: None})
-        return labels.sheet_for(rows, self._query[0], target, self._query[1])
+            return pd.DataFrame({ROW: rows, target: None})
+        return sheets.sheet_for(rows, self._query[0], target, self._query[1])
 
     def write_to_label(self, path: PathLike, count: int = 30) -> None:
         """Write that sheet of ``count`` rows to ``path``, unless one there already holds labels."""
-        check_table_name(Path(path))
-        labels.check_unfilled(Path(path), self._sections.target.name)
-        if (sheet := self.to_label(count)).empty:
+        path, sheet = Path(path), self.to_label(count)
+        query, id = self._query or (None, None)
+        check_table_name(path)
+        sheets.check_unfilled(path, self._sections.target.name, list(sheet.columns), query)
+        if sheet.empty:
             raise InputError("Every row of the query has a label, so there is no sheet to write.")
-        write_files({Path(path): table_bytes(sheet, Path(path))})
+        types = {query.require(id, "the id"): id_type(query, id)} if query and id else {}
+        write_files({path: table_bytes(sheet, path, types)})
 
     def to_dict(self) -> Record:
         """The whole result, with no NaN in it."""

@@ -83,7 +83,7 @@ def audit(
     with progress():
         from tabscope.auditing import one_call
         from tabscope.report.spreadsheet import check_table_name
-        from tabscope.tables.labels import check_unfilled
+        from tabscope.tables.sheets import check_unfilled
 
         if to_label:
             check_table_name(to_label)
@@ -127,7 +127,7 @@ def predict(
     with progress(), o.on_device(device):
         from tabscope.inference import predicting
         from tabscope.report.spreadsheet import check_table_name, table_bytes
-        from tabscope.tables import ReadOptions, load, load_query, roles
+        from tabscope.tables import ReadOptions, ids, load, load_query, roles
 
         check_table_name(out)
         context = load(table, "the context", ReadOptions(**reading))
@@ -136,7 +136,8 @@ def predict(
         predictions, notes = predicting.predict(
             context, target, rows, model, seed, task, named, labels, new_labels
         )
-        write_files({out: table_bytes(predictions, out)})
+        types = {"id": ids.id_type(rows, id)} if id else {}
+        write_files({out: table_bytes(predictions, out, types)})
     tell([*notes, f"Wrote {counted(len(predictions), 'prediction')} to {out}."])
 
 

@@ -10,7 +10,7 @@ from tabscope.cli.auditing import write_result
 from tabscope.cli.console import FAILED, progress, show, tell
 from tabscope.core.errors import InputError, counted
 from tabscope.core.results import VERDICTS, at_least
-from tabscope.core.storage import check_outputs, write_files
+from tabscope.core.storage import check_outputs
 
 
 @o.reads_tables
@@ -27,6 +27,9 @@ def monitor(
     labels: Annotated[
         list[Path] | None, Option(metavar="TABLE", help="Late labels, joined on --id; repeatable.")
     ] = None,
+    relabel: Annotated[
+        bool, Option("--relabel", help="Apply those labels even if they have come before.")
+    ] = False,
     new_labels: o.NewLabels = None,
     to_label: Annotated[
         Path | None, Option(metavar="FILE", help="Write the rows that uncertain windows ask for.")
@@ -76,6 +79,7 @@ def monitor(
     for name in (
         "stream",
         "labels",
+        "relabel",
         "to_label",
         "out",
         "close",
@@ -90,31 +94,37 @@ def monitor(
     with progress():
         import pandas as pd
 
-        from tabscope.monitor.monitor import Monitor
-        from tabscope.report.spreadsheet import check_table_name, table_bytes
+        from tabscope.monitor.monitor import Monitor, check_sheet
+        from tabscope.report.spreadsheet import check_table_name
         from tabscope.report.timeline import windows_summary
-        from tabscope.tables.labels import check_unfilled
 
-        for path in filter(None, [to_label, out]):
-            check_table_name(path)
         if to_label:
-            check_unfilled(to_label, target)
+            check_sheet(to_label, target, id)
+        if out:
+            check_table_name(out)
         if out and not stream:
             raise InputError("--out writes the predictions of a batch, and none was given.")
-        watcher, predictions = Monitor(**settings, **reading), []
+        if relabel and not labels:
+            raise InputError("--relabel applies the tables of --labels, and none was given.")
+        watcher = Monitor(**settings, **reading)
         if labels:  # first, so that they inform the windows that the batches complete
-            watcher.add_labels(labels)
-        for batch in map(watcher.read, stream or []):
-            predictions += [watcher.predict(batch)] if out else []
-            watcher.update(batch)
+            watcher.add_labels(labels, relabel=relabel)
+        served = []
+        for batch in stream or []:
+            if out:
+                served.append(watcher.update_and_predict(batch))
+            else:
+                watcher.update(batch)
         if close:
             watcher.close()
-        write_files({out: table_bytes(pd.concat(predictions), out)} if out else {})
+        if out:
+            watcher.write_predictions(pd.concat(served), out)
         write_result(watcher, html, json)
         asked = watcher.write_to_label(to_label) if to_label else 0
     windows, notes = watcher.recent, watcher.notes
-    if shown := windows if stream or labels else watcher.windows:
-        show(windows_summary([vars(w) for w in shown], watcher.window))
+    shown = windows if stream or labels else watcher.windows
+    if shown:
+        show(windows_summary([vars(w) for w in shown], watcher.window, watcher.requirements))
     if waiting := watcher.waiting:
         fate = (
             "They are kept in the state."

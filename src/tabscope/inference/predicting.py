@@ -42,7 +42,7 @@ def _learned_labels(
                 f"Every row of the query has a label in {target.name!r}, so it was taken as a test "
                 "table, and that column was not learned from."
             )
-    written, join_notes = labels.gather(query, own, label_tables, target, id, reading)
+    written, join_notes = labels.gather(query, own, label_tables, target, id, reading, new_labels)
     y, unknown, label_notes = settled(written, bool(classes), new_labels)
     notes += join_notes + label_notes
     if unknown:

@@ -12,10 +12,11 @@ from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Validated
 from tabscope.monitor.history import History
 from tabscope.monitor.window import Adaptation
+from tabscope.tables.labels import is_real
 
 MOST_ROWS, _MOST_WINDOWS = 2000, 100
 _FEWEST_NEW = 100  # whole windows count as new until they have this many labelled rows
-_MOST_SAY = 0.5  # of the model that reads the new rows alone. All chosen on shifts/dev
+_MOST_WEIGHT = 0.5  # of the model that reads the new rows alone. All chosen on shifts/dev
 
 
 def numbered(labels: pd.DataFrame, y: np.ndarray, classes: int, new: list[str]) -> np.ndarray:
@@ -35,7 +36,7 @@ def _read_alone(model: Validated, new: Sample, query: Sample, seed: int) -> Pred
 
 
 @dataclass(frozen=True)
-class Lesson:
+class RecentRows:
     """Labelled rows, the oldest first. The last ``new`` of them show how things now are."""
 
     x: np.ndarray
@@ -44,22 +45,23 @@ class Lesson:
     faults: list[str]  # the columns that were broken in the last of their windows
 
     @classmethod
-    def before(cls, history: History, index: int, changed: set[str]) -> "Lesson | None":
-        """The latest of the windows before this one, whose ``changed`` columns are these.
+    def before(cls, history: History, index: int, changed: set[str]) -> "RecentRows | None":
+        """The latest labelled rows from before a window, in which these columns have ``changed``.
 
         A window in which a column was broken that has since been mended would only mislead.
         """
-        x, labels, faults, about = list[np.ndarray](), [], list[str](), history.about
-        only_known = about.setup["classes"] and about.new_labels != "class"
-        for entry in history.labelled_before(index, _MOST_WINDOWS):
-            broken = [column.name for column in entry.judged.drift if column.fault]
+        about = history.about
+        x: list[np.ndarray] = []
+        labels, faults = [], []
+        for window in history.labelled_before(index, _MOST_WINDOWS):
+            broken = [column.name for column in window.drift if column.fault]
             if not changed.issuperset(broken):
                 continue
-            rows = history.rows(entry.judged.index)
-            y = rows.labels["y"].to_numpy()
-            known = y >= 0 if only_known else ~np.isnan(y)
+            rows = history.rows(window.index)
+            known = is_real(rows.labels, about.classify, about.new_labels).to_numpy()
             if rows.x is not None and known.any():
-                faults = faults if x else broken
+                if not x:
+                    faults = broken
                 x.append(rows.x[known])
                 labels.append(rows.labels[known])
             if sum(map(len, x)) >= MOST_ROWS:
@@ -72,18 +74,19 @@ class Lesson:
             np.vstack(x[::-1])[-MOST_ROWS:], pd.concat(labels[::-1])[-MOST_ROWS:], new, faults
         )
 
-    def applied(self, fitted: FittedContext, query: Sample) -> tuple[Adaptation, Prediction]:
+    def predict(self, fitted: FittedContext, query: Sample) -> tuple[Adaptation, Prediction]:
         """What the model predicts once it has these rows. The judge stands in for one that cannot.
 
         It reads the new rows once beside all the others, marked, and once alone: after a break,
         thousands of old rows can outweigh the mark.
         """
-        own, classes = fitted.audited.model.can_adapt, fitted.context.classes
-        validated, y = fitted.adaptable, self.labels["y"].to_numpy()
+        classes, validated = fitted.context.classes, fitted.adaptable
+        y = self.labels["y"].to_numpy()
         model = validated.model
         names = sorted(set(self.labels["text"][y < 0])) if classes else []
         context = fitted.context.with_classes(classes + len(names))
-        y, cut = numbered(self.labels, y, classes, names), len(y) - self.new
+        y = numbered(self.labels, y, classes, names)
+        cut = len(y) - self.new
         old = context.extended(self.x[:cut], y[:cut])
         prediction = model.adapt(old, self.x[cut:], y[cut:], fitted.seed).predict(query)
         if len(np.unique(y[cut:])) > 1:
@@ -93,13 +96,13 @@ class Lesson:
                 query,
                 fitted.seed,
             )
-            say = _MOST_SAY * self.new / (self.new + _FEWEST_NEW / 2)
-            prediction = mixture([prediction, alone], np.array([1 - say, say]))
+            weight = _MOST_WEIGHT * self.new / (self.new + _FEWEST_NEW / 2)
+            prediction = mixture([prediction, alone], np.array([1 - weight, weight]))
         # The metrics and their limits are those of the reference's classes.
         about = Adaptation(
             model=model.name,
             labels=len(y),
-            judged=own and not names,
+            judged=fitted.audited.model.can_adapt and not names,
             new_classes=names,
             faults=self.faults,
         )

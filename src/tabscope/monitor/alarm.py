@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from tabscope.core.audit_schema import Reason
 from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.drift.permutation import Pool, Test
 from tabscope.estimation.fitted_context import FittedContext
 
-_SMALLEST_RATE = 0.001  # a smaller one would take too many deals
+_SMALLEST_RATE = 0.001  # a smaller one would take too many permutations
 
 _POOLED_ROWS = 2000  # beside a window of some hundreds, more would add no power
 _FEWEST_CLUSTERS = 10
@@ -25,19 +26,15 @@ def _held(fitted: FittedContext, window: Sample) -> np.ndarray:
     return fitted.spread_rows(max(_POOLED_ROWS, len(window.x)))
 
 
-def too_few(fitted: FittedContext, window: Sample, rate: float) -> str | None:
-    """A sentence, if the rows come in so few groups or stretches that the test can show little."""
+def too_few_clusters(fitted: FittedContext, window: Sample, rate: float) -> Reason | None:
+    """A remark, if the rows come in so few groups or stretches that the test can show little."""
     ours = fitted.reference.sample.take(_held(fitted, window))
     if ours.structure.name == "random":
         return None
     count = int(ours.structure.clusters(len(ours.y)).max()) + 1
     if count >= _FEWEST_CLUSTERS and Pool(window, ours).can_reach(rate):
         return None
-    what = "groups" if ours.structure.group is not None else "stretches of time"
-    return (
-        f"The test of a window resamples whole {what}, and the reference has only {count} held "
-        "out. That is too few, so a real difference may raise no input alarm."
-    )
+    return Reason.of("too_few_clusters", clusters=count, grouped=ours.structure.group is not None)
 
 
 def examine(

@@ -1,102 +1,160 @@
-"""A batch of rows, and which of them a history has not had before."""
+"""A batch of rows, and the hashes by which it is known if it comes again."""
 
-from collections.abc import Mapping
+import hashlib
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from tabscope.auditing.checks import row_hashes
-from tabscope.auditing.verdict import MIN_DISTINCT
-from tabscope.core.errors import InputError
-from tabscope.monitor.cutting import Cutting
-from tabscope.monitor.history import Delivery, History, Label
-from tabscope.monitor.rows import TIME
+from tabscope.auditing.inputs import ModelAndContext, Query
+from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample, digest
+from tabscope.tables import Preparation, Table
+from tabscope.tables.ids import as_text, ids, keys_of, without_zeros
+from tabscope.tables.labels import as_written
+from tabscope.tables.table import loose
+
+_EXACT = 2**52  # a float holds every whole number below this
 
 
 @dataclass(frozen=True)
-class Released:
-    """A batch as release 0.1.0 encoded and hashed it."""
+class Fingerprint:
+    """A batch under one way of reading it: hashes of the whole, and each row's hash and time."""
 
-    x: np.ndarray
-    digest: str
+    digests: list[str]
+    hashes: list[str]
+    time: np.ndarray
 
 
 @dataclass(frozen=True)
 class Batch:
-    """``digest`` is of the user's rows less their labels; or empty, if no batch can be a repeat."""
+    """Rows as they arrive. The first of the ``fingerprints`` is the one that is stored."""
 
     name: str
-    x: np.ndarray
-    extras: np.ndarray
-    digest: str = ""
+    sample: Sample
+    prediction: Prediction  # of the model as it was given
+    fingerprints: Sequence[Fingerprint]
+    local_time: np.ndarray
     ids: list[str] | None = None
-    labels: Mapping[int, Label] = field(default_factory=dict)  # by position
-    released: Released | None = None
+    keys: list[str] | None = None
+    others: np.ndarray | None = None  # see ``other_cells``
+    labels: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"y": [], "text": []}))
+    has_stored_scores: bool = False
+
+    @classmethod
+    def of_sample(cls, sample: Sample, prediction: Prediction) -> "Batch":
+        """Rows that have no table, and are never taken for a retry."""
+        time = known_or_nan(sample.structure.time, len(sample.x))
+        return cls("", sample, prediction, [Fingerprint([], hashes_of(sample.x), time)], time)
+
+    @classmethod
+    def of_query(
+        cls,
+        query: Query,
+        prediction: Prediction,
+        inputs: ModelAndContext,
+        fingerprints: Sequence[Fingerprint],
+    ) -> "Batch":
+        """The rows of one of the user's tables."""
+        rows, id, local_time = query.rows, inputs.options.id, fingerprints[0].time
+        if inputs.roles.is_dated(inputs.table) and not np.isnan(local_time).any():
+            local_time = inputs.roles.local_times(rows, inputs.prepared.table)
+        labels = pd.DataFrame({"y": [], "text": []})
+        if query.has_target:
+            labels = as_written(query.whole, inputs.prepared.target).dropna(subset="text")
+        written = None if id is None else ids(rows, id)
+        return cls(
+            name=rows.name,
+            sample=query.sample,
+            prediction=prediction,
+            fingerprints=fingerprints,
+            local_time=local_time,
+            ids=written,
+            keys=None if written is None else keys_of(written).tolist(),
+            others=None if written is None else other_cells(query, inputs),
+            labels=labels,
+            has_stored_scores=bool(inputs.stored_columns),
+        )
+
+    @property
+    def group(self) -> np.ndarray:
+        """The number of each row's group, or NaN."""
+        return known_or_nan(self.sample.structure.group, len(self.sample.x))
+
+    def names(self, places: np.ndarray) -> list[str]:
+        """What these rows are known by before they have a number: their id and their features."""
+        hashes = self.fingerprints[0].hashes
+        return [f"{hashes[at]} {self.keys[at] if self.keys else ''}" for at in places]
 
 
-def repeated(history: History, batch: Batch) -> tuple[int | None, Delivery | None]:
-    """The number and the record of the delivery that this batch repeats, if there is one."""
-    if not batch.digest:
-        return None, None
-    # A few rows with no ids can be like earlier ones by chance. Other labels then show them new.
-    by_chance = not batch.ids and len(np.unique(row_hashes(batch.x))) < MIN_DISTINCT["query"]
-    for number, delivery in history.deliveries(batch.digest).items():
-        if not (by_chance and _contradicts(history, batch, delivery)):
-            return number, delivery
-    for delivery in history.deliveries(batch.released.digest).values() if batch.released else ():
-        return None, delivery
-    return None, None
+def known_or_nan(values: np.ndarray | None, count: int) -> np.ndarray:
+    """Times or groups as floats, all NaN if there are none."""
+    return np.full(count, np.nan) if values is None else values.astype(float)
 
 
-def _contradicts(history: History, batch: Batch, delivery: Delivery) -> bool:
-    for at, label in batch.labels.items():
-        standing = history.label(key := str((delivery.first_row or 0) + at))
-        real = label.y is not None and standing is not None and standing.y is not None
-        if real and standing and standing.y != label.y and not history.is_overruled(key, label):
-            return True
-    return False
+def hashes_of(x: np.ndarray) -> list[str]:
+    """A hash of each row's features."""
+    return [f"{number:x}" for number in row_hashes(x)]
 
 
-def take_rows(
-    history: History, batch: Batch, cutting: Cutting, first_row: int | None, again: bool
-) -> tuple[list[str], np.ndarray]:
-    """Let the new rows wait. Gives each row's key, if those are known, and which rows are new."""
-    about, count = history.about, len(batch.x)
-    digests = [f"{number:x}" for number in row_hashes(batch.x)]
-    if batch.ids is None:
-        keys = [] if first_row is None else [str(first_row + at) for at in range(count)]
-        fresh = np.full(count, not again)
+def text_digest(texts: list[str]) -> str:
+    """A hash of some texts, in their order."""
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+
+
+def _hidden_cells(rows: Table, x: np.ndarray, preparation: Preparation) -> dict[str, np.ndarray]:
+    """By column, the cells that the features do not show: all, or those that were read as a gap."""
+    used = {rows.find(column.name): place for place, column in enumerate(preparation.used)}
+    hidden = {}
+    for name in sorted(rows.frame.columns, key=loose):
+        if name not in used or preparation.used[used[name]].kind == "text":
+            hidden[name] = np.ones(len(x), bool)
+        elif preparation.used[used[name]].kind == "category":
+            hidden[name] = np.isnan(x[:, preparation.owners == used[name]][:, 0])
+    return hidden
+
+
+def fingerprint(
+    rows: Table,
+    x: np.ndarray,
+    time: np.ndarray | None,
+    preparation: Preparation,
+    inputs: ModelAndContext,
+) -> Fingerprint:
+    """With ids a batch is known by those. Without, it is known by all that the user wrote of it."""
+    times = known_or_nan(time, len(x))
+    if inputs.options.id is not None:
+        written = text_digest(keys_of(ids(rows, inputs.options.id)).tolist())
     else:
-        keys, fresh = batch.ids, _unseen(history, batch, batch.ids, digests)
-    new, x = np.flatnonzero(fresh), list(batch.x[fresh])
-    if about.first_rules and batch.released and isinstance(size := cutting.size, int):
-        # The window that release 0.1.0 began is finished in its encoding.
-        begun = history.count * size < about.released_rows
-        lacking = ((history.count + 1) * size - about.rows) * begun
-        x[:lacking] = batch.released.x[new[:lacking]]
-    history.add_rows(
-        about.rows,
-        [keys[at] for at in new],
-        [digests[at] for at in new],
-        cutting.periods(batch.extras[fresh, TIME]),
-        x,
-        batch.extras[fresh],
-    )
-    history.about = about.model_copy(update={"rows": about.rows + len(new)})
-    return keys, fresh
+        hidden = _hidden_cells(rows, x, preparation)
+        if time is not None:
+            hidden.pop(rows.require(inputs.roles.time, "the time"), None)
+        cells = [cell for name, own in hidden.items() for cell in as_text(rows.frame[name][own])]
+        written = digest(times) + text_digest(cells)
+    return Fingerprint([digest(x) + written], hashes_of(x), times)
 
 
-def _unseen(history: History, batch: Batch, ids: list[str], digests: list[str]) -> np.ndarray:
-    earlier = (
-        [f"{number:x}" for number in row_hashes(batch.released.x)] if batch.released else digests
-    )
-    fresh, own = np.zeros(len(ids), bool), dict[str, str]()
-    for at, key in enumerate(ids):
-        if (known := own.get(key) or history.digest_of(key)) is None:
-            own[key], fresh[at] = digests[at], True
-        elif known not in (digests[at], earlier[at]):
-            raise InputError(
-                f"The id {key!r} has already been given to a row with other values. Labels are "
-                "joined on the id, so each row needs its own."
-            )
-    return fresh
+def other_cells(query: Query, inputs: ModelAndContext) -> np.ndarray:
+    """The cells that no feature, time, group or stored score shows, as (rows, columns, 2) numbers.
+
+    Each is a hash of its column's name, and then its number or a hash of its text. A gap is NaN.
+    """
+    rows, structure = query.rows, query.sample.structure
+    shown = [inputs.options.id, *inputs.stored_columns.values()]
+    if structure.time is not None:
+        shown.append(inputs.roles.time)
+    if structure.group is not None:
+        shown.append(inputs.roles.group)
+    hidden = _hidden_cells(rows, query.sample.x, inputs.prepared.preparation)
+    names = [name for name in hidden if name not in map(rows.find, shown) and hidden[name].any()]
+    cells = np.full((len(rows.frame), len(names), 2), np.nan)
+    for place, name in enumerate(names):
+        text = without_zeros(keys_of(ids(rows, name)).str.lower()).to_numpy(object)
+        numbers = pd.to_numeric(text, errors="coerce").astype(float)
+        values = np.where(np.abs(numbers) < _EXACT, numbers, pd.util.hash_array(text) % _EXACT)
+        cells[:, place, 0] = pd.util.hash_array(np.array([loose(name)], object))[0] % _EXACT
+        cells[:, place, 1] = np.where(hidden[name] & rows.filled(name), values, np.nan)
+    return cells

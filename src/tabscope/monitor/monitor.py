@@ -3,36 +3,39 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
+import pyarrow as pa
 
 from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.decision import Costs
-from tabscope.auditing.inputs import ModelAndContext
+from tabscope.auditing.inputs import ModelAndContext, Query
 from tabscope.auditing.options import Options
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.stored import PredictionColumns
-from tabscope.monitor import alarm, arrivals, setup
+from tabscope.monitor import alarm, labels, migrations, served, setup
 from tabscope.monitor.assessor import WindowAssessor
+from tabscope.monitor.batch import Batch, fingerprint
 from tabscope.monitor.cutting import Cutting
-from tabscope.monitor.history import About, History, Label
-from tabscope.monitor.labels import merged
-from tabscope.monitor.migrations import released
-from tabscope.monitor.migrations.first_rules import FirstRules
+from tabscope.monitor.history import About, History
+from tabscope.monitor.retries import Arrival, recognise
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window
+from tabscope.report import monitoring as words
 from tabscope.report import pages, timeline
 from tabscope.report.flags import sentences
 from tabscope.report.spreadsheet import check_table_name, table_bytes
-from tabscope.tables import ReadKeywords, Table, TableLike, load_query
-from tabscope.tables.labels import ROW, LabelTables, check_unfilled
+from tabscope.tables import ReadKeywords, TableLike
+from tabscope.tables.ids import ROW, id_keys, id_type, keys_of
+from tabscope.tables.labels import LabelTables, load_all
 from tabscope.tables.pair import table_notes
-from tabscope.tables.predictions import prediction_record
+from tabscope.tables.sheets import check_unfilled
 
 TIMELINE_FORMAT = 2
 
@@ -92,7 +95,7 @@ class Monitor:
         device: str = "auto",
         **reading: Unpack[ReadKeywords],
     ) -> None:
-        rate, self._id, self._adapts = alarm.checked_rate(false_alarm_rate), id, adapt
+        rate = alarm.checked_rate(false_alarm_rate)
         options = Options.of(
             model=model,
             seed=seed,
@@ -114,97 +117,96 @@ class Monitor:
             device=device,
             **reading,
         )
-        self._inputs = inputs = ModelAndContext(reference, target, options, "the reference")
-        self._reference, self._prepared = inputs.table, inputs.prepared
-        table = inputs.table
-        self._cutting = Cutting.of(window, inputs.roles.is_dated(table))
+        inputs = ModelAndContext(reference, target, options, "the reference")
+        self._cutting = Cutting.of(window, inputs.roles.is_dated(inputs.table))
         size = self._cutting.size
-        self._auditor = auditor = Auditor.of_inputs(inputs, size if isinstance(size, int) else 0)
-        self._assessor = WindowAssessor(
-            auditor.assessor, rate, auditor.topology, int if id is None else str
-        )
-        self.notes = [
-            *table_notes(reference=table),
+        auditor = Auditor.of_inputs(inputs, size if isinstance(size, int) else 0)
+        self._auditor = auditor
+        self._inputs = inputs
+        self._target = inputs.prepared.target
+        self._id = id
+        self._adapts = adapt
+        self._assessor = WindowAssessor(auditor.assessor, rate, auditor.topology, id is not None)
+        self._reference_notes = [
+            *table_notes(reference=inputs.table),
             *sentences(auditor.flags).values(),
             *auditor.notes,
         ]
-        self._about_reference, self._borne_on = len(self.notes), set[int]()
-        self._provenance, classes = (
-            auditor.provenance(),
-            self._prepared.target.classes,
-        )
+        self.notes = list(self._reference_notes)
+        self._borne_on: set[int] = set()
+        self._last_digest: str | None = None  # of this object's latest batch
+        self._first_sheet: int | None = None  # the number of its first table of labels
+        self._early_note: str | None = None
+
+        self._provenance = auditor.provenance()
         self._about = About(
-            setup=setup.of(model, self._provenance, classes, size, rate, id),
+            setup=setup.of(inputs, self._provenance, size, rate),
             weights=self._provenance.weights_sha256,
         )
-        self._first_rules = FirstRules(inputs, rate)
         self._folder = Path(state) if state else None
+        self._readings = migrations.Readings(inputs)
+        self._begin = partial(migrations.begin, self._folder, self._about, inputs)
         self._store = Store(self._folder, self._begin)
         with self._reading() as history:
             said = history.about.new_labels
-        if classes and new_labels and new_labels != said:
+        if self._target.classes and new_labels and new_labels != said:
             with self._changing() as stream:
-                self._borne_on |= set(stream.read_new_labels_as(new_labels))
+                stream.read_new_labels_as(new_labels)
 
     def update(self, frame: TableLike) -> list[Window]:
-        """Take the batch ``frame``, and give one result per window that it completes. The rest waits."""
-        table = self.read(frame)
-        batch, notes = arrivals.batch_of(table, self._auditor, self._id)
-        if isinstance(self._cutting.size, str):
-            self._inputs.roles.require_dates(table, self._prepared.table)
-        if not (batch.ids or self._folder):  # in memory, an equal batch may well be new rows
-            batch = replace(batch, digest="")
+        """Take the batch ``frame``, and give each window that it completes or adds late rows to.
+
+        The other rows wait. A retry gives nothing: ``recent`` has its windows.
+        """
+        query, batch = self._read(frame)
         with self._changing() as stream:
-            if (about := stream.history.about).released_rows:
-                rows = self._prepared.without_labels(table)
-                then = self._first_rules.released(rows, batch.x, batch.ids, about)
-                batch = replace(batch, released=then)
-            stream.notes += notes
-            delivery, again = stream.take_batch(batch)
-        self._borne_on |= {*delivery.completed, *delivery.changed}
-        return [] if again else self._windows(delivery.completed)
+            self._take(stream, query, batch)
+        return self._windows(stream.assessed)
 
-    def read(self, frame: TableLike) -> Table:
-        """The batch ``frame`` as a table, for one that goes to both ``predict`` and ``update``."""
-        return load_query(frame, "the batch", self._reference, self._prepared.target.name)
+    def update_and_predict(self, frame: TableLike) -> pd.DataFrame:
+        """Take the batch ``frame`` as ``update`` does, and give the predictions that it is judged on."""
+        query, batch = self._read(frame)
+        with self._changing() as stream:
+            arrival = self._take(stream, query, batch)
+            taken = replace(arrival, is_new=arrival.numbers < 0)
+            return self._predictions(stream, query, batch, taken)
 
-    def add_labels(self, frame: LabelTables) -> list[Window]:
+    def predict(self, frame: TableLike) -> pd.DataFrame:
+        """What the model predicts of the rows in ``frame``, which are numbered as in the stream.
+
+        A row that has been taken in gets the prediction that it had. With ``adapt``, any other gets
+        one from the labels so far, and will be judged on the last that it was given.
+        """
+        query, batch = self._read(frame)
+        if self._adapts:
+            with self._changing() as stream:
+                return self._predictions(stream, query, batch, recognise(stream.history, batch))
+        with self._reading() as history:
+            return self._predictions(self._stream(history), query, batch, recognise(history, batch))
+
+    def add_labels(self, frame: LabelTables, relabel: bool = False) -> list[Window]:
         """Join the labels in ``frame``, or in a list of tables, and give the windows that change.
 
-        They may come before their rows. A later label wins, unless its table has come before.
+        They may come before their rows. A later label wins, but those of a table that has come
+        before only do with ``relabel``.
         """
-        sheets, labels = arrivals.label_sheets(frame, self._reference.options), dict[str, Label]()
+        sheets, tables = load_all(frame, self._inputs.table.options), []
         with self._changing() as stream:
+            if self._first_sheet is None:
+                self._first_sheet = stream.history.about.sheets
             for sheet in sheets:
-                own = arrivals.keyed_labels(sheet, self._prepared.target, self._id, stream.history)
+                tables.append(labels.read(sheet, self._inputs.prepared, self._id, stream.history))
                 stream.notes += table_notes(**{"table of labels": sheet})
-                stream.notes += [f"{sheet.name} has no label filled in."] * (not own)
-                labels = merged(labels, own)
-            changed = stream.take_labels(labels, arrivals.labels_digest(labels))
-        self._borne_on |= set(changed)
-        return self._windows(changed)
+                if tables[-1].empty:
+                    stream.notes.append(f"{sheet.name} has no label filled in.")
+            stream.take_labels(tables, relabel)
+        return self._windows(sorted(stream.borne_on))
 
     def close(self) -> list[Window]:
         """Make a window of the rows that wait, such as those of the last month, and give it."""
         with self._changing() as stream:
-            completed = stream.close()
-        self._borne_on |= set(completed)
-        return self._windows(completed)
-
-    def predict(self, frame: TableLike) -> pd.DataFrame:
-        """What the model predicts of the rows in ``frame``: with ``adapt``, given the labels so far."""
-        rows, classes = (
-            self._prepared.without_labels(self.read(frame)),
-            self._prepared.target.classes,
-        )
-        query = self._inputs.read_query(rows, "the batch").sample
-        with self._reading() as history:
-            adapted = self._stream(history).adapted(query, history.count)
-        if adapted:
-            prediction, classes = adapted[1], classes + adapted[0].new_classes
-        else:
-            prediction = self._assessor.fitted.audited.predictor.predict(query)
-        return pd.DataFrame(prediction_record(prediction, classes, rows, self._id))
+            stream.close(after=self._last_digest)
+        return self._windows(stream.assessed)
 
     def rows_to_label(self, count: int = 30, window: int = -1) -> list[str | int]:
         """The ids, or else the numbers in the stream, of the ``count`` rows most worth labelling.
@@ -215,24 +217,37 @@ class Monitor:
         with self._reading() as history:
             if not -history.count <= window < history.count:
                 raise InputError(f"There is no window {window}: the monitor has {history.count}.")
-            subject = self._stream(history).subject(window % history.count)
-        return self._assessor.order(subject)[:count]
+            rows = self._stream(history).rows(window % history.count)
+            new_labels = history.about.new_labels
+        return self._assessor.rows_to_label(rows, new_labels)[:count]
 
     def write_to_label(self, path: PathLike) -> int:
         """Write to ``path`` a sheet of the rows that the ``recent`` windows ask for, and count them.
 
-        With none, nothing is written. A sheet there that already holds labels is never replaced.
+        With none, nothing is written. A sheet there that already holds answers is never replaced.
         """
-        path, target = Path(path), self._prepared.target.name
-        check_table_name(path)
-        check_unfilled(path, target)
-        asked = [(w.index, str(name)) for w in self.recent for name in w.to_label]
+        path = Path(path)
+        check_sheet(path, self._target.name, self._id)
+        asked = [(window.index, str(name)) for window in self.recent for name in window.to_label]
+        if not asked:
+            return 0
+        names = [name for _, name in asked]
+        keys = keys_of(names).tolist()
         with self._reading() as history:
-            columns: Record = {ROW: [history.number_of(key) for _, key in asked]}
-        columns |= {self._id: [key for _, key in asked]} if self._id else {}
-        sheet = pd.DataFrame({"window": [index for index, _ in asked], **columns, target: None})
-        write_files({path: table_bytes(sheet, path)} if asked else {})
+            rows = history.stored_rows(keys)
+        numbers = [rows[key]["number"] for key in keys]
+        sheet = pd.DataFrame({"window": [index for index, _ in asked], ROW: numbers})
+        if self._id is not None:
+            sheet[self._id] = names
+        sheet[self._target.name] = None
+        write_files({path: table_bytes(sheet, path, self._id_types(self._id))})
         return len(sheet)
+
+    def write_predictions(self, predictions: pd.DataFrame, path: PathLike) -> None:
+        """Write ``predictions`` to ``path``, as CSV or as Parquet with the ids in the batches' type."""
+        path = Path(path)
+        check_table_name(path)
+        write_files({path: table_bytes(predictions, path, self._id_types("id"))})
 
     @property
     def window(self) -> int | str:
@@ -243,7 +258,7 @@ class Monitor:
     def windows(self) -> list[Window]:
         """Every window so far, on all the labels that have arrived."""
         with self._reading() as history:
-            return [history.entry(index).window for index in range(history.count)]
+            return [history.window(index).result() for index in range(history.count)]
 
     @property
     def recent(self) -> list[Window]:
@@ -256,24 +271,29 @@ class Monitor:
         with self._reading() as history:
             return sum(history.waiting().values())
 
+    @property
+    def requirements(self) -> list[str]:
+        """The limits that each window is held to."""
+        return list(self._auditor.requirements)
+
     def to_dict(self) -> Record:
         """The timeline as plain data."""
         return {
             "format": TIMELINE_FORMAT,
-            "task": self._prepared.target.task,
-            "target": self._prepared.target.name,
+            "task": self._target.task,
+            "target": self._target.name,
             "window": self._cutting.size,
             "false_alarm_rate": self._assessor.rate,
             "id": self._id,
             "reference": {
-                "rows": len(self._prepared.context.y),
-                "metric": "error_rate" if self._prepared.target.classes else "mae",
+                "rows": len(self._inputs.prepared.context.y),
+                "metric": "error_rate" if self._target.classes else "mae",
                 "error": self._assessor.fitted.whole_reference.error,
                 "limit": self._assessor.sequential.limit,
-                "notes": self.notes[: self._about_reference],
+                "notes": list(self._reference_notes),
             },
-            "requirements": self._auditor.requirements,
-            "columns": self._prepared.preparation.records(),
+            "requirements": self.requirements,
+            "columns": self._inputs.prepared.preparation.records(),
             "windows": [vars(window) for window in self.windows],
             "waiting": self.waiting,
             "provenance": self._provenance.model_dump(exclude={"query_sha256"}),
@@ -294,16 +314,50 @@ class Monitor:
     def _repr_html_(self) -> str:
         return pages.framed(self.to_html())
 
-    def _begin(self, history: History) -> None:
-        history.about = self._about
-        if self._folder and (path := self._folder / released.STATE).exists():
-            classify = bool(self._prepared.target.classes)
-            released.migrate(path, history, classify, self._first_rules.renumber)
+    def _read(self, frame: TableLike) -> tuple[Query, Batch]:
+        inputs = self._inputs
+        query = inputs.read_query(frame, "the batch")
+        rows, sample = query.rows, query.sample
+        own = fingerprint(
+            rows, sample.x, sample.structure.time, inputs.prepared.preparation, inputs
+        )
+        if self._id is None and self._folder is None:  # then an equal batch may well be new rows
+            own = replace(own, digests=[])
+        with self._reading() as history:
+            others = self._readings.fingerprints(history.about.readings, rows)
+        prediction = self._assessor.fitted.audited.predictor.predict(sample)
+        return query, Batch.of_query(query, prediction, inputs, [own, *others])
+
+    def _take(self, stream: Stream, query: Query, batch: Batch) -> Arrival:
+        if isinstance(self._cutting.size, str):
+            self._inputs.roles.require_dates(query.rows, self._inputs.prepared.table)
+        if self._id is not None:
+            id_keys(query.rows, self._id)  # it refuses a blank
+            schema = pa.schema({"id": id_type(query.rows, self._id)})
+            stream.history.change_about(id_type=schema.serialize().to_pybytes().hex())
+        stream.notes += [*table_notes(batch=query.whole), *sentences(query.flags).values()]
+        arrival = stream.take_batch(batch)
+        self._last_digest = next(iter(batch.fingerprints[0].digests), None)
+        return arrival
+
+    def _predictions(
+        self, stream: Stream, query: Query, batch: Batch, arrival: Arrival
+    ) -> pd.DataFrame:
+        rows = stream.serve(batch, arrival)
+        frame = served.as_frame(rows, batch.prediction, self._target.classes, query.rows, self._id)
+        if (arrival.numbers >= 0).all():
+            frame[ROW] = arrival.numbers
+        return frame
+
+    def _id_types(self, column: str | None) -> dict[str, pa.DataType]:
+        with self._reading() as history:
+            stored = history.about.id_type
+        if column is None or stored is None:
+            return {}
+        return {column: pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored))).types[0]}
 
     def _stream(self, history: History) -> Stream:
-        return Stream(
-            history, self._assessor, self._cutting, self._adapts, self._first_rules.finish
-        )
+        return Stream(history, self._assessor, self._cutting, self._adapts)
 
     @contextmanager
     def _reading(self) -> Iterator[History]:
@@ -315,15 +369,35 @@ class Monitor:
     def _changing(self) -> Iterator[Stream]:
         with self._store.changing() as history, self._inputs.model.threads():
             setup.check(history.about.setup, self._about.setup, self._folder)
-            yield (stream := self._stream(history))
-            if (about := history.about).weights != self._about.weights:
-                history.about = about.model_copy(update={"weights": self._about.weights})
-                stream.notes.append(
-                    "The model's shipped weights have changed. The windows so far keep the "
-                    "estimates that the earlier ones gave."
-                )
+            stream = self._stream(history)
+            yield stream
+            if history.about.weights != self._about.weights:
+                history.change_about(weights=self._about.weights)
+                if not self._inputs.stored_columns:
+                    stream.notes.append(words.WEIGHTS_CHANGED)
+            early = (
+                0 if self._first_sheet is None else history.count_early_labels(self._first_sheet)
+            )
+        self._borne_on |= stream.borne_on
+        self._note_early_labels(early)
         self.notes += stream.notes
+
+    def _note_early_labels(self, count: int) -> None:
+        """Keep one note on this object's labels that wait for their rows, as long as any do."""
+        note = words.early_labels(count) if count else None
+        if note != self._early_note:
+            if self._early_note in self.notes:
+                self.notes.remove(self._early_note)
+            if note:
+                self.notes.append(note)
+            self._early_note = note
 
     def _windows(self, indices: Iterable[int]) -> list[Window]:
         with self._reading() as history:
-            return [history.entry(index).window for index in indices]
+            return [history.window(index).result() for index in indices]
+
+
+def check_sheet(path: Path, target: str, id: str | None) -> None:
+    """Refuse a path to which a monitor's sheet of rows to label cannot or must not be written."""
+    check_table_name(path)
+    check_unfilled(path, target, ["window", ROW, id or ROW])

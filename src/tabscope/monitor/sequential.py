@@ -4,9 +4,10 @@ It bets on each labelled row, or on each group or stretch of rows, that the erro
 (Waudby-Smith and Ramdas, 2024). While it is not, no bet gains on average, whatever the errors'
 distribution. So by Ville's inequality a unit of wealth ever grows k-fold with a chance of at most 1/k.
 
-The first purse bets against the most that the reference's error can be. It is one unit, shared out
-over all the windows at which a rise might start, and it alone bounds the false alarms. The second
-bets against the limit, and is refilled whenever it loses: it tells a rise that matters from any rise.
+There are two wealth processes. The first bets against the most that the reference's error can be.
+It starts from one unit, shared out over all the windows at which a rise might start, and it alone
+bounds the false alarms. The second bets against the limit, and restarts whenever it falls below one
+unit, as a CUSUM does: it tells a rise that matters from any rise.
 """
 
 from dataclasses import dataclass
@@ -22,26 +23,26 @@ from tabscope.models.reference import Reference
 
 _STAKES = np.array([0.02, 0.05, 0.15, 0.4])  # per row: small ones suit a small rise
 _MOST_STAKED = 0.9
-_HALF_SPENT = 10  # after this many labelled windows, half of the first purse is in play
-_SLACK = 3.0  # the log of the most that a purse holds past its bar, so that it empties on recovery
+_HALF_SPENT = 10  # after this many labelled windows, half of the first unit is in play
+_SLACK = 3.0  # how far a log wealth may pass its threshold, so that it falls back on recovery
 
 _Logs = Annotated[list[float], Field(min_length=len(_STAKES), max_length=len(_STAKES))]
 
 
 class Bets(Schema):
-    """Per stake, the log of what one window's labels multiplied each purse by."""
+    """Per stake, the log e-values of one window's labels: what they multiply each wealth by."""
 
     against_reference: _Logs
     against_limit: _Logs
 
 
-class Standing(Schema):
-    """The logs of both purses after a window."""
+class Wealth(Schema):
+    """Per stake, the log of each wealth after a window."""
 
     labelled: Count = 0
     against_reference: _Logs = [-1e3] * len(_STAKES)
     against_limit: _Logs = [0.0] * len(_STAKES)
-    since: Count | None = None  # the window from which the second purse has gained
+    since: Count | None = None  # the window from which the second has gained
 
 
 def most_error(reference: Reference, chance: float) -> float:
@@ -56,7 +57,7 @@ def most_error(reference: Reference, chance: float) -> float:
 
 @dataclass(frozen=True)
 class SequentialTest:
-    """``ceiling`` may be too low with half of ``rate``, and the first purse has the other half."""
+    """``ceiling`` may be too low with half of ``rate``, and the first wealth has the other half."""
 
     ceiling: float
     limit: float
@@ -79,28 +80,30 @@ class SequentialTest:
         return Bets(against_reference=first, against_limit=second)
 
     @property
-    def _bars(self) -> np.ndarray:
-        """For the log of the sum over the stakes."""
+    def _thresholds(self) -> np.ndarray:
+        """What the log of each wealth, summed over the stakes, must reach."""
         return np.log(len(_STAKES) / self.rate * np.array([2, 1]))
 
-    def after(self, before: Standing, bets: Bets | None, index: int) -> Standing:
-        """The standing after the window ``index``. One without labels leaves it as it was."""
+    def after(self, before: Wealth, bets: Bets | None, index: int) -> Wealth:
+        """The wealth after the window ``index``. One without labels leaves it as it was."""
         if bets is None:
             return before
         unspent = _HALF_SPENT / (_HALF_SPENT + before.labelled + np.arange(2))
         first = np.logaddexp(before.against_reference, np.log(unspent[0] - unspent[1]))
-        second = np.add(before.against_limit, bets.against_limit).clip(0, self._bars[1] + _SLACK)
+        second = np.add(before.against_limit, bets.against_limit).clip(
+            0, self._thresholds[1] + _SLACK
+        )
         since = index if before.since is None else before.since
-        return Standing(
+        return Wealth(
             labelled=before.labelled + 1,
             against_reference=np.minimum(
-                first + bets.against_reference, self._bars[0] + _SLACK
+                first + bets.against_reference, self._thresholds[0] + _SLACK
             ).tolist(),
             against_limit=second.tolist(),
             since=since if second.any() else None,
         )
 
-    def alarms(self, standing: Standing) -> bool:
-        """Whether both purses are past their bars."""
-        purses = special.logsumexp([standing.against_reference, standing.against_limit], axis=1)
-        return bool((purses >= self._bars).all())
+    def alarms(self, wealth: Wealth) -> bool:
+        """Whether both processes are past their thresholds."""
+        totals = special.logsumexp([wealth.against_reference, wealth.against_limit], axis=1)
+        return bool((totals >= self._thresholds).all())

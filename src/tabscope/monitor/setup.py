@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from tabscope.auditing.inputs import ModelAndContext
 from tabscope.core.audit_schema import Provenance
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.models.builtin import SHIPPED
+from tabscope.tables.table import loose
 
 _CHOSEN = ("tolerance", "max_error", "require", "threshold", "positive", "costs", "folds")
 
@@ -15,25 +17,21 @@ def chosen(settings: Record) -> Record:
     return {name: settings[name] for name in _CHOSEN if settings.get(name) is not None}
 
 
-def of(
-    model: object,
-    provenance: Provenance,
-    classes: list[str],
-    window: int | str,
-    rate: float,
-    id: str | None,
-) -> Record:
+def of(inputs: ModelAndContext, provenance: Provenance, window: int | str, rate: float) -> Record:
     """By the names that a refusal uses. A shipped model goes by its name, as its weights may change."""
+    options = inputs.options
+    is_shipped = isinstance(options.model, str) and options.model in SHIPPED
     return {
         "reference": provenance.context_sha256,
-        "classes": classes,
-        "model": model
-        if isinstance(model, str) and model in SHIPPED
-        else provenance.weights_sha256,
+        "classes": inputs.prepared.target.classes,
+        "model": options.model if is_shipped else provenance.weights_sha256,
+        "column of predictions": sorted(map(loose, inputs.stored_columns.values())),
         "window": window,
         "false-alarm rate": rate,
         "seed": provenance.seed,
-        "id": id,
+        "id": options.id,
+        "time column": None if options.time is None else loose(options.time),
+        "group column": None if options.group is None else loose(options.group),
         "setting": chosen(provenance.settings),
     }
 

@@ -8,77 +8,111 @@ from pathlib import Path
 
 from tabscope.core.errors import InputError
 from tabscope.core.locks import locked
+from tabscope.core.results import Record
 from tabscope.core.storage import check_format, make_folder, write_files
 from tabscope.monitor.history import REMEDY, TABLES, History
 
-FORMAT = 2
+FORMAT = 3
 STATE = "state.db"
 
 _PATIENCE = 24 * 3600  # seconds that a reader waits for a writer
 
 
-class Store:
-    """A history in memory or, given a folder, on disk. ``begin`` fills one that is new.
+def connect(path: Path) -> closing[sqlite3.Connection]:
+    """Open a state's file for one ``with`` block."""
+    return closing(sqlite3.connect(path, _PATIENCE, isolation_level=None))
 
-    Until the first change the folder is only read, so a read-only one can be shown.
+
+class Store:
+    """A history in memory or, given a folder, on disk.
+
+    ``begin`` fills a history where the folder has none in today's format. That one stays in memory
+    until the first change, so a folder that is only shown is only read.
     """
 
     def __init__(self, folder: Path | None, begin: Callable[[History], None]) -> None:
-        self.folder, self._path = folder, (folder or Path()) / STATE
+        self.folder = folder
+        self._path = (folder or Path()) / STATE
+        self._begin = begin
         self._turn = threading.RLock()
-        self._memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self._memory: sqlite3.Connection | None = None
+        self._begun_at: int | None = None  # when the file that it was begun from had last changed
         if folder:
             make_folder(folder)
-        if not self._on_disk:
-            self._memory.executescript(f"{TABLES} PRAGMA user_version = {FORMAT};")
-            with self._transaction("BEGIN") as history:
-                begin(history)
+        with self.reading():
+            pass
 
-    def __reduce__(self) -> tuple[Callable[..., "Store"], tuple[Path | None, bytes]]:
+    def __getstate__(self) -> Record:
         """A copy shares the folder. One of a history in memory has a history of its own."""
         with self._turn:
-            return _copied, (self.folder, self._memory.serialize() if not self._on_disk else b"")
+            return vars(self) | {
+                "_turn": None,
+                "_memory": self._memory and self._memory.serialize(),
+            }
 
-    @property
-    def _on_disk(self) -> bool:
-        return self.folder is not None and self._path.exists()
+    def __setstate__(self, state: Record) -> None:
+        vars(self).update(state, _turn=threading.RLock())
+        if state["_memory"]:
+            self._memory = _in_memory()
+            self._memory.deserialize(state["_memory"])
 
     @contextmanager
     def reading(self) -> Iterator[History]:
         """The latest history, which another process may have written."""
-        with self._transaction("BEGIN") as history:
-            yield history
+        with self._explained(), self._connection() as connection, connection:
+            connection.execute("BEGIN")
+            yield History(connection, self._path)
 
     @contextmanager
     def changing(self) -> Iterator[History]:
         """Change the history wholly or not at all. Another process waits its turn."""
         if self.folder is None:
-            with self._transaction("BEGIN") as history:
+            with self.reading() as history:
                 yield history
             return
-        with locked(self.folder, "lock", wait=True):
-            if not self._on_disk:  # written whole, so that an empty file can only be damage
-                write_files({self._path: self._memory.serialize()})
-            with self._transaction("BEGIN IMMEDIATE") as history:
-                yield history
+        with locked(self.folder, "lock", wait=True), self._explained():
+            if not self._path.exists():  # written whole, so that an empty file can only be damage
+                with self._connection() as memory:
+                    write_files({self._path: memory.serialize()})
+            elif not self._is_on_disk():
+                with self._connection() as memory, connect(self._path) as file:
+                    memory.backup(file)  # in one transaction
+            with connect(self._path) as file, file:
+                file.execute("BEGIN IMMEDIATE")
+                yield History(file, self._path)
+
+    def _is_on_disk(self) -> bool:
+        if self.folder is None or not self._path.exists():
+            return False
+        with connect(self._path) as file:
+            version = file.execute("PRAGMA user_version").fetchone()[0]
+        check_format(version, self._path, FORMAT)
+        return version == FORMAT
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        if self._on_disk:
-            with closing(sqlite3.connect(self._path, _PATIENCE, isolation_level=None)) as file:
+        if self._is_on_disk():
+            self._memory = None
+            with connect(self._path) as file:
                 yield file
-        else:
-            with self._turn:
-                yield self._memory
+            return
+        with self._turn:
+            changed_at = (
+                self._path.stat().st_mtime_ns if self.folder and self._path.exists() else None
+            )
+            if self._memory is None or changed_at != self._begun_at:
+                memory = _in_memory()
+                memory.executescript(f"{TABLES} PRAGMA user_version = {FORMAT};")
+                with memory:
+                    memory.execute("BEGIN")
+                    self._begin(History(memory, self._path))
+                self._memory, self._begun_at = memory, changed_at
+            yield self._memory
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[History]:
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._connection() as connection, connection:
-                connection.execute(begin)
-                version = connection.execute("PRAGMA user_version").fetchone()[0]
-                check_format(version, self._path, FORMAT)
-                yield History(connection, self._path)
+            yield
         except sqlite3.Error as error:
             name = getattr(error, "sqlite_errorname", "")
             if any(cause in name for cause in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY")):
@@ -86,8 +120,5 @@ class Store:
             raise InputError(f"{self._path} is damaged: {error}. {REMEDY}") from error
 
 
-def _copied(folder: Path | None, content: bytes) -> Store:
-    store = Store(folder, lambda _: None)
-    if content:
-        store._memory.deserialize(content)
-    return store
+def _in_memory() -> sqlite3.Connection:
+    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)

@@ -1,15 +1,18 @@
-"""The result of one window, and what is kept beside it so that later labels can be weighed."""
+"""The result of one window, and what is stored of it so that later labels can be weighed."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass, field, fields
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from tabscope.core import audit_schema as schema
+from tabscope.core.audit_schema import Reason
 from tabscope.core.results import Record, Verdict, at_least
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.estimation.earlier import Miss
-from tabscope.monitor.sequential import Bets, Standing
+from tabscope.monitor.sequential import Bets, Wealth
+from tabscope.report.monitoring import WORDED
+from tabscope.report.reasons import MONITOR, sentence
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,12 @@ class Window:
     lasting_since: int | None = None
     adaptation: Record | None = None
     limits: list[Record] = field(default_factory=list)
+    reason_codes: list[Record] = field(default_factory=list)
+    without_prediction: int = 0
 
 
 class Adaptation(Schema):
-    """The error on a window's labelled rows, without and with earlier labels in the context."""
+    """What an adapted model had learned, and the error on a window's labels without and with it."""
 
     model: str
     labels: Positive
@@ -53,79 +58,85 @@ class Adaptation(Schema):
     after: float | None = None
 
 
-class Judged(Schema):
-    """A window on its own evidence. A field with a default is one that format 1 lacks."""
+class StoredWindow(Schema):
+    """One window in the history. Its verdict and limits are those of its own assessment."""
 
+    # What its rows show, whatever their labels are.
     index: Count
     first_row: Count
     rows: Positive
-    alarm: bool
-    kind: Literal["input", "performance"] | None
-    reason: str | None
-    p_value: float
-    verdict: Verdict
-    reasons: Annotated[list[str], Field(min_length=1)]
-    estimate: schema.Estimate
-    baselines: schema.Baselines
-    drift: list[schema.BlamedColumn]
-    topology: schema.Descriptors | None
-    observed: schema.Observed | None
-    metrics: dict[str, schema.MetricEntry] = Field(default_factory=dict)
-    with_labels: schema.WithLabels | None = None
     start: str | None = None
     end: str | None = None
+    p_value: float
+    difference: Reason | None  # the reason for an input alarm
+    remarks: list[Reason]
+    topology: schema.Descriptors | None
+    estimate: schema.Estimate
+    without_prediction: Count = 0
+
+    # What is judged again when labels come.
+    verdict: Verdict
+    harm: Reason | None  # the reason for a performance alarm
+    reasons: Annotated[list[Reason], Field(min_length=1)]
+    limits: list[schema.LimitState] = Field(default_factory=list)
+    metrics: dict[str, schema.MetricEntry] = Field(default_factory=dict)
+    baselines: schema.Baselines
+    drift: list[schema.BlamedColumn]
+    labels: Count = 0
+    observed: schema.Observed | None
+    with_labels: schema.WithLabels | None = None
     labels_needed: Positive | None = None
     to_label: list[str | int] = Field(default_factory=list)
     adaptation: Adaptation | None = None
-    limits: list[schema.LimitState] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _alarm_is_explained(self) -> Self:
-        if self.alarm and not (self.kind and self.reason):
-            raise ValueError("an alarm should have a kind and a reason")
-        return self
-
-
-class Look(Schema):
-    """What a window's rows show whatever their labels are."""
-
-    p_value: float
-    difference: str | None  # the reason for an input alarm
-    remarks: list[str]
-    topology: schema.Descriptors | None
-    weights: str = ""  # the hash of those that made its predictions
-
-
-class Entry(Schema):
-    """One window in the history."""
-
-    judged: Judged
-    look: Look
     miss: Miss | None = None
     bets: Bets | None = None
-    standing: Standing = Field(default_factory=Standing)
-    lasting: str | None = None  # the sequential test's reason, if it alarms here
 
-    @property
-    def labels(self) -> int:
-        """How many of its rows were scored."""
-        return self.judged.observed.rows if self.judged.observed else 0
+    # The sequential test, up to and including this window.
+    wealth: Wealth = Field(default_factory=Wealth)
+    lasting: Reason | None = None  # the reason for its alarm
 
-    @property
-    def adapted(self) -> bool:
-        """Whether the model that was judged had been given earlier labels."""
-        return bool(self.judged.adaptation and self.judged.adaptation.judged)
+    def result(self) -> Window:
+        """The window on all the evidence, that of the sequential test included, in words."""
+        window = self if self.lasting is None else self._with_broken_limit(self.lasting)
+        alarm, kind = window.difference, "input"
+        if window.harm:
+            alarm, kind = window.harm, "performance"
+        reasons = window.reasons + window.remarks
+        same = {entry.name for entry in fields(Window)} - {"reasons"}
+        return Window(
+            **window.model_dump(include=same, exclude_unset=True),
+            alarm=alarm is not None,
+            kind=kind if alarm else None,
+            reason=sentence(alarm, MONITOR) if alarm else None,
+            reasons=[sentence(reason, MONITOR) for reason in reasons],
+            reason_codes=[reason.model_dump() for reason in reasons if reason.code != WORDED],
+            lasting_since=self.wealth.since if self.lasting else None,
+        )
 
-    @property
-    def window(self) -> Window:
-        """On all the evidence, that of the windows before it included."""
-        judged = self.judged
-        fields = judged.model_dump(exclude_unset=True)
-        if self.lasting:
-            fields |= {"alarm": True, "lasting_since": self.standing.since, "to_label": []}
-            fields |= {"reasons": [self.lasting, *judged.reasons], "labels_needed": None}
-            if judged.kind != "performance":
-                fields |= {"kind": "performance", "reason": self.lasting}
-            if not at_least(judged.verdict, "degraded"):
-                fields["verdict"] = "degraded"
-        return Window(**fields)
+    def _with_broken_limit(self, lasting: Reason) -> "StoredWindow":
+        """The window once the sequential test has shown the error's lowest limit to be broken."""
+        window = self.model_copy(deep=True)
+        metric = self.estimate.metric
+        own = [limit for limit in window.limits if limit.metric == metric]
+        lowest = min((limit.limit for limit in own), default=None)
+        for limit in own:
+            if limit.limit == lowest:
+                limit.state = "broken"
+        if own and metric in window.metrics:
+            window.metrics[metric].limit = lowest
+            window.metrics[metric].state = "broken"
+
+        def is_outdated(reason: Reason) -> bool:
+            if reason.figures.get("metric") != metric:
+                return reason.code == "labels_needed"
+            if reason.code == "limit_in_doubt":
+                return reason.figures["limit"] == lowest
+            return reason.code == "limit_met"
+
+        window.reasons = [lasting, *(reason for reason in self.reasons if not is_outdated(reason))]
+        window.harm = self.harm or lasting
+        window.labels_needed = None
+        window.to_label = []
+        if not at_least(self.verdict, "degraded"):
+            window.verdict = "degraded"
+        return window

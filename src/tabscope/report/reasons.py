@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tabscope.core.audit_schema import Reason
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Record, amount, title
-from tabscope.report import faults, flags
+from tabscope.report import faults, flags, monitoring
 from tabscope.report.options import option
 
 
@@ -166,6 +166,7 @@ _WORDINGS: dict[str, Callable[[Record, Sides], str]] = {
     "changed_predictions": _changed_predictions,
     "narrow_interval": _narrow_interval,
     "better_challenger": _better_challenger,
+    **monitoring.WORDINGS,
 }
 
 

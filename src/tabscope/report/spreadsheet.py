@@ -1,9 +1,14 @@
 """Tables for other programs to open."""
 
+import io
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, parquet
 
 from tabscope.core.errors import InputError
 from tabscope.report.words import printable
@@ -17,10 +22,29 @@ def _inert(value: object) -> object:
     return ("'" if _FORMULA.match(value.lstrip()) else "") + printable(value)
 
 
-def table_bytes(frame: pd.DataFrame, path: Path) -> bytes:
-    """Parquet or CSV, by the name. In CSV, text that would run as a formula gets an apostrophe."""
+def _parquet_bytes(frame: pd.DataFrame, types: Mapping[str, pa.DataType]) -> bytes:
+    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+    for name, kind in types.items():
+        if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+            with suppress(pa.ArrowException):  # batches of several types stay text
+                typed = compute.if_else(compute.equal(table[name], ""), None, table[name]).cast(
+                    kind
+                )
+                table = table.set_column(table.column_names.index(name), name, typed)
+    file = io.BytesIO()
+    parquet.write_table(table, file)
+    return file.getvalue()
+
+
+def table_bytes(
+    frame: pd.DataFrame, path: Path, types: Mapping[str, pa.DataType] | None = None
+) -> bytes:
+    """Parquet or CSV, by the name. In CSV, text that would run as a formula gets an apostrophe.
+
+    ``types`` are those that Parquet should give to columns of ids, which the frame holds as text.
+    """
     if path.suffix.lower() == ".parquet":
-        return frame.to_parquet(index=False)
+        return _parquet_bytes(frame, types or {})
     safe = frame.rename(columns=_inert)
     for name in safe.select_dtypes(exclude="number"):
         safe[name] = safe[name].map(_inert)

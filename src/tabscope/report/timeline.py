@@ -1,5 +1,6 @@
 """A monitor's timeline, as a page and for the terminal."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -41,10 +42,16 @@ def _in_order(windows: list[Record], size: int | str) -> list[Record]:
     return [window | {"name": name_of(window, size)} for window in ordered]
 
 
+def _latest(windows: list[Record]) -> Record:
+    """The last window that says anything. A few rows, perhaps of a mistyped year, hide no other."""
+    telling = [w for w in windows if w["verdict"] != "cannot_assess" or w["kind"] == "performance"]
+    return (telling or windows)[-1]
+
+
 def _headline(windows: list[Record]) -> Headline:
     """Labels come late, so the last window that has any may know more than the latest."""
-    latest = windows[-1]
-    labelled = next((window for window in windows[::-1] if window["observed"]), latest)
+    latest = _latest(windows)
+    labelled = _latest([window for window in windows if window["observed"]] or [latest])
     if latest["kind"] == "performance":
         return Headline("Performance alarm in the latest window", "performance", latest)
     repaired = (latest["adaptation"] or {}).get("judged") and not labelled["adaptation"]
@@ -53,7 +60,7 @@ def _headline(windows: list[Record]) -> Headline:
     said = {
         "reliable": "No sign of harm in the latest window",
         "uncertain": "Uncertain in the latest window",
-        "degraded": "A broken column in the latest window, but its labels show no harm",
+        "degraded": "A fault in the latest window, but its labels show no harm",
         "unreliable": "The model has not been shown to learn its target",
     }
     verdict = latest["verdict"]
@@ -105,7 +112,9 @@ def monitor_page(monitor: Record) -> str:
     )
 
 
-def windows_summary(windows: list[Record], size: int | str) -> RenderableType:
+def windows_summary(
+    windows: list[Record], size: int | str, requirements: Sequence[str] = ()
+) -> RenderableType:
     """One line per window, the reason for each alarm, then the metrics of the last."""
     windows, metric = _in_order(windows, size), windows[0]["estimate"]["metric"]
     adapted = [window["adaptation"] or {} for window in windows]
@@ -134,6 +143,7 @@ def windows_summary(windows: list[Record], size: int | str) -> RenderableType:
         if w["alarm"]
     ]:
         parts += ["", grid(reasons)]
-    if latest := scores.of_window(windows[-1], []):
-        parts += ["", text(f"Window {windows[-1]['name']}", "bold"), metrics_table(latest)]
+    latest = _latest(windows)
+    if rows := scores.of_window(latest, list(requirements)):
+        parts += ["", text(f"Window {latest['name']}", "bold"), metrics_table(rows)]
     return Group(*parts)

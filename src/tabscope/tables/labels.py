@@ -1,89 +1,190 @@
-"""A query's labels: from its own target column, and from tables that come apart."""
+"""The one join of labels to their rows, for audits, predictions and monitors.
+
+Labels are held as a frame. ``y`` is the label as a number, with -1 for a class that the context
+lacks and NaN for none, and ``text`` is the label as it was written.
+"""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError, counted, quoted
-from tabscope.tables import ReadOptions, Table, TableLike, Target, load
-from tabscope.tables.conventions import numbers_of
-from tabscope.tables.roles import id_keys, ids
-from tabscope.tables.table import loose
+from tabscope.tables import ReadOptions, Table, TableLike, Target, load, sheets
+from tabscope.tables.ids import ROW, id_keys, may_show_as, without_zeros
 
 LabelTables = TableLike | Sequence[TableLike]
-ROW = "row"
-_ROUNDING = 0.06  # a spreadsheet saves what it shows, which may be two digits
+NEW_LABELS = ("class", "placeholder")
+NO_ROW, SEVERAL_ROWS = -1, -2
+
+_CUT = r"\d{15}0+"
+_MOST_EDITED = 0.1  # of a sheet's rows. If more differ from the query's, it is of other rows
+
+
+def check_new_labels(new_labels: str | None) -> None:
+    """Refuse any other answer."""
+    if new_labels not in (None, *NEW_LABELS):
+        raise InputError(f"new_labels must be one of {quoted(NEW_LABELS)}.")
+
+
+def load_all(tables: LabelTables | None, options: ReadOptions) -> list[Table]:
+    """Read one table of labels, or several."""
+    if tables is None:
+        return []
+    sources = tables if isinstance(tables, list | tuple) else [tables]
+    options = replace(options, header=True, wanted=(*options.wanted, ROW))
+    return [load(source, "the labels", options) for source in sources]
 
 
 def as_written(table: Table, target: Target) -> pd.DataFrame:
-    """Per row, the label as a number and as it was written."""
+    """The label of each row, by its position."""
     y = target.encode(table)
     name = table.require(target.name, "the target")
-    text = target.spelling.text(table, name).where(table.filled(name) | (y < 0))
+    text = target.spelling.text(table, name).where(table.filled(name) | ~np.isnan(y))
     return pd.DataFrame({"y": y, "text": text.to_numpy(object, na_value=None)})
 
 
-def plain_ids(keys: pd.Index) -> pd.Index:
-    """Ids as they come back from a spreadsheet, which drops leading zeros and keeps our apostrophe."""
-    return keys.str.lstrip("'").str.lstrip("0")
+def is_real(labels: pd.DataFrame, classify: bool, new_labels: str | None) -> pd.Series:
+    """Which labels are sure to be no placeholder, such as ``pending``."""
+    if classify and new_labels != "class":
+        return labels["y"] >= 0
+    return labels["y"].notna()
 
 
-def _agreement(sheet: Table, query: Table, places: np.ndarray, skipped: set[str | None]) -> float:
-    """The share of the sheet's numbers that those rows of the query have too; NaN if it has none."""
-    alike = [np.zeros(0, bool)]
-    for name in set(sheet.frame.columns) - skipped:
-        if (own := query.find(name)) and query.kind(own) == sheet.kind(name) == "number":
-            with suppress(InputError):  # a column whose decimal mark is in doubt is no witness
-                ours = numbers_of(query, own)
-                theirs = numbers_of(sheet, name, ours.convention).values[places >= 0]
-                close = np.isclose(ours.values[places[places >= 0]], theirs, _ROUNDING, 0)
-                alike.append(close[~np.isnan(theirs)])
-    found = np.concatenate(alike)
-    return float(found.mean()) if found.size else np.nan
+def addresses(sheet: Table, id: str) -> pd.DataFrame:
+    """What a table of labels says of the row that each is for.
 
-
-def _by_id(sheet: Table, query: Table, id: str) -> np.ndarray:
-    ours, theirs = pd.Index(id_keys(query, id)), pd.Index(id_keys(sheet, id))
-    if ours.has_duplicates:
-        raise InputError(
-            f"The id {ours[ours.duplicated()][0]!r} names more than one row of {query.name}. Labels are "
-            "joined on the id, so each row needs its own."
-        )
-    places = ours.get_indexer(theirs)
-    if (places < 0).any() and not plain_ids(ours).has_duplicates:
-        places = np.where(places < 0, plain_ids(ours).get_indexer(plain_ids(theirs)), places)
-    return places
-
-
-def _places(sheet: Table, query: Table, id: str | None, target: str) -> np.ndarray:
-    """For each row of a table of labels, its position in the query, or -1.
-
-    Row numbers mean nothing in another query, so any numbers beside them must bear them out.
+    ``key`` is its id, and ``row`` any row number beside that. ``padded`` is whether the table
+    shows, by any of its ids, that it has kept their zeros.
     """
-    row = sheet.find(ROW)
-    if row is None or (id is not None and sheet.find(id) == row):
-        if id is None:
-            raise InputError(
-                f"{sheet.name} cannot be joined to the query. Name their id column with --id, or give "
-                f"it a column {ROW!r} that counts the query's rows from 0."
-            )
-        return _by_id(sheet, query, id)
-    places = query.frame.index.get_indexer(sheet.own(sheet.cells[row].fullest("number").values))
-    agreement = _agreement(sheet, query, places, {row, sheet.find(target), id and sheet.find(id)})
-    if id is not None and sheet.find(id):
-        named = _by_id(sheet, query, id)
-        # A spreadsheet rounds long ids, and makes dates of others.
-        return places if (named < 0).any() and agreement > 0.95 else named
-    if agreement < 0.5:
+    keys = id_keys(sheet, id).reset_index(drop=True)
+    rows = NO_ROW if sheet.find(ROW) == sheet.find(id) else sheets.row_numbers(sheet)
+    return pd.DataFrame({"key": keys, "row": rows, "padded": _has_zeros(keys).any()})
+
+
+def lookup_keys(keys: pd.Series) -> pd.Series:
+    """What a label's id and its row's have in common: no zeros, nor the apostrophe of our CSV."""
+    return without_zeros(keys.astype("string[pyarrow]").str.removeprefix("'"))
+
+
+def find_rows(labels: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
+    """Find the row of each label of one table, from its ``addresses``.
+
+    ``known`` has the key of each row by its number. Gives the ``number`` of each label's row, which
+    may be ``NO_ROW`` or ``SEVERAL_ROWS``, and whether that is ``certain`` whatever rows may follow.
+    """
+    found, certain = _by_id(labels, known)
+    rows = labels["row"].to_numpy(int)
+    numbered = np.isin(rows, known.index)
+    # An id that was cut to a spreadsheet's digits may be another row's, so its row number decides.
+    cut = labels["key"].str.fullmatch(_CUT).to_numpy(bool) & (rows >= 0) & (found != rows)
+    found[cut & ~numbered] = NO_ROW
+    # A spreadsheet also shows long ids rounded, and makes dates of others. The row numbers then
+    # count, if they bear out what is left of the ids.
+    if ((found < 0) | cut)[numbered].any():
+        ours, theirs = lookup_keys(known.loc[rows[numbered]]), lookup_keys(labels["key"][numbered])
+        if all(map(may_show_as, ours, theirs)):
+            found = np.where(numbered, rows, found)
+    return pd.DataFrame({"number": found, "certain": certain | (found == rows)}, labels.index)
+
+
+def _by_id(labels: pd.DataFrame, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The number of each label's row by its id alone, and whether both have the id's own zeros."""
+    ours, theirs = lookup_keys(known), lookup_keys(labels["key"])
+    exact = _numbers_of(labels["key"], known)
+    certain = (exact >= 0) & labels["padded"].to_numpy(bool)
+
+    twins = ours.duplicated(keep=False)
+    alike = _numbers_of(theirs, ours[~twins])
+    alike[theirs.isin(ours[twins])] = SEVERAL_ROWS
+    # An id is another row's if the table has it in two spellings, or if both sides keep zeros.
+    respelt = labels["key"].groupby(theirs).transform("nunique").to_numpy() > 1
+    has_zeros = _has_zeros(labels["key"])
+    rows_keep_zeros = theirs.isin(ours[_has_zeros(known)]) | (has_zeros & (exact >= 0)).any()
+    alike[(exact < 0) & (respelt | (has_zeros & rows_keep_zeros.to_numpy(bool)))] = NO_ROW
+    return np.where(certain, exact, alike), certain
+
+
+def _numbers_of(keys: pd.Series, known: pd.Series) -> np.ndarray:
+    places = pd.Index(known).get_indexer(pd.Index(keys))
+    return np.append(known.index.to_numpy(int), NO_ROW)[places]
+
+
+def _has_zeros(keys: pd.Series) -> np.ndarray:
+    return (keys.str.removeprefix("'") != lookup_keys(keys)).to_numpy(bool)
+
+
+def one_for_each(
+    labels: pd.DataFrame, by: list[str], classify: bool, new_labels: str | None
+) -> tuple[pd.DataFrame, int]:
+    """One label for each row that the columns ``by`` name, and the count of rows left without.
+
+    A placeholder gives way to a real label. Real labels that contradict each other are all left out.
+    """
+    if not labels.duplicated(by).any():
+        return labels, 0
+    real = is_real(labels, classify, new_labels)
+    rows = labels.groupby(by, sort=False).ngroup()
+    unnumbered = labels["y"] < 0 if classify else labels["y"].isna()
+    meanings = labels["text"].where(unnumbered, labels["y"].astype(str)).where(real)
+    versions = meanings.groupby(rows).transform("nunique")
+    kept = labels[(real & (versions == 1)) | (versions == 0)]
+    return kept.drop_duplicates(by, keep="last"), rows[versions > 1].nunique()
+
+
+def kept_out(name: str, contradicted: int = 0, ambiguous: int = 0, moved: int = 0) -> list[str]:
+    """Notes on the labels of a table that were not used."""
+    counts = {
+        f"{name} gives {counted(contradicted, 'row')} labels that contradict each other, and "
+        "they were kept out.": contradicted,
+        f"{counted(ambiguous, 'label')} of {name} may be for more than one row, whose ids differ "
+        "only in their zeros, and were kept out. Keep the ids as text, or give the column "
+        f"{ROW!r} beside them.": ambiguous,
+        f"{counted(moved, 'row')} of {name} held other values than the rows of those numbers, "
+        "and those labels were kept out.": moved,
+    }
+    return [note for note, count in counts.items() if count]
+
+
+def check_same_rows(name: str, moved: np.ndarray) -> None:
+    """Refuse a sheet in which more than a few rows are not the rows that their numbers name."""
+    if moved.sum() > _MOST_EDITED * len(moved):
         raise InputError(
-            f"The rows of {sheet.name} hold other values than the query's rows of those numbers. "
+            f"The rows of {name} hold other values than the query's rows of those numbers. "
             "Give the query as it was when the sheet was written, or join them with --id."
         )
-    return places
+
+
+def _moved(sheet: Table, query: Table, target: str, id: str | None) -> np.ndarray:
+    """Which rows of a sheet have cells that are not those of the query's row of their number."""
+    places = query.frame.index.get_indexer(sheets.row_numbers(sheet))
+    skipped = [sheet.find(name) for name in (ROW, target, id) if name is not None]
+    columns = (column for _, column in sheets.agreements(sheet, query, places, skipped))
+    return sheets.of_other_rows(columns, len(places)) & (places >= 0)
+
+
+def _numbers(sheet: Table, query: Table, target: str, id: str | None) -> tuple[np.ndarray, int]:
+    """The number in the query of each row of a sheet, and how many were kept out for their cells."""
+    if id is None and not sheet.find(ROW):
+        raise InputError(
+            f"{sheet.name} cannot be joined to the query. Name their id column with --id, or give "
+            f"it a column {ROW!r} that counts the query's rows from 0."
+        )
+    if id is None or (sheet.find(ROW) and not sheet.find(id)):
+        numbers, moved = sheets.row_numbers(sheet), _moved(sheet, query, target, id)
+        check_same_rows(sheet.name, moved)
+        return np.where(np.isin(numbers, query.frame.index) & ~moved, numbers, NO_ROW), moved.sum()
+    known, labels = id_keys(query, id), addresses(sheet, id)
+    if known.duplicated().any():
+        raise InputError(
+            f"The id {known[known.duplicated()].iloc[0]!r} names more than one row of "
+            f"{query.name}. Labels are joined on the id, so each row needs its own."
+        )
+    if (labels["row"] >= 0).any():
+        moved = _moved(sheet, query, target, id)
+        labels.loc[moved | (moved.mean() > _MOST_EDITED), "row"] = NO_ROW
+    return find_rows(labels, known)["number"].to_numpy(), 0
 
 
 def gather(
@@ -93,70 +194,37 @@ def gather(
     target: Target,
     id: str | None,
     options: ReadOptions,
+    new_labels: str | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """``y`` and ``text`` per query row, and notes. ``own`` reads the query's column; a later label wins."""
-    found = (
-        as_written(query, target)
-        if own
-        else pd.DataFrame({"y": np.nan, "text": None}, range(len(query.frame)))
-    )
-    notes = []
-    for source in (
-        tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
-    ):
-        wanted = (*options.wanted, ROW)
-        sheet = load(source, "the labels", replace(options, header=True, wanted=wanted))
+    """The label of each row of a query, and notes. ``own`` reads the query's own column first.
+
+    A later table's label replaces an earlier one, but a placeholder never replaces a real label.
+    """
+    classify, notes = bool(target.classes), []
+    found = pd.DataFrame({"y": np.nan, "text": None}, range(len(query.frame)))
+    if own:
+        found = as_written(query, target)
+    for sheet in load_all(tables, options):
         notes += [f"The table of labels {note}." for note in sheet.notes]
-        written = as_written(sheet, target)
-        filled = np.flatnonzero(written["text"].notna())
-        if not filled.size:
+        labels = as_written(sheet, target).dropna(subset="text")
+        if labels.empty:
             notes.append(f"{sheet.name} has no label filled in.")
             continue
-        places = _places(sheet.take(filled), query, id, target.name)
-        if (places < 0).all():
+        numbers, moved = _numbers(sheet.take(labels.index.to_numpy()), query, target.name, id)
+        if (numbers == NO_ROW).all():
             raise InputError(
                 f"No row of {sheet.name} is a row of the query. Check its ids or row numbers."
             )
-        if missed := int((places < 0).sum()):
+        if missed := int((numbers == NO_ROW).sum() - moved):
             notes.append(f"{counted(missed, 'row')} of {sheet.name} matched no row of the query.")
-        for place, name in enumerate(found.columns):
-            found.iloc[places[places >= 0], place] = written[name].to_numpy()[filled[places >= 0]]
+        labels = labels.assign(place=query.frame.index.get_indexer(numbers))[numbers >= 0]
+        labels, contradicted = one_for_each(labels, ["place"], classify, new_labels)
+        notes += kept_out(sheet.name, contradicted, int((numbers == SEVERAL_ROWS).sum()), moved)
+        labels = labels.set_index("place")
+        had_none = ~is_real(found, classify, new_labels)[labels.index]
+        labels = labels[is_real(labels, classify, new_labels) | had_none]
+        found = pd.concat([found.drop(labels.index), labels]).sort_index()
     return found, notes
-
-
-def sheet_for(rows: list[int], query: Table, target: str, id: str | None) -> pd.DataFrame:
-    """These rows for a person to label. The model's answer is left off, as it would sway them."""
-    if loose(target) == ROW and id is None:
-        raise InputError(
-            f"The target is called {ROW!r}, so the sheet needs an id. Name one with --id."
-        )
-    part = query.take(query.frame.index.get_indexer(rows))
-    shown = [
-        name for name in part.frame.columns if name not in (part.find(ROW), id and part.find(id))
-    ]
-    front = {ROW: rows} | ({part.require(id, "the id"): ids(part, id)} if id else {})
-    return pd.DataFrame(
-        {**front, target: None, **{name: part.frame[name].to_numpy() for name in shown}}
-    )
-
-
-def check_unfilled(path: Path, target: str) -> None:
-    """Refuse to write a new sheet over one in which somebody has entered labels."""
-    if path.is_file() and path.stat().st_size:
-        sheet = load(path, "the sheet", ReadOptions(header=True))
-        if not (name := sheet.find(target)) or sheet.filled(name).any():
-            raise InputError(
-                f"{path} holds labels or another table, which would be lost. Choose another name."
-            )
-
-
-NEW_LABELS = ("class", "placeholder")
-
-
-def check_new_labels(new_labels: str | None) -> None:
-    """Refuse any other answer."""
-    if new_labels not in (None, *NEW_LABELS):
-        raise InputError(f"new_labels must be one of {quoted(NEW_LABELS)}.")
 
 
 def settled(
@@ -165,14 +233,14 @@ def settled(
     """The labels to score, those that are no class and have not been explained, and notes."""
     check_new_labels(new_labels)
     y = found["y"].to_numpy(float, copy=True)
-    strange = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
-    counts = found["text"][strange].value_counts().to_dict()
-    which = f"{quoted(counts)}, in {counted(strange.sum(), 'row')} of the query,"
+    unknown = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
+    counts = found["text"][unknown].value_counts().to_dict()
+    which = f"{quoted(counts)}, in {counted(unknown.sum(), 'row')} of the query,"
     if not counts:
         return y, {}, []
     if classify and new_labels == "class":
         return y, {}, [f"{which} is a new class."]
-    y[strange] = np.nan
+    y[unknown] = np.nan
     if classify and new_labels is None:
         return y, counts, []
     return y, {}, [f"{which} was taken as no label."]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.tables.roles import ids
+from tabscope.tables.ids import ids
 from tabscope.tables.table import Table
 
 _QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}

@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from tabscope.core.errors import InputError
 from tabscope.core.sample import Structure
 from tabscope.tables import Table, columns
 from tabscope.tables.categories import Spelling
-from tabscope.tables.cells import without_zero_fraction
 from tabscope.tables.conventions import dates_of, numbers_of
+from tabscope.tables.dates import seconds
+from tabscope.tables.ids import require_filled
+
+_UTC_OFFSET = (
+    r"(?i)(\d:\d\d(?:[.,]\d+)?|t\d{2,6}|\d ?[ap]\.?m\.?)\s*(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?\b"
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,11 @@ class Roles:
         if self.time is not None:
             name = table.require(self.time, "the time")
             time = columns.parsed(table, name).values
-            _require_filled(table, name, np.isnan(time), "a date or a number")
+            require_filled(table, name, np.isnan(time), "a date or a number")
         if self.group is not None:
             name = table.require(self.group, "the group")
             group = pd.factorize(Spelling.of(table, name).keys(table, name))[0]
-            _require_filled(table, name, group < 0, "a group")
+            require_filled(table, name, group < 0, "a group")
         return Structure(time, group)
 
     def query_structure(self, query: Table, context: Table) -> Structure:
@@ -67,32 +71,21 @@ class Roles:
     def require_dates(self, query: Table, context: Table) -> None:
         """Refuse a query in which a row has none."""
         name = query.require(self.time, "the time")
-        _require_filled(query, name, np.isnan(self._times(query, name, context)), "a date")
+        require_filled(query, name, np.isnan(self._times(query, name, context)), "a date")
+
+    def local_times(self, query: Table, context: Table) -> np.ndarray:
+        """What the clock showed at each row's time, in the column's own zone, as seconds since 1970."""
+        name = query.require(self.time, "the time")
+        column = query.frame[name]
+        if column.dtype.kind == "M":
+            return seconds(column.dt.tz_localize(None))
+        if not query.cells[name].native:
+            clock = column.astype("string[pyarrow]").str.replace(_UTC_OFFSET, r"\1", regex=True)
+            frame = query.frame.assign(**{name: clock}).reset_index(drop=True)
+            query = replace(query, frame=frame, cells={})
+        return self._times(query, name, context)
 
     def _times(self, query: Table, name: str, context: Table) -> np.ndarray:
         ours = context.require(self.time, "the time")
         read = dates_of if context.kind(ours) == "date" else numbers_of
         return read(query, name, columns.parsed(context, ours).convention).values
-
-
-def _require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None:
-    if gaps.any():
-        row = table.frame.index[gaps][0]
-        raise InputError(
-            f"Column {name!r} of {table.name} needs {what} in every row, and row {row} "
-            "(counting from 0) has none."
-        )
-
-
-def ids(table: Table, name: str) -> list[str]:
-    """Each row's id as it was written, without outer spaces."""
-    column = table.frame[table.require(name, "the id")]
-    text = column.astype("string").str.strip().fillna("")
-    return (without_zero_fraction(text) if column.dtype.kind == "f" else text).tolist()
-
-
-def id_keys(table: Table, name: str) -> list[str]:
-    """Ids to join on: none may be blank, and 7.0 is 7."""
-    keys = without_zero_fraction(pd.Series(ids(table, name)))
-    _require_filled(table, name, (keys == "").to_numpy(), "an id")
-    return keys.tolist()

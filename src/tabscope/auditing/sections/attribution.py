@@ -7,7 +7,7 @@ from tabscope.auditing.attribution import doubtful_context_rows
 from tabscope.core import audit_schema as schema
 from tabscope.estimation.asking import labelling_order
 from tabscope.tables import Table
-from tabscope.tables.roles import ids
+from tabscope.tables.ids import ids
 
 _LISTED_ROWS = 100
 _LISTED_CONTEXT_ROWS = 20

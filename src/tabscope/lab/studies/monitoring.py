@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
@@ -30,8 +31,8 @@ from tabscope.monitor.adapting import MOST_ROWS
 from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
-from tabscope.monitor.history import About, History, Label
-from tabscope.monitor.rows import extras_of
+from tabscope.monitor.history import About, History
+from tabscope.monitor.labels import by_number
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window
@@ -51,18 +52,17 @@ def _run(
     found = []
     with Store(None, begin).changing() as history:
         stream = Stream(history, assessor, Cutting(sys.maxsize, dated=False), adapts)
-        for query, y in replay.windows:
-            first = history.about.rows
-            stream.take_batch(Batch("", query.x, extras_of(assessor.fitted, query)))
-            (index,) = stream.close()
-            closed, rows = history.entry(index).window, list(range(len(y)))
+        for index, (query, y) in enumerate(replay.windows):
+            prediction = assessor.fitted.audited.predictor.predict(query)
+            numbers = stream.take_batch(Batch.of_sample(query, prediction)).numbers
+            stream.close()
+            closed, asked = history.window(index).result(), numbers
             if labels is not None:
-                asked = assessor.order(stream.subject(index))[:labels] if labels else []
-                rows = [int(row) - first for row in asked]
-            known = ~(bool(query.classes) & (y < 0))
-            given = {str(first + at): Label(y[at] if known[at] else None, "new") for at in rows}
-            stream.take_labels(given, str(index))
-            found.append((closed, history.entry(index).window))
+                order = assessor.rows_to_label(stream.rows(index), "class") if labels else []
+                asked = np.array(order[:labels], int)
+            given = pd.DataFrame({"y": 1.0 * y[asked - numbers[0]], "text": "new", "name": ""})
+            stream.take_labels([by_number(given, asked)])
+            found.append((closed, history.window(index).result()))
     return found
 
 

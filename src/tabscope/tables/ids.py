@@ -1,0 +1,118 @@
+"""The ids that name rows, and what a spreadsheet makes of them."""
+
+import re
+from calendar import month_abbr
+from collections import Counter
+from datetime import date, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tabscope.core.errors import InputError
+from tabscope.tables.cells import without_zero_fraction
+from tabscope.tables.table import Table
+
+ROW = "row"  # the column that numbers rows from 0
+
+_MIDNIGHT = " 00:00:00"
+_ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:e[+-]?\d{1,3})?")
+_MONTHS = [name.lower() for name in month_abbr]
+_PART_OF_A_DATE = re.compile(rf"\d+|{'|'.join(_MONTHS[1:])}")
+_LIKE_A_DATE = re.compile(r"\d{1,4}[-/.]\d{1,4}\b|[a-z]{3,9}[- ]?\d|\d\d?[- ]?[a-z]{3}")
+_SPREADSHEET_DIGITS = 15
+_SPREADSHEET_DAY_0 = date(1899, 12, 30)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column as text without outer spaces. A gap is empty, and a whole float has no fraction."""
+    text = column.astype("string[pyarrow]").str.strip().fillna("")
+    return without_zero_fraction(text) if column.dtype.kind == "f" else text
+
+
+def ids(table: Table, name: str) -> list[str]:
+    """Each row's id as it was written. No id's text depends on the other rows."""
+    column = table.frame[table.require(name, "the id")]
+    if column.dtype.kind in "Mm":
+        return ["" if pd.isna(time) else str(time).removesuffix(_MIDNIGHT) for time in column]
+    return as_text(column).tolist()
+
+
+def id_type(table: Table, name: str) -> pa.DataType:
+    """The type that the ids came in. Those of a text file are text."""
+    name = table.require(name, "the id")
+    if table.separator is not None:
+        return pa.string()
+    column = table.frame[name]
+    if column.dtype.kind not in "iu" and table.original is not None and name in table.original:
+        column = table.original[name]  # it still tells dates from times, and decimals from floats
+    if pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer"):
+        return pa.string()
+    try:
+        return pa.array(column.to_numpy() if column.dtype == "category" else column).type
+    except (pa.ArrowException, OverflowError):
+        return pa.string()
+
+
+def keys_of(written: list[str]) -> pd.Series:
+    """Ids in the one form in which they are compared: 7.0 is 7, and a time has one spelling."""
+    keys = without_zero_fraction(pd.Series(written, dtype="string[pyarrow]"))
+    timed = keys.str.fullmatch(_ISO_TIME).to_numpy(bool)
+    if timed.any():
+        keys[timed] = [_time_key(text) for text in keys[timed]]
+    return keys.str.removesuffix(_MIDNIGHT)
+
+
+def _time_key(text: str) -> str:
+    try:
+        time = pd.Timestamp(text)
+    except ValueError:
+        return text
+    return str(time if time.tz is None else time.tz_convert("UTC"))
+
+
+def id_keys(table: Table, name: str) -> pd.Series:
+    """The ids to join on, by row number. None may be blank."""
+    keys = keys_of(ids(table, name)).set_axis(table.frame.index)
+    require_filled(table, name, (keys == "").to_numpy(bool), "an id")
+    return keys
+
+
+def require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None:
+    """Refuse a column that has any of these gaps."""
+    if gaps.any():
+        raise InputError(
+            f"Column {name!r} of {table.name} needs {what} in every row, and row "
+            f"{table.frame.index[gaps][0]} (counting from 0) has none."
+        )
+
+
+def without_zeros(keys: pd.Series) -> pd.Series:
+    """Keys as a program that takes them for numbers gives them back: 007 as 7, and 1.10 as 1.1."""
+    keys = keys.astype("string[pyarrow]").str.replace(r"^\+?0*(\d+(?:\.\d+)?)$", r"\1", regex=True)
+    return keys.str.replace(r"^(\d+\.\d*[1-9])0+$", r"\1", regex=True)
+
+
+def may_show_as(own: str, shown: str) -> bool:
+    """Whether a spreadsheet may have saved the cell ``own`` as ``shown``: rounded, or as a date."""
+    own, shown = own.lower(), shown.lower()
+    if _NUMBER.fullmatch(own) and _NUMBER.fullmatch(shown):
+        exact, rounded = (Decimal(text.replace(",", ".")) for text in (own, shown))
+        last_place = exact.adjusted() + 1 - _SPREADSHEET_DIGITS
+        if "e" in shown:
+            last_place = max(last_place, int(rounded.as_tuple().exponent))
+        return abs(exact - rounded) < Decimal(10) ** last_place
+    if shown.isdecimal() and len(shown) == 5:
+        shown = str(_SPREADSHEET_DAY_0 + timedelta(int(shown)))
+    ours, theirs = _date_parts(own), _date_parts(shown)
+    if not (_LIKE_A_DATE.match(own) and _LIKE_A_DATE.match(shown) and ours.total() >= 2):
+        return own == shown
+    return ours <= theirs
+
+
+def _date_parts(text: str) -> Counter[int]:
+    """The first three numbers, with a month's name as its number and a year as two digits."""
+    parts = _PART_OF_A_DATE.findall(text)[:3]
+    return Counter(int(part[-2:]) if part.isdecimal() else _MONTHS.index(part) for part in parts)
