@@ -1,6 +1,7 @@
 """Keeping the context current, and the pages that show it."""
 
 import pandas as pd
+import pytest
 from sklearn.linear_model import LogisticRegression
 
 import tabscope
@@ -47,7 +48,12 @@ def test_adapting_learns_a_new_class(monitor, loans):
     rows = loans(200, 1)
     rows["default"] = rows["default"].mask(rows["age"] > 50, "retired")
     watcher = monitor(window=100, adapt=True, new_labels="class")
-    found = watcher.update(rows)[-1].adaptation
+    served = watcher.update_and_predict(rows)["prediction"][100:]
+    window, truth = watcher.windows[-1], rows["default"][100:]
+    found = window.adaptation
+    assert window.observed["value"] == found["after"] == (served != truth).mean()
+    recall = (served[truth == "yes"] == "yes").mean()
+    assert window.metrics["recall"]["observed"] == pytest.approx(recall)
     assert (found["new_classes"], found["after"] < found["before"] - 0.15) == (["retired"], True)
     assert "retired" in set(watcher.predict(rows)["prediction"])
 

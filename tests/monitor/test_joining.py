@@ -165,3 +165,28 @@ def test_ids_are_text_in_python(scores_monitor, scored):
         == scores_monitor().predict(rows)["id"].tolist()
         == expected
     )
+
+
+def test_a_table_that_was_mended_of_its_contradictions_is_no_retry(scores_monitor, scored, flipped):
+    rows, watcher = scored(60, 1), scores_monitor()
+    watcher.add_labels(pd.concat([flipped(rows), rows]))
+    watcher.add_labels(rows)
+    assert watcher.update(rows.drop(columns=Y))[0].observed["rows"] == 60
+
+
+def test_no_label_lands_on_a_wrong_row_however_its_id_has_lost_its_zeros():
+    joined = 0
+    for rng in map(np.random.default_rng, range(40)):
+        ids = sorted({"0" * rng.integers(3) + str(rng.integers(1, 60)) for _ in range(30)})
+        rows = rng.permutation(len(ids))[: rng.integers(1, len(ids))]
+        saved = [
+            ids[row] if keeps else int(ids[row]) for keeps in [rng.random() < 0.5] for row in rows
+        ]
+        sheet = labels.addresses(load(pd.DataFrame({"id": saved}), "the labels"), "id")
+        found = labels.find_rows(sheet, pd.Series(ids, dtype="string[pyarrow]"))[
+            "number"
+        ].to_numpy()
+        alone = [sum(int(other) == int(ids[row]) for other in ids) == 1 for row in rows]
+        assert ((found == rows) | ((found == labels.SEVERAL_ROWS) & ~np.array(alone))).all()
+        joined += (found == rows).sum()
+    assert joined > 300

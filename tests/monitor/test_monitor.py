@@ -153,7 +153,7 @@ def test_reasons_speak_of_the_window_and_leave_the_users_names_alone(loans):
     ("name", "drifts"), [("day", False), ("created_at", False), ("score", True)]
 )
 def test_a_number_that_is_named_as_a_time_and_only_rises_is_no_drift(loans, name, drifts):
-    rows = loans(300).assign(**{name: np.arange(300) // 5 / 100})
+    rows = loans(300, 2).assign(**{name: np.arange(300) // 5 / 100})
     (window,) = tabscope.Monitor(rows[:200], "default", 100).update(
         rows[200:].drop(columns="default")
     )

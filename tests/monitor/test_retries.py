@@ -6,6 +6,7 @@ import pytest
 
 import tabscope
 from tabscope import InputError
+from tabscope.monitor.cutting import Cutting
 
 Y = "default"
 
@@ -146,3 +147,13 @@ def test_relabel_undoes_a_bad_upload(run, scored, flipped, tmp_path, monkeypatch
     assert run(*command.split(), "bad")[0] == 3
     assert run(*command.split(), "good", "--relabel")[0] == 0
     assert run(*command.split(), "bad")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("period", "code"), [("day", "D"), ("week", "W"), ("month", "M"), ("quarter", "Q")]
+)
+def test_periods_are_those_of_pandas(period, code):
+    times = np.random.default_rng(0).uniform(-2e9, 4e9, 300).round()
+    theirs, cutting = pd.to_datetime(times, unit="s").to_period(code), Cutting(period, dated=True)
+    assert cutting.periods(times) == theirs.asfreq("D", "start").astype(str).tolist()
+    assert cutting.dates(times)[1] == str(theirs.max().asfreq("D", "end"))

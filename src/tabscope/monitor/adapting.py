@@ -98,11 +98,10 @@ class RecentRows:
             )
             weight = _MOST_WEIGHT * self.new / (self.new + _FEWEST_NEW / 2)
             prediction = mixture([prediction, alone], np.array([1 - weight, weight]))
-        # The metrics and their limits are those of the reference's classes.
         about = Adaptation(
             model=model.name,
             labels=len(y),
-            judged=fitted.audited.model.can_adapt and not names,
+            judged=fitted.audited.model.can_adapt,
             new_classes=names,
             faults=self.faults,
         )

@@ -54,6 +54,14 @@ class WindowAssessor:
         lowest = min(limit.value for limit in limits if limit.metric is limits[0].metric)
         return SequentialTest.of(self.fitted.whole_reference, lowest, self.rate)
 
+    @cached_property
+    def _pooled_class(self) -> int:
+        """The class with which the metrics pool new ones: the commonest that is not the positive."""
+        if not self.fitted.context.classes:
+            return 0
+        by_size = np.argsort(-np.bincount(self.fitted.context.y), kind="stable").tolist()
+        return next(number for number in by_size if number != self.queries.decision.positive)
+
     def sample(self, rows: Rows) -> Sample:
         """Rows whose features are known, as a query."""
         assert rows.x is not None
@@ -102,7 +110,9 @@ class WindowAssessor:
         gap = index - alike[-1].index if alike else 0
         label_free = carried(evidence.label_free, [w.miss for w in alike if w.miss], gap)
         with listening(lambda *_: None):  # the windows' own progress says enough
-            assessed = self.queries.assess(replace(evidence, label_free=label_free), labels)
+            assessed = self.queries.assess(
+                replace(evidence, label_free=label_free), self._pooled(labels, rows, adaptation)
+            )
         judgement, y, known = assessed.judgement, assessed.labels.y, assessed.labels.known
         errors = evidence.comparison.prediction[known].errors(y[known])
         to_label = []
@@ -157,6 +167,20 @@ class WindowAssessor:
         y, unknown, _ = settled(rows.labels, bool(self.fitted.context.classes), new_labels)
         return Labels(y, unknown)
 
+    def _pooled(self, labels: Labels, rows: Rows, adaptation: Adaptation | None) -> Labels:
+        """Labels by which an answer of a new class, once pooled, is right or wrong as it was."""
+        if adaptation is None or not (adaptation.judged and adaptation.new_classes):
+            return labels
+        classes, names = self.fitted.context.classes, adaptation.new_classes
+        answers = served.adapted_answers(rows.served, np.zeros(len(labels.y)), classes, names)
+        judged = np.array([_is_adapted(row.adaptation) for row in rows.served])
+        answered_new, y = judged & (answers >= classes), labels.y.copy()
+        y[answered_new & (labels.y == self._pooled_class)] = -1
+        y[answered_new & (answers == numbered(rows.labels, labels.y, classes, names))] = (
+            self._pooled_class
+        )
+        return replace(labels, y=y)
+
     def _unadapted_evidence(self, rows: Rows, given: np.ndarray) -> Evidence:
         sample = self.sample(rows)
         key = hash(tuple(part.tobytes() for part in (sample.x, rows.time, rows.group, given)))
@@ -173,7 +197,7 @@ class WindowAssessor:
     ) -> Evidence:
         if adaptation is None or not adaptation.judged:
             return unadapted
-        judged = served.as_judged(rows.served, given)[unadapted.rows]
+        judged = served.as_judged(rows.served, given, self._pooled_class)[unadapted.rows]
         learned = {at for at, name in enumerate(self.queries.columns) if name in adaptation.faults}
         return unadapted.adapted(served.unpacked(judged, unadapted.comparison.prediction), learned)
 

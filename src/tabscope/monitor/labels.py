@@ -5,6 +5,7 @@ Of several labels for one row a later one stands, unless it is only a retry or a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from tabscope.tables.prepared import Prepared
 def labels_of(frame: pd.DataFrame, history: History) -> list[Label]:
     """Each row of a frame of ``y`` and ``text``, as it is stored."""
     known = joining.is_real(frame, history.about.classify, new_labels=None)
-    rows = zip(frame["y"].tolist(), frame["text"], known, strict=True)
+    rows = zip(frame["y"].tolist(), frame["text"].tolist(), known.tolist(), strict=True)
     return [Label(y if is_known else None, str(text)) for y, text, is_known in rows]
 
 
@@ -87,23 +88,24 @@ class Labelling:
 
         The first is of their ids as they were sent, and the second as the history has them.
         """
-        as_sent, as_joined = dict[str, Label](), dict[str, Label]()
+        as_sent, as_joined = [], []
         for table in tables:
-            keys = self._joined(table)["joined"].fillna(table["key"])
-            rows = zip(
-                table["key"], table["row"], keys, labels_of(table, self.history), strict=True
-            )
-            for key, row, joined, label in rows:
-                for labels, name in (
-                    (as_sent, key if row < 0 else f"{key} {row}"),
-                    (as_joined, joined),
-                ):
-                    if label.y is not None or name not in labels or labels[name].y is None:
-                        labels[name] = label
-        return [
-            "labels " + text_digest([t for key in sorted(own) for t in (key, own[key].meaning)])
-            for own in (as_sent, as_joined)
-        ]
+            numbered = table["key"] + " " + table["row"].astype("string[pyarrow]")
+            as_sent.append(table.assign(key=table["key"].mask(table["row"] >= 0, numbered)))
+            as_joined.append(table.assign(key=self._joined(table)["joined"].fillna(table["key"])))
+        return [self._digest(as_sent), self._digest(as_joined)]
+
+    def _digest(self, tables: Sequence[pd.DataFrame]) -> str:
+        labels: dict[str, Label] = {}
+        for table in tables:
+            table, _ = joining.one_for_each(table, ["key"], self.history.about.classify, None)
+            for key, label in zip(
+                table["key"].tolist(), labels_of(table, self.history), strict=True
+            ):
+                if label.y is not None or key not in labels or labels[key].y is None:
+                    labels[key] = label
+        texts = [text for key in sorted(labels) for text in (key, labels[key].meaning)]
+        return f"labels {text_digest(texts)}"
 
     def take_tables(self, tables: Sequence[pd.DataFrame], is_retry: bool) -> None:
         """Take tables of labels, in their order. A retry only labels rows that have no label."""
@@ -136,6 +138,8 @@ class Labelling:
         A label that went to the only row with its id, less any zeros, is in doubt once there are two.
         """
         history = self.history
+        if not keys:
+            return
         lookups = lookup_keys(pd.Series(keys, dtype=object)).tolist()
         earlier_twins = history.keys_like(lookups).drop(numbers)
         for key, id, label in history.take_back_labels(earlier_twins):
@@ -157,6 +161,8 @@ class Labelling:
         that comes again may correct its label. Its first coming may be the retry of a run that
         failed, so it then gives way.
         """
+        if labels.empty:
+            return
         about = self.history.about
         labels, contradicted = joining.one_for_each(
             labels, ["key"], about.classify, about.new_labels
@@ -185,19 +191,21 @@ class Labelling:
         if table.empty:
             return []
         about, table = self.history.about, self._joined(table)
-        kept = {}
-        contradicted = 0
-        for arrived, by in ((True, ["number"]), (False, ["key", "row"])):
-            own = table[table["number"] >= 0 if arrived else table["number"] == NO_ROW]
-            kept[arrived], count = joining.one_for_each(own, by, about.classify, about.new_labels)
-            contradicted += count
+        one_for_each = partial(
+            joining.one_for_each, classify=about.classify, new_labels=about.new_labels
+        )
+        found, contradicted = one_for_each(table[table["number"] >= 0], ["number"])
+        early, contradicted_early = one_for_each(table[table["number"] == NO_ROW], ["key", "row"])
         ambiguous = int((table["number"] == SEVERAL_ROWS).sum())
-        self.notes += joining.kept_out(table["name"].iloc[0], contradicted, ambiguous)
-        if sheet is not None:
-            self.history.add_early_labels(kept[False], sheet)
-        found = kept[True]
+        self.notes += joining.kept_out(
+            table["name"].iloc[0], contradicted + contradicted_early, ambiguous
+        )
+        if sheet is not None and len(early):
+            self.history.add_early_labels(early, sheet)
         sent_as = found["key"].mask(found["certain"]).to_numpy(object, na_value=None)
-        return list(zip(found["joined"], labels_of(found, self.history), sent_as, strict=True))
+        return list(
+            zip(found["joined"].tolist(), labels_of(found, self.history), sent_as, strict=True)
+        )
 
     def _take(self, key: str, label: Label, replaces: bool, sent_as: str | None = None) -> None:
         """What may be a placeholder, such as ``pending``, always gives way to a real label."""

@@ -1,5 +1,6 @@
 """Which rows of a batch a history has had before."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,28 +38,35 @@ def recognise(history: History, batch: Batch) -> Arrival:
         return Arrival(numbers, np.full(count, repeats is None), repeats, {})
 
     numbers, is_new, conflicts = np.zeros(count, int), np.zeros(count, bool), {}
-    known, predictions, groups = (
-        history.stored_rows(batch.keys),
-        packed(batch.prediction),
-        batch.group,
-    )
-    size = np.abs(predictions[np.isfinite(predictions)]).mean() if batch.has_stored_scores else 0.0
-    for at, key in enumerate(batch.keys):
-        row = {
-            "number": first_new,
-            "hash": batch.fingerprints[0].hashes[at],
-            "time": batch.fingerprints[0].time[at],
-            "cluster": groups[at],
-            "prediction": predictions[at] if batch.has_stored_scores else None,
-            "others": None if batch.others is None else batch.others[at],
-        }
+    known, rows = history.stored_rows(batch.keys), _as_stored(batch)
+    scores = batch.prediction.distribution
+    noise = _NOISE * float(np.abs(scores[np.isfinite(scores)]).sum()) / scores.size
+    for at, (key, row) in enumerate(zip(batch.keys, rows, strict=True)):
         before = known.setdefault(key, row)
-        if before is not row and (difference := _difference(before, row, batch, at, size)):
+        difference = None if before is row else _difference(before, row, noise)
+        if difference:
             conflicts[at] = difference
-        is_new[at] = before is row or at in conflicts
-        numbers[at] = first_new if is_new[at] else before["number"]
-        first_new += int(is_new[at])
+        if before is row or difference:
+            is_new[at] = True
+            row["number"] = first_new
+            first_new += 1
+        numbers[at] = row["number"] if is_new[at] else before["number"]
     return Arrival(numbers, is_new, repeats, conflicts)
+
+
+def _as_stored(batch: Batch) -> list[Record]:
+    """What is compared of each row, with its ``hashes`` and ``times`` under every reading."""
+    count = len(batch.sample.x)
+    columns = {
+        "hash": batch.fingerprints[0].hashes,
+        "time": batch.fingerprints[0].time.tolist(),
+        "hashes": zip(*(reading.hashes for reading in batch.fingerprints), strict=True),
+        "times": zip(*(reading.time.tolist() for reading in batch.fingerprints), strict=True),
+        "cluster": batch.group.tolist(),
+        "prediction": packed(batch.prediction) if batch.has_stored_scores else [None] * count,
+        "others": [None] * count if batch.others is None else batch.others,
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _may_repeat(history: History, batch: Batch, delivery: Delivery) -> bool:
@@ -79,27 +87,29 @@ def _may_repeat(history: History, batch: Batch, delivery: Delivery) -> bool:
     return True
 
 
-def _difference(before: Record, row: Record, batch: Batch, at: int, size: float) -> str | None:
-    """What differs between two rows of one id, as far as both are known. ``size`` is a score's."""
-
-    def differs(stored: float | None, values: list[float]) -> bool:
-        return (
-            stored is not None and not np.isnan([stored, values[0]]).any() and stored not in values
-        )
-
-    if differs(before["time"], [reading.time[at] for reading in batch.fingerprints]):
+def _difference(before: Record, row: Record, noise: float) -> str | None:
+    """What differs between two rows of one id, as far as both are known."""
+    if _are_known(before["time"], row["time"]) and before["time"] not in row["times"]:
         return "another time"
-    if differs(before["cluster"], [row["cluster"]]):
+    if _are_known(before["cluster"], row["cluster"]) and before["cluster"] != row["cluster"]:
         return "another group"
     if row["prediction"] is not None and before["prediction"] is not None:
-        scores = before["prediction"][1:], row["prediction"][1:]
-        if not np.allclose(*scores, rtol=_NOISE, atol=_NOISE * size, equal_nan=True):
-            return "another score"
-    if before["hash"] not in (None, *(reading.hashes[at] for reading in batch.fingerprints)):
+        scores = zip(
+            before["prediction"][1:].tolist(), row["prediction"][1:].tolist(), strict=False
+        )
+        for then, now in scores:
+            both_missing = math.isnan(then) and math.isnan(now)
+            if not (both_missing or math.isclose(then, now, rel_tol=_NOISE, abs_tol=noise)):
+                return "another score"
+    if before["hash"] is not None and before["hash"] not in row["hashes"]:
         return "other values"
     if before["others"] is not None and _other_cells_differ(before["others"], row["others"]):
         return "other values"
     return None
+
+
+def _are_known(stored: float | None, now: float) -> bool:
+    return stored is not None and not math.isnan(stored + now)
 
 
 def _other_cells_differ(before: np.ndarray, now: np.ndarray) -> bool:

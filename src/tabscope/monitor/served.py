@@ -40,12 +40,18 @@ def as_given(served: Sequence[Served], predict: Callable[[], Prediction]) -> np.
     return fresh
 
 
-def as_judged(served: Sequence[Served], given: np.ndarray) -> np.ndarray:
-    """Packed predictions in which an adapted one replaces the ``given``, where that is judged."""
-    judged = given.copy()
+def as_judged(served: Sequence[Served], given: np.ndarray, pooled: int) -> np.ndarray:
+    """Packed predictions in which an adapted one replaces the ``given``, where that is judged.
+
+    The metrics know only the reference's classes, so any new ones are ``pooled`` with one of those.
+    """
+    judged, width = given.copy(), given.shape[1]
     for row, own in zip(judged, served, strict=True):
         if own.adaptation and own.adaptation.judged and own.adapted is not None:
-            row[:] = own.adapted[: len(row)]
+            row[:] = own.adapted[:width]
+            if own.adaptation.new_classes:
+                row[1 + pooled] += own.adapted[width:].sum()
+                row[0] = pooled if row[0] >= width - 1 else row[0]
     return judged
 
 

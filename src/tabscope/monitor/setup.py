@@ -36,9 +36,14 @@ def of(inputs: ModelAndContext, provenance: Provenance, window: int | str, rate:
     }
 
 
+def differences(stored: Record, own: Record) -> list[str]:
+    """The names of what a stored setup has otherwise."""
+    return [name for name in own if stored.get(name) != own[name]]
+
+
 def check(stored: Record, own: Record, folder: Path | None) -> None:
     """Refuse to carry on a history of another setup."""
-    if changed := [name for name in own if stored.get(name) != own[name]]:
+    if changed := differences(stored, own):
         raise InputError(
             f"The state in {folder} was made with another {', '.join(changed)}. "
             "Use the same as before, or a new --state folder."

@@ -103,9 +103,9 @@ class Stream:
         earlier = [found for digest in digests for found in history.deliveries([digest])]
         if earlier:
             self.borne_on.update(history.put_delivery(earlier[0], windows))
-            return
         for digest in digests:
-            self.borne_on.update(history.put_delivery(Delivery(digest=digest), windows))
+            if windows and not history.deliveries([digest]):
+                self.borne_on.update(history.put_delivery(Delivery(digest=digest), windows))
 
     def serve(self, batch: Batch, arrival: Arrival) -> list[Served]:
         """Each row's predictions: those that it was served, if it has come, and otherwise new ones.

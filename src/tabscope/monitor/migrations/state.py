@@ -14,6 +14,7 @@ from tabscope.core.results import Record
 from tabscope.core.schemas import Schema
 from tabscope.monitor.history import NOT_ADAPTED, REMEDY, About, Delivery, History, Label
 from tabscope.monitor.migrations.readings import FIRST, Readings, converted
+from tabscope.monitor.setup import differences
 from tabscope.monitor.window import StoredWindow
 from tabscope.report.monitoring import WORDED
 from tabscope.tables import earlier
@@ -125,7 +126,7 @@ class EarlierState:
         history.about = self.about.model_copy(
             update={"setup": setup, "readings": names, "cut_in_utc": cut_in_utc}
         )
-        if setup != today:  # it will be refused
+        if differences(setup, today):  # it will be refused
             return
         then = readings.prepared(names[0]) if reading else None
         self._convert_features(history, then or inputs.prepared, readings)
