@@ -113,6 +113,24 @@ def test_a_migration_that_fails_leaves_the_state_as_it_was(monkeypatch):
     assert Path("calendar-state/state.db").read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE windows SET json = replace(json, 'verdict', 'word')",
+        "UPDATE rows SET x = substr(x, 9)",
+        "UPDATE rows SET extras = substr(extras, 2) WHERE number = 3",
+        "UPDATE deliveries SET json = '{}'",
+        "DELETE FROM about",
+        "DROP TABLE labels",
+    ],
+)
+def test_a_damaged_state_is_named_and_never_started_afresh(damage):
+    with closing(sqlite3.connect("calendar-state/state.db")) as file, file:
+        file.execute(damage)
+    with pytest.raises(InputError, match=r"state\.db is damaged"):
+        calendar()
+
+
 def test_the_calendar_monitor_carries_on_and_knows_its_rows():
     monitor, earlier = calendar(), read("calendar-timeline.json")
     assert (as_released(monitor), monitor.waiting) == (earlier["windows"], earlier["waiting"])

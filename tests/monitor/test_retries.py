@@ -157,3 +157,11 @@ def test_periods_are_those_of_pandas(period, code):
     theirs, cutting = pd.to_datetime(times, unit="s").to_period(code), Cutting(period, dated=True)
     assert cutting.periods(times) == theirs.asfreq("D", "start").astype(str).tolist()
     assert cutting.dates(times)[1] == str(theirs.max().asfreq("D", "end"))
+
+
+def test_a_retry_gives_the_alarm_that_new_labels_raised(scores_monitor, scored, tmp_path):
+    scores_monitor(state=tmp_path).update(scored(60, 1).assign(default="fraud"))
+    for _ in range(2):
+        watcher = scores_monitor(state=tmp_path, new_labels="class")
+        watcher.update(scored(5, 2))
+        assert kinds(watcher.recent) == ["performance"]

@@ -134,6 +134,7 @@ class Monitor:
         ]
         self.notes = list(self._reference_notes)
         self._borne_on: set[int] = set()
+        self._reread: set[int] = set()
         self._last_digest: str | None = None  # of this object's latest batch
         self._first_sheet: int | None = None  # the number of its first table of labels
         self._early_note: str | None = None
@@ -152,6 +153,7 @@ class Monitor:
         if self._target.classes and new_labels and new_labels != said:
             with self._changing() as stream:
                 stream.read_new_labels_as(new_labels)
+            self._reread = stream.borne_on
 
     def update(self, frame: TableLike) -> list[Window]:
         """Take the batch ``frame``, and give each window that it completes or adds late rows to.
@@ -357,7 +359,7 @@ class Monitor:
         return {column: pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored))).types[0]}
 
     def _stream(self, history: History) -> Stream:
-        return Stream(history, self._assessor, self._cutting, self._adapts)
+        return Stream(history, self._assessor, self._cutting, self._adapts, self._reread)
 
     @contextmanager
     def _reading(self) -> Iterator[History]:

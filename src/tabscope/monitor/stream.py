@@ -40,6 +40,7 @@ class Stream:
     assessor: WindowAssessor
     cutting: Cutting
     adapts: bool = False
+    reread: Collection[int] = ()  # windows that this run changed by saying what new labels are
     notes: list[str] = field(default_factory=list)
     assessed: list[int] = field(default_factory=list)
     borne_on: set[int] = field(default_factory=set)
@@ -73,7 +74,7 @@ class Stream:
         if not (len(new) or labelling.changed or arrival.repeats):  # a retry, cut in another way
             for earlier in history.deliveries_of_rows(arrival.numbers.tolist()):
                 windows.update(earlier.windows)
-        self.borne_on.update(history.put_delivery(delivery, windows))
+        self.borne_on.update(history.put_delivery(delivery, [*windows, *self.reread]))
         return arrival
 
     def take_labels(self, tables: Sequence[pd.DataFrame], relabel: bool = False) -> None:
@@ -84,7 +85,7 @@ class Stream:
         labelling.take_tables(tables, is_retry=bool(earlier) and not relabel)
         windows = self._settle(self.history.windows_of(labelling.changed))
         delivery = earlier[0] if earlier else Delivery(digest=digests[0])
-        self.borne_on.update(self.history.put_delivery(delivery, windows))
+        self.borne_on.update(self.history.put_delivery(delivery, [*windows, *self.reread]))
 
     def read_new_labels_as(self, new_labels: str) -> None:
         """Say what a label is that the reference lacks."""
