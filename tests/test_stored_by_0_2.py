@@ -1,4 +1,8 @@
-"""What release 0.2.0 stored opens, and carries on. The files in data/stored are never rewritten."""
+"""What release 0.2.0 stored opens, and carries on. The files in data/stored are never rewritten.
+
+That release also made three small states from generated tables: ``carried`` from the ``untidy`` state
+of 0.1.0, ``misread`` with amounts and times that are read otherwise today, and ``timed`` in a zone.
+"""
 
 import json
 import sqlite3
