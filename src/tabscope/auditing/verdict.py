@@ -99,12 +99,14 @@ def judge(
     if skill.learned:
         reasons.append(learning)
 
-    shown_harmless = scores.labels >= _ENOUGH_TO_CLEAR and not broken and not in_doubt
+    if scores.labels >= _ENOUGH_TO_CLEAR and not broken and not in_doubt:
+        # The labels show the faults to be harmless, but say nothing of rows without a prediction.
+        harms = [fault for fault in faults if fault.figures["change"] == "missing"]
     return Judgement(
         verdict=verdict,
         limits=[_limit_state(limit, state) for limit, state in states.items()],
         reasons=reasons,
-        harms=[] if shown_harmless else harms,
+        harms=harms,
         labels_needed=labels_needed,
     )
 

@@ -263,19 +263,13 @@ class WindowAssessor:
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
         if judgement.verdict == "cannot_assess" and difference is None:
             harms = []
-        # No label can show that rows without a prediction come to no harm.
-        missing = [
-            reason
-            for reason in judgement.reasons
-            if reason.code == "broken_predictions" and reason.figures["change"] == "missing"
-        ]
         observed = None
         if errors.size:
             metric: schema.ErrorMetric = "error_rate" if self.fitted.context.classes else "mae"
             observed = schema.Observed(metric=metric, value=errors.mean(), rows=len(errors))
         return {
             "verdict": judgement.verdict,
-            "harm": next(iter(harms or missing), None),
+            "harm": next(iter(harms), None),
             "reasons": list(judgement.reasons),
             "limits": judgement.limits,
             "labels_needed": judgement.labels_needed,
