@@ -1,5 +1,6 @@
 """Keeping the context current, and the pages that show it."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -56,6 +57,52 @@ def test_adapting_learns_a_new_class(monitor, loans):
     assert window.metrics["recall"]["observed"] == pytest.approx(recall)
     assert (found["new_classes"], found["after"] < found["before"] - 0.15) == (["retired"], True)
     assert "retired" in set(watcher.predict(rows)["prediction"])
+
+
+def sites(count, seed, names, task="classification"):
+    """Rows whose target follows the site alone: it is high in the north and the east."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"a": rng.normal(size=count), "site": rng.choice(names, count)})
+    high = rows["site"].str.lower().isin(["north", "east"])
+    if task == "regression":
+        return rows.assign(y=1.0 * high + 0.05 * rng.normal(size=count))
+    return rows.assign(y=np.where(high ^ (rng.random(count) < 0.03), "yes", "no"))
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_adapting_learns_new_categories_and_nothing_else_sees_them(tmp_path, task):
+    reference = sites(150, 0, ["north", "south"], task)
+    first = sites(80, 1, ["east", "west", "south"], task)
+    second = sites(80, 2, ["EAST", "West", "south"], task)
+    tabscope.Monitor(reference, "y", 80, state=tmp_path).update(first)
+    (adapted,) = tabscope.Monitor(reference, "y", 80, state=tmp_path, adapt=True).update(second)
+    assert adapted.adaptation["after"] < 0.12 < 0.2 < adapted.adaptation["before"]
+    assert adapted.kind == "input"
+
+    plain = tabscope.Monitor(reference, "y", 80).update(pd.concat([first, second]))[1]
+    assert (plain.p_value, plain.observed["value"]) == (
+        adapted.p_value,
+        pytest.approx(adapted.adaptation["before"], abs=1e-4),
+    )
+
+
+def test_adapting_takes_up_a_column_that_had_one_value():
+    reference = sites(150, 0, ["north", "south"]).assign(side=lambda rows: rows["site"])
+    reference["site"] = "north"
+    rows = sites(160, 1, ["north", "west"]).assign(side="north")
+    watcher = tabscope.Monitor(reference, "y", 80, adapt=True)
+    last = watcher.update(rows)[-1]
+    assert last.adaptation["after"] < 0.15 < 0.35 < last.adaptation["before"]
+
+
+def test_rows_that_differ_only_in_a_new_category_are_judged_each_on_its_own_prediction():
+    watcher = tabscope.Monitor(sites(150, 0, ["north", "south"]), "y", 80, adapt=True)
+    watcher.update(sites(80, 1, ["east", "west"]))
+    rows = sites(80, 2, ["east", "west", "never labelled"]).assign(a=0.0)
+    served = watcher.predict(rows)["prediction"]
+    (window,) = watcher.update(rows)
+    assert window.observed["value"] == (served != rows["y"]).mean()
+    assert set(served[rows["site"] == "east"]) == {"yes"} != set(served[rows["site"] == "west"])
 
 
 def test_a_broken_column_alarms_until_it_is_learned_and_is_forgotten_once_mended(monitor, loans):

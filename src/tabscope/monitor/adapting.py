@@ -1,6 +1,7 @@
 """Keeping the context current with the labelled rows of earlier windows."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from tabscope.core.sample import Sample
 from tabscope.estimation.blend import mixture
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Validated
+from tabscope.monitor.categories import Unseen, with_learned_categories
 from tabscope.monitor.history import History
 from tabscope.monitor.window import Adaptation
+from tabscope.tables import Preparation
 from tabscope.tables.labels import is_real
 
 MOST_ROWS, _MOST_WINDOWS = 2000, 100
@@ -25,11 +28,14 @@ def numbered(labels: pd.DataFrame, y: np.ndarray, classes: int, new: list[str]) 
     return np.where((y < 0) & (place >= 0), classes + place, y) if classes else y
 
 
-def _read_alone(model: Validated, new: Sample, query: Sample, seed: int) -> Prediction:
-    """From the new rows only. A regression learns what its old answers are off by, given them too."""
-    if new.classes:
-        return model.model.condition(new, seed).predict(query)
-    theirs, ours = (model.predictor.predict(side).point for side in (new, query))
+def _corrected(
+    model: Validated, new: Sample, query: Sample, answers: np.ndarray, seed: int
+) -> Prediction:
+    """Learn from the new rows alone what a regression's old ``answers`` are off by.
+
+    Those are its answers for the new rows and then for the query, and are given to it as a feature.
+    """
+    theirs, ours = np.split(answers, [len(new.y)])
     misses = replace(new.with_feature(theirs), y=new.y - theirs)
     found = model.model.condition(misses, seed).predict(query.with_feature(ours))
     return Prediction(found.distribution + ours[:, None], found.point + ours)
@@ -40,6 +46,7 @@ class RecentRows:
     """Labelled rows, the oldest first. The last ``new`` of them show how things now are."""
 
     x: np.ndarray
+    unseen: list[Unseen]
     labels: pd.DataFrame
     new: int
     faults: list[str]  # the columns that were broken in the last of their windows
@@ -52,6 +59,7 @@ class RecentRows:
         """
         about = history.about
         x: list[np.ndarray] = []
+        unseen: list[Unseen] = []
         labels, faults = [], []
         for window in history.labelled_before(index, _MOST_WINDOWS):
             broken = [column.name for column in window.drift if column.fault]
@@ -63,6 +71,7 @@ class RecentRows:
                 if not x:
                     faults = broken
                 x.append(rows.x[known])
+                unseen = [*compress(rows.unseen, known), *unseen]
                 labels.append(rows.labels[known])
             if sum(map(len, x)) >= MOST_ROWS:
                 break
@@ -71,31 +80,47 @@ class RecentRows:
         totals = np.cumsum([len(part) for part in x])
         new = min(MOST_ROWS, totals[min(len(x) - 1, int(totals.searchsorted(_FEWEST_NEW)))])
         return cls(
-            np.vstack(x[::-1])[-MOST_ROWS:], pd.concat(labels[::-1])[-MOST_ROWS:], new, faults
+            x=np.vstack(x[::-1])[-MOST_ROWS:],
+            unseen=unseen[-MOST_ROWS:],
+            labels=pd.concat(labels[::-1])[-MOST_ROWS:],
+            new=new,
+            faults=faults,
         )
 
-    def predict(self, fitted: FittedContext, query: Sample) -> tuple[Adaptation, Prediction]:
+    def predict(
+        self,
+        fitted: FittedContext,
+        preparation: Preparation | None,
+        query: Sample,
+        unseen: list[Unseen],
+    ) -> tuple[Adaptation, Prediction]:
         """What the model predicts once it has these rows. The judge stands in for one that cannot.
 
         It reads the new rows once beside all the others, marked, and once alone: after a break,
-        thousands of old rows can outweigh the mark.
+        thousands of old rows can outweigh the mark. ``unseen`` has the query's new categories.
         """
         classes, validated = fitted.context.classes, fitted.adaptable
-        y = self.labels["y"].to_numpy()
-        model = validated.model
+        model, y = validated.model, self.labels["y"].to_numpy()
         names = sorted(set(self.labels["text"][y < 0])) if classes else []
-        context = fitted.context.with_classes(classes + len(names))
         y = numbered(self.labels, y, classes, names)
         cut = len(y) - self.new
-        old = context.extended(self.x[:cut], y[:cut])
-        prediction = model.adapt(old, self.x[cut:], y[cut:], fitted.seed).predict(query)
-        if len(np.unique(y[cut:])) > 1:
-            alone = _read_alone(
-                validated,
-                context.take(np.arange(0)).extended(self.x[cut:], y[cut:]),
-                query,
-                fitted.seed,
+        context, x, asked = fitted.context.with_classes(classes + len(names)), self.x, query
+        if preparation is not None and any(self.unseen):
+            context, both = with_learned_categories(
+                preparation, context, np.vstack([x, query.x]), self.unseen + unseen, len(y)
             )
+            x, asked = both[: len(y)], context.query(both[len(y) :])
+
+        old = context.extended(x[:cut], y[:cut])
+        prediction = model.adapt(old, x[cut:], y[cut:], fitted.seed).predict(asked)
+        if len(np.unique(y[cut:])) > 1:
+            new = context.take(np.arange(0)).extended(x[cut:], y[cut:])
+            if classes:
+                alone = model.condition(new, fitted.seed).predict(asked)
+            else:
+                sides = (fitted.context.query(self.x[cut:]), query)
+                answers = np.concatenate([validated.predictor.predict(s).point for s in sides])
+                alone = _corrected(validated, new, asked, answers, fitted.seed)
             weight = _MOST_WEIGHT * self.new / (self.new + _FEWEST_NEW / 2)
             prediction = mixture([prediction, alone], np.array([1 - weight, weight]))
         about = Adaptation(

@@ -26,6 +26,7 @@ from tabscope.monitor.adapting import numbered
 from tabscope.monitor.history import Rows
 from tabscope.monitor.sequential import SequentialTest
 from tabscope.monitor.window import Adaptation, StoredWindow
+from tabscope.tables import Preparation
 from tabscope.tables.labels import settled
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
@@ -39,6 +40,7 @@ class WindowAssessor:
     rate: float
     topology: TopologyReference | None = None
     has_ids: bool = False
+    preparation: Preparation | None = None  # None for rows that come encoded
     remembered: int = 4  # windows whose evidence is kept, since labels mostly come for the last few
     _evidence: dict[int, Evidence] = field(default_factory=dict)
 

@@ -12,6 +12,7 @@ from tabscope.auditing.checks import row_hashes
 from tabscope.auditing.inputs import ModelAndContext, Query
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, digest
+from tabscope.monitor.categories import Unseen, unseen_categories
 from tabscope.tables import Preparation, Table
 from tabscope.tables.ids import as_text, ids, keys_of, without_zeros
 from tabscope.tables.labels import as_written
@@ -38,6 +39,7 @@ class Batch:
     prediction: Prediction  # of the model as it was given
     fingerprints: Sequence[Fingerprint]
     local_time: np.ndarray
+    unseen: list[Unseen]
     ids: list[str] | None = None
     keys: list[str] | None = None
     others: np.ndarray | None = None  # see ``other_cells``
@@ -48,7 +50,8 @@ class Batch:
     def of_sample(cls, sample: Sample, prediction: Prediction) -> "Batch":
         """Rows that have no table, and are never taken for a retry."""
         time = known_or_nan(sample.structure.time, len(sample.x))
-        return cls("", sample, prediction, [Fingerprint([], hashes_of(sample.x), time)], time)
+        fingerprints = [Fingerprint([], hashes_of(sample.x), time)]
+        return cls("", sample, prediction, fingerprints, time, unseen=[{} for _ in sample.x])
 
     @classmethod
     def of_query(
@@ -72,6 +75,7 @@ class Batch:
             prediction=prediction,
             fingerprints=fingerprints,
             local_time=local_time,
+            unseen=unseen_categories(rows, inputs.prepared.preparation),
             ids=written,
             keys=None if written is None else keys_of(written).tolist(),
             others=None if written is None else other_cells(query, inputs),
@@ -85,9 +89,10 @@ class Batch:
         return known_or_nan(self.sample.structure.group, len(self.sample.x))
 
     def names(self, places: np.ndarray) -> list[str]:
-        """What these rows are known by before they have a number: their id and their features."""
+        """What these rows are known by before they have a number: their features, and any id."""
         hashes = self.fingerprints[0].hashes
-        return [f"{hashes[at]} {self.keys[at] if self.keys else ''}" for at in places]
+        own = self.keys or self.unseen
+        return [f"{hashes[at]} {own[at]}" for at in places.tolist()]
 
 
 def known_or_nan(values: np.ndarray | None, count: int) -> np.ndarray:

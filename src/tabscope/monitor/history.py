@@ -14,6 +14,7 @@ from pydantic import Field
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Schema
+from tabscope.monitor.categories import Unseen
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables.labels import lookup_keys
 
@@ -27,7 +28,7 @@ CREATE INDEX labelled_windows ON windows (number) WHERE labels > 0;
 CREATE TABLE rows (
     number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, id TEXT, lookup TEXT, hash TEXT,
     others BLOB, period TEXT NOT NULL, in_window INTEGER, x BLOB, time REAL, local_time REAL,
-    cluster REAL, prediction BLOB, adaptation INTEGER, adapted BLOB);
+    cluster REAL, prediction BLOB, adaptation INTEGER, adapted BLOB, unseen TEXT);
 CREATE INDEX rows_by_window ON rows (in_window, period);
 CREATE INDEX rows_by_lookup ON rows (lookup) WHERE lookup IS NOT NULL;
 CREATE TABLE adaptations (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
@@ -118,6 +119,7 @@ class Rows:
     numbers: list[int]
     ids: list[str]
     x: np.ndarray | None
+    unseen: list[Unseen]
     time: np.ndarray  # NaN where it is not known, as are the next two
     local_time: np.ndarray
     group: np.ndarray
@@ -243,6 +245,8 @@ class History:
         lookups = lookup_keys(pd.Series(keys, dtype=object)).tolist()
         for name, texts in (("id", columns.get("id", keys)), ("lookup", lookups)):
             columns[name] = [None if a == b else a for a, b in zip(texts, keys, strict=True)]
+        if "unseen" in columns:
+            columns["unseen"] = [json.dumps(row) if row else None for row in columns["unseen"]]
         cells = [
             map(_blob, values) if name in _ARRAYS else np.asarray(values, object).tolist()
             for name, values in columns.items()
@@ -293,9 +297,9 @@ class History:
 
     def _rows(self, condition: str, value: object) -> Rows:
         query = f"""SELECT number, coalesce(id, key), x, time, local_time, cluster, prediction,
-            adaptation, adapted, y, text FROM rows LEFT JOIN labels USING (key)
+            adaptation, adapted, unseen, y, text FROM rows LEFT JOIN labels USING (key)
             WHERE {condition} ORDER BY number"""
-        columns = list(zip(*self._run(query, [value]).fetchall(), strict=True)) or [()] * 11
+        columns = list(zip(*self._run(query, [value]).fetchall(), strict=True)) or [()] * 12
         numbers, ids, x, time, local_time, group, predictions, adaptations, adapted = columns[:9]
         by_number = {
             number: self._parsed(
@@ -312,11 +316,12 @@ class History:
                 numbers=list(numbers),
                 ids=list(ids),
                 x=None if None in x or not x else np.array([self._array(row) for row in x]),
+                unseen=[json.loads(cells) if cells else {} for cells in columns[9]],
                 time=np.array(time, float),
                 local_time=np.array(local_time, float),
                 group=np.array(group, float),
                 served=served,
-                labels=self._label_frame(*columns[9:]),
+                labels=self._label_frame(*columns[10:]),
             )
         except ValueError as error:
             raise self.damaged("its rows are not numbers of one length") from error

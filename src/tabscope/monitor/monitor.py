@@ -126,7 +126,13 @@ class Monitor:
         self._target = inputs.prepared.target
         self._id = id
         self._adapts = adapt
-        self._assessor = WindowAssessor(auditor.assessor, rate, auditor.topology, id is not None)
+        self._assessor = WindowAssessor(
+            auditor.assessor,
+            rate,
+            topology=auditor.topology,
+            has_ids=id is not None,
+            preparation=inputs.prepared.preparation,
+        )
         self._reference_notes = [
             *table_notes(reference=inputs.table),
             *sentences(auditor.flags).values(),

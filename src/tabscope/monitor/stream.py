@@ -14,6 +14,7 @@ from tabscope.drift.usable import usable_predictions
 from tabscope.monitor.adapting import RecentRows
 from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
+from tabscope.monitor.categories import Unseen
 from tabscope.monitor.cutting import BY_ROWS, Cutting, far_off_periods
 from tabscope.monitor.history import NOT_ADAPTED, Delivery, History, Rows, Served
 from tabscope.monitor.labels import Labelling
@@ -121,7 +122,8 @@ class Stream:
         served = [by_number.get(number) for number in arrival.numbers.tolist()]
         ahead = np.flatnonzero([row is None for row in served])
         if len(ahead):
-            fresh = self._predicted(batch.sample.take(ahead), given[ahead], history.count)
+            unseen = [batch.unseen[at] for at in ahead]
+            fresh = self._predicted(batch.sample.take(ahead), unseen, given[ahead], history.count)
             if self.adapts:
                 history.serve_ahead(batch.names(ahead), fresh)
             for at, row in zip(ahead, fresh, strict=True):
@@ -156,6 +158,7 @@ class Stream:
             others=[None] * len(new) if batch.others is None else batch.others[new],
             period=periods,
             x=batch.sample.x[new],
+            unseen=[batch.unseen[at] for at in new.tolist()],
             time=own.time[new],
             local_time=local_time,
             cluster=batch.group[new],
@@ -169,7 +172,9 @@ class Stream:
             self.notes.append(words.without_prediction(missing, batch.name))
         return set(periods)
 
-    def _predicted(self, query: Sample, given: np.ndarray, index: int) -> list[Served]:
+    def _predicted(
+        self, query: Sample, unseen: list[Unseen], given: np.ndarray, index: int
+    ) -> list[Served]:
         """Predictions for rows of the window ``index``, adapted on the windows before it."""
         recent = None
         if self.adapts:
@@ -181,7 +186,9 @@ class Stream:
             recent = RecentRows.before(self.history, index, changed)
         if recent is None:
             return [Served(row) for row in given]
-        adaptation, prediction = recent.predict(self.assessor.fitted, query)
+        adaptation, prediction = recent.predict(
+            self.assessor.fitted, self.assessor.preparation, query, unseen
+        )
         pairs = zip(given, packed(prediction), strict=True)
         return [Served(row, adaptation, adapted) for row, adapted in pairs]
 
@@ -191,7 +198,7 @@ class Stream:
         if rows.numbers:
             query, given = self.assessor.sample(rows), self.assessor.given(rows)
             before = self.history.count if index is None else index
-            self.history.serve(rows.numbers, self._predicted(query, given, before))
+            self.history.serve(rows.numbers, self._predicted(query, rows.unseen, given, before))
 
     def _settle(
         self, relabelled: set[int], periods: Collection[str] = (), everything: bool = False
