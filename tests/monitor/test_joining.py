@@ -1,6 +1,7 @@
 """Labels find the same rows in an audit and in a monitor, before their rows or after."""
 
 import datetime
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ LONG = [str(500012345678900000 + 7 * i) for i in range(COUNT)]
 PADDED = [f"{i + 5:06}" for i in range(COUNT)]
 TWINS = [f"0{i // 2 + 1}" if i % 2 else f"{i // 2 + 1}" for i in range(COUNT)]
 DAYS = [f"{i // 10 + 1}-{i % 10 + 13}" for i in range(COUNT)]
+UUIDS = [str(uuid.uuid5(uuid.NAMESPACE_OID, str(i))) for i in range(COUNT)]
 EVERY_THIRD = list(range(0, COUNT, 3))
 
 # The rows' ids, what the labels have made of them, whether they give the row too, and if they join.
@@ -26,6 +28,9 @@ CASES = {
     "zeros gained": (list(range(COUNT)), "{:04}".format, False, True),
     "floats": (list(range(COUNT)), float, False, True),
     "floats as text": (list(range(COUNT)), "{}.0".format, False, True),
+    "thousands": ([*range(1, 16), *range(1000, 26000, 1000)], "{:,}".format, False, True),
+    "UUIDs in capitals": (UUIDS, str.upper, False, True),
+    "UUIDs in small letters": ([key.upper() for key in UUIDS], str.lower, False, True),
     "times": (TIMES, pd.Timestamp, False, True),
     "times as text": (TIMES, pd.Timestamp.isoformat, False, True),
     "another zone": (
@@ -89,6 +94,14 @@ def test_an_id_with_other_zeros_is_another_row_where_both_sides_keep_them(join, 
     rows = scored(COUNT, 1).assign(id=PADDED)
     found, _ = join(rows, pd.DataFrame({"id": [PADDED[0], "007"], Y: ["yes", "no"]}))
     assert found == {0: "yes"}
+
+
+def test_rows_with_ids_can_be_labelled_by_their_numbers_alone(join, scored, flipped):
+    rows = scored(COUNT, 1).assign(id=[str(COUNT - 1 - i) for i in range(COUNT)])
+    sheet = rows[[Y]].assign(row=range(COUNT)).iloc[EVERY_THIRD]
+    found, notes = join(rows, [flipped(sheet), sheet])
+    assert found == rows[Y][EVERY_THIRD].to_dict()
+    assert "No row has yet arrived" not in notes
 
 
 def test_a_placeholder_erases_no_label_and_contradictions_are_kept_out(join, scored, flipped):

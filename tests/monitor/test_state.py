@@ -15,7 +15,7 @@ import pytest
 
 import tabscope
 from tabscope import InputError
-from tabscope.monitor import alarm, history
+from tabscope.monitor import alarm, history, records
 
 
 @pytest.mark.parametrize("id", [None, "loan"])
@@ -195,13 +195,12 @@ def test_the_work_of_a_batch_does_not_grow_with_the_history(monitor, loans, tmp_
             kept.add_rows(number=range(first, first + 60), key=keys, period=[""] * 60, x=rows.x)
             kept.place("", 60, index)
             kept.serve(range(first, first + 60), rows.served)
-            for key in keys:
-                kept.put_label(key, history.Label(0.0, "no"))
+            kept.put_labels((key, records.Label(0.0, "no"), None) for key in keys)
             ahead = pd.DataFrame({"key": keys, "row": -1, "padded": True, "y": 0.0, "text": "no"})
             kept.add_early_labels(ahead.assign(key=ahead["key"] + "x"), sheet=-1)
             window.index = index
             kept.put_window(window)
-            kept.put_delivery(history.Delivery(digest=keys[0], first_row=first))
+            kept.put_delivery(records.Delivery(digest=keys[0], first_row=first))
         kept.change_about(rows=60 * 300)
     assert 0 < work(9) < 1.2 * early
 
@@ -217,7 +216,7 @@ def test_a_copy_of_a_monitor_carries_on_by_itself(monitor, stream):
 def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, stream):
     (watcher := monitor(id="loan")).update(stream[:60].drop(columns="default"))
     with watcher._store.changing() as kept:  # as if earlier weights had said "no" of every row
-        kept.serve(range(60), [history.Served(np.array([0, 0.9, 0.1]))] * 60)
+        kept.serve(range(60), [records.Served(np.array([0, 0.9, 0.1]))] * 60)
     (window,) = watcher.add_labels(stream[["loan", "default"]])
     assert window.observed["value"] == (stream["default"][:60] == "yes").mean()
     assert window.kind == "performance"

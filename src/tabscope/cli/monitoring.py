@@ -94,7 +94,8 @@ def monitor(
     with progress():
         import pandas as pd
 
-        from tabscope.monitor.monitor import Monitor, check_sheet
+        from tabscope.monitor.files import check_sheet
+        from tabscope.monitor.monitor import Monitor
         from tabscope.report.spreadsheet import check_table_name
         from tabscope.report.timeline import windows_summary
 

@@ -23,7 +23,7 @@ from tabscope.estimation.earlier import Miss, carried
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.monitor import alarm, served
 from tabscope.monitor.adapting import numbered
-from tabscope.monitor.history import Rows
+from tabscope.monitor.records import Rows
 from tabscope.monitor.sequential import SequentialTest
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables import Preparation
@@ -92,11 +92,10 @@ class WindowAssessor:
             assert before is not None
             return self._judge_on_answers(before, rows, labels)
         given, adaptation = self.given(rows), served.adaptation_of(rows.served)
-        unadapted = self._unadapted_evidence(rows, given)
-        evidence = self._as_judged(unadapted, rows, given, adaptation)
+        evidence = self._judged_evidence(rows, given)
         fields: Record
         if before is None:
-            fields = self._test_inputs(index, unadapted) | {
+            fields = self._test_inputs(index, self._unadapted_evidence(rows, given)) | {
                 "index": index,
                 "first_row": rows.numbers[0],
                 "rows": len(rows.numbers),
@@ -145,11 +144,7 @@ class WindowAssessor:
 
     def rows_to_label(self, rows: Rows, new_labels: str | None) -> list[str | int]:
         """The ids, or numbers, of a window's rows that have no label, the most worth labelling first."""
-        evidence = None
-        if rows.x is not None:
-            given, adaptation = self.given(rows), served.adaptation_of(rows.served)
-            unadapted = self._unadapted_evidence(rows, given)
-            evidence = self._as_judged(unadapted, rows, given, adaptation)
+        evidence = None if rows.x is None else self._judged_evidence(rows, self.given(rows))
         return self._order(rows, evidence, self._labels(rows, new_labels))
 
     def lasting_rise(self, window: StoredWindow) -> Reason | None:
@@ -194,9 +189,9 @@ class WindowAssessor:
         self._evidence = dict([*self._evidence.items(), (key, evidence)][-self.remembered :])
         return evidence
 
-    def _as_judged(
-        self, unadapted: Evidence, rows: Rows, given: np.ndarray, adaptation: Adaptation | None
-    ) -> Evidence:
+    def _judged_evidence(self, rows: Rows, given: np.ndarray) -> Evidence:
+        unadapted = self._unadapted_evidence(rows, given)
+        adaptation = served.adaptation_of(rows.served)
         if adaptation is None or not adaptation.judged:
             return unadapted
         judged = served.as_judged(rows.served, given, self._pooled_class)[unadapted.rows]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,14 @@ from tabscope.monitor.categories import Unseen, unseen_categories
 from tabscope.tables import Preparation, Table
 from tabscope.tables.ids import as_text, ids, keys_of, without_zeros
 from tabscope.tables.labels import as_written
+from tabscope.tables.roles import Roles
 from tabscope.tables.table import loose
 
 _EXACT = 2**52  # a float holds every whole number below this
+
+
+def _no_labels() -> pd.DataFrame:
+    return pd.DataFrame({"y": [], "text": []})
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Batch:
     ids: list[str] | None = None
     keys: list[str] | None = None
     others: np.ndarray | None = None  # see ``other_cells``
-    labels: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"y": [], "text": []}))
+    labels: pd.DataFrame = field(default_factory=_no_labels)
     has_stored_scores: bool = False
 
     @classmethod
@@ -59,25 +64,35 @@ class Batch:
         query: Query,
         prediction: Prediction,
         inputs: ModelAndContext,
-        fingerprints: Sequence[Fingerprint],
+        earlier: Sequence[Fingerprint],
+        may_repeat: bool,
     ) -> "Batch":
-        """The rows of one of the user's tables."""
-        rows, id, local_time = query.rows, inputs.options.id, fingerprints[0].time
+        """The rows of one of the user's tables, with their fingerprints under ``earlier`` readings.
+
+        Unless it ``may_repeat``, a batch that equals an earlier one is taken for new rows.
+        """
+        rows, id, sample = query.rows, inputs.options.id, query.sample
+        preparation = inputs.prepared.preparation
+        written = None if id is None else ids(rows, id)
+        keys = None if written is None else keys_of(written).tolist()
+        own = fingerprint(rows, keys, sample.x, sample.structure.time, preparation, inputs.roles)
+        if not may_repeat:
+            own = replace(own, digests=[])
+        local_time = own.time
         if inputs.roles.is_dated(inputs.table) and not np.isnan(local_time).any():
             local_time = inputs.roles.local_times(rows, inputs.prepared.table)
-        labels = pd.DataFrame({"y": [], "text": []})
+        labels = _no_labels()
         if query.has_target:
             labels = as_written(query.whole, inputs.prepared.target).dropna(subset="text")
-        written = None if id is None else ids(rows, id)
         return cls(
             name=rows.name,
-            sample=query.sample,
+            sample=sample,
             prediction=prediction,
-            fingerprints=fingerprints,
+            fingerprints=[own, *earlier],
             local_time=local_time,
-            unseen=unseen_categories(rows, inputs.prepared.preparation),
+            unseen=unseen_categories(rows, preparation),
             ids=written,
-            keys=None if written is None else keys_of(written).tolist(),
+            keys=keys,
             others=None if written is None else other_cells(query, inputs),
             labels=labels,
             has_stored_scores=bool(inputs.stored_columns),
@@ -124,19 +139,20 @@ def _hidden_cells(rows: Table, x: np.ndarray, preparation: Preparation) -> dict[
 
 def fingerprint(
     rows: Table,
+    keys: list[str] | None,
     x: np.ndarray,
     time: np.ndarray | None,
     preparation: Preparation,
-    inputs: ModelAndContext,
+    roles: Roles,
 ) -> Fingerprint:
-    """With ids a batch is known by those. Without, it is known by all that the user wrote of it."""
+    """A batch is known by its ids' ``keys`` or, without any, by all that the user wrote of it."""
     times = known_or_nan(time, len(x))
-    if inputs.options.id is not None:
-        written = text_digest(keys_of(ids(rows, inputs.options.id)).tolist())
+    if keys is not None:
+        written = text_digest(keys)
     else:
         hidden = _hidden_cells(rows, x, preparation)
         if time is not None:
-            hidden.pop(rows.require(inputs.roles.time, "the time"), None)
+            hidden.pop(rows.require(roles.time, "the time"), None)
         cells = [cell for name, own in hidden.items() for cell in as_text(rows.frame[name][own])]
         written = digest(times) + text_digest(cells)
     return Fingerprint([digest(x) + written], hashes_of(x), times)

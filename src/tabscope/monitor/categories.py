@@ -15,7 +15,7 @@ Unseen = dict[str, str]  # of one row: by column, the cell as it was written
 
 def unseen_categories(rows: Table, preparation: Preparation) -> list[Unseen]:
     """Each row's categories that have no code. A gap counts in a column that had one value only."""
-    unseen: list[Unseen] = [{} for _ in range(len(rows.frame))]
+    unseen: list[Unseen] = [{}] * len(rows.frame)
     for column in preparation.columns:
         name = rows.find(column.name)
         if name is None or column.kind != "category":
@@ -27,7 +27,7 @@ def unseen_categories(rows: Table, preparation: Preparation) -> list[Unseen]:
         if len(places):
             cells = column.spelling.text(rows, name).iloc[places].fillna("")
             for at, cell in zip(places.tolist(), cells.tolist(), strict=True):
-                unseen[at][column.name] = cell
+                unseen[at] = unseen[at] | {column.name: cell}
     return unseen
 
 

@@ -1,20 +1,19 @@
 """What a monitor remembers. Each question is answered from an index, however long the history."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from tabscope.core.errors import InputError
-from tabscope.core.results import Record
-from tabscope.core.schemas import Count, Schema
-from tabscope.monitor.categories import Unseen
+from tabscope.core.schemas import Schema
+from tabscope.monitor.records import About, Delivery, Label, Rows, Served, Traits
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables.labels import lookup_keys
 
@@ -49,94 +48,29 @@ NOT_ADAPTED = 0  # as a row's ``adaptation``, which is None until its prediction
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _EARLY = ["sheet", "key", "row", "padded", "y", "text"]
-# A row's ``id`` and ``lookup`` are only stored where they differ from its key.
-_ROW = [
-    *("number", "key", "id", "lookup", "hash", "others", "period", "in_window", "x", "time"),
-    *("local_time", "cluster", "prediction", "adaptation", "adapted"),
-]
 _ARRAYS = ("others", "x", "prediction", "adapted")
 
 _Stored = TypeVar("_Stored", bound=Schema)
 
 
-class About(Schema):
-    """What holds for the whole history."""
-
-    setup: Record  # what the windows depend on
-    weights: str  # the hash of those that judged the latest window
-    rows: Count = 0  # how many have been taken in
-    sheets: Count = 0  # how many tables of labels have been
-    new_labels: Literal["class", "placeholder"] | None = None
-    id_type: str | None = None  # the Arrow schema of the latest batch's ids, in hexadecimal
-    cut_in_utc: bool = False  # whether periods are cut in UTC, whatever zone the times are in
-    readings: list[str] = Field(default_factory=list)  # other rules by which batches were read
-
-    @property
-    def classify(self) -> bool:
-        """Whether the target has classes."""
-        return bool(self.setup["classes"])
-
-
-class Delivery(Schema):
-    """A batch, a table of labels or a closing, and the windows that a retry of it must give."""
-
-    digest: str
-    windows: list[Count] = Field(default_factory=list)
-    first_row: Count | None = None  # the number of the first row that it brought, if that is known
-    may_correct: bool = True  # False if it is not known which labels it brought
-    number: int | None = Field(
-        default=None, exclude=True
-    )  # its place in the history, once it is stored
-
-
-class Label(NamedTuple):
-    """``y`` is None for one that is no class of the reference, or a word among numbers."""
-
-    y: float | None
-    text: str
-
-    @property
-    def meaning(self) -> str:
-        """Equal for labels that say the same."""
-        return self.text if self.y is None else repr(self.y)
-
-
-class Served(NamedTuple):
-    """A row's predictions, each as its answer and then its distribution.
-
-    ``prediction`` is that of the model as it was given. Of some rows only the answer is known.
-    """
-
-    prediction: np.ndarray | None
-    adaptation: Adaptation | None = None
-    adapted: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of the stream. ``x`` is None if their features are not known."""
-
-    numbers: list[int]
-    ids: list[str]
-    x: np.ndarray | None
-    unseen: list[Unseen]
-    time: np.ndarray  # NaN where it is not known, as are the next two
-    local_time: np.ndarray
-    group: np.ndarray
-    served: list[Served]
-    labels: pd.DataFrame  # as in ``tables.labels``
-
-
-def _blob(values: np.ndarray | None) -> bytes | None:
-    return None if values is None else values.astype("<f8").tobytes()
+def blobs(arrays: Sequence[np.ndarray | None] | np.ndarray) -> list[bytes | None]:
+    """Each array, or each row of one, as it is stored."""
+    if isinstance(arrays, np.ndarray):
+        whole, size = arrays.astype("<f8").tobytes(), 8 * math.prod(arrays.shape[1:])
+        return [whole[at * size : (at + 1) * size] for at in range(len(arrays))]
+    return [None if values is None else values.astype("<f8").tobytes() for values in arrays]
 
 
 class History:
-    """Rows are numbered from the start of the stream. A row's key is its id, or else its number."""
+    """The history within one transaction.
+
+    Rows are numbered from the start of the stream. A row's key is its id, or else its number.
+    """
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._run = connection.execute
         self._run_many = connection.executemany
+        self._about: About | None = None
         self.path = path
 
     def _one(self, query: str, *values: object) -> Any:
@@ -149,12 +83,13 @@ class History:
     def _parsed(self, kind: type[_Stored], text: str | None) -> _Stored:
         return kind.parse(text or "", self.path, REMEDY)
 
-    def _array(self, blob: bytes | None) -> np.ndarray | None:
-        if blob is None:
-            return None
-        if not isinstance(blob, bytes) or len(blob) % 8:
+    def _check(self, blob: object) -> None:
+        if blob is not None and (not isinstance(blob, bytes) or len(blob) % 8):
             raise self.damaged("its rows are not numbers")
-        return np.frombuffer(blob, "<f8")
+
+    def _array(self, blob: bytes | None) -> np.ndarray | None:
+        self._check(blob)
+        return None if blob is None else np.frombuffer(blob, "<f8")
 
     def damaged(self, how: str) -> InputError:
         """The error for parts that do not agree."""
@@ -163,11 +98,14 @@ class History:
     @property
     def about(self) -> About:
         """What holds for the whole history. Assign to it to replace it."""
-        return self._parsed(About, self._one("SELECT json FROM about"))
+        if self._about is None:
+            self._about = self._parsed(About, self._one("SELECT json FROM about"))
+        return self._about
 
     @about.setter
     def about(self, about: About) -> None:
         self._run("REPLACE INTO about VALUES (0, ?)", [about.model_dump_json()])
+        self._about = about
 
     def change_about(self, **changes: object) -> None:
         """Replace some fields of ``about``."""
@@ -243,32 +181,37 @@ class History:
         """Add rows, given by the names of the table's columns. One that is left out is not known."""
         keys = list(columns["key"])
         lookups = lookup_keys(pd.Series(keys, dtype=object)).tolist()
+        # These two are only stored where they differ from the key.
         for name, texts in (("id", columns.get("id", keys)), ("lookup", lookups)):
             columns[name] = [None if a == b else a for a, b in zip(texts, keys, strict=True)]
         if "unseen" in columns:
             columns["unseen"] = [json.dumps(row) if row else None for row in columns["unseen"]]
         cells = [
-            map(_blob, values) if name in _ARRAYS else np.asarray(values, object).tolist()
+            blobs(values) if name in _ARRAYS else np.asarray(values, object).tolist()
             for name, values in columns.items()
         ]
         query = f"INSERT INTO rows ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         self._run_many(query, zip(*cells, strict=True))
 
-    def stored_rows(self, keys: Iterable[str]) -> dict[str, Record]:
-        """By key, all that is stored of those of these rows that have come."""
-        found = self._among(f"SELECT {', '.join(_ROW)} FROM rows WHERE key {_AMONG}", keys)
-        rows = [dict(zip(_ROW, row, strict=True)) for row in found]
-        return {
-            row["key"]: row | {name: self._array(row[name]) for name in _ARRAYS} for row in rows
-        }
+    def traits(self, keys: Iterable[str], scored: bool) -> dict[str, tuple[int, Traits]]:
+        """By key, the number and traits of those of these rows that have come.
+
+        A prediction is among them only if the rows came ``scored``.
+        """
+        query = f"""SELECT key, number, hash, time, cluster, {"prediction" if scored else "NULL"},
+            others FROM rows WHERE key {_AMONG}"""
+        found = self._among(query, keys)
+        for blob in {*(row[-2] for row in found), *(row[-1] for row in found)}:
+            self._check(blob)
+        return {row[0]: (row[1], Traits._make(row[2:])) for row in found}
 
     def keys_like(self, lookups: Iterable[str], numbers: Iterable[int] = ()) -> pd.Series:
         """By number, the keys of the rows that have one of these ``lookup_keys`` or numbers."""
-        select, lookups = "SELECT number, key FROM rows WHERE", list(lookups)
-        query = (
-            f"{select} key {_AMONG} UNION {select} lookup {_AMONG} UNION {select} number {_AMONG}"
+        select = (
+            "SELECT rows.number, rows.key FROM json_each(?{}) CROSS JOIN rows ON rows.{} = value"
         )
-        found = dict(self._among(query, lookups, lookups, numbers))
+        parts = (select.format(1, "key"), select.format(1, "lookup"), select.format(2, "number"))
+        found = dict(self._among(" UNION ALL ".join(parts), lookups, numbers))
         return pd.Series(list(found.values()), np.array(list(found), int), "string[pyarrow]")
 
     def waiting(self) -> dict[str, int]:
@@ -291,9 +234,10 @@ class History:
         """Those of these rows that have come, in the stream's order."""
         return self._rows(f"number {_AMONG}", json.dumps(list(numbers)))
 
-    def unserved_rows(self, index: int | None) -> Rows:
+    def unserved(self, index: int | None) -> list[int]:
         """The rows of a window, or with None of no window, whose prediction is yet to be fixed."""
-        return self._rows("in_window IS ? AND adaptation IS NULL", index)
+        query = "SELECT number FROM rows WHERE in_window IS ? AND adaptation IS NULL"
+        return [number for (number,) in self._run(query, [index])]
 
     def _rows(self, condition: str, value: object) -> Rows:
         query = f"""SELECT number, coalesce(id, key), x, time, local_time, cluster, prediction,
@@ -337,18 +281,15 @@ class History:
 
     def serve(self, numbers: Sequence[int], served: Sequence[Served]) -> None:
         """Fix the predictions of rows that one model has just predicted."""
-        adaptation = self.add_adaptation(served[0].adaptation)
-        rows = [
-            (_blob(row.prediction), adaptation, _blob(row.adapted), number)
-            for number, row in zip(numbers, served, strict=True)
-        ]
+        given, _, adapted = zip(*served, strict=True)
+        adaptation = repeat(self.add_adaptation(served[0].adaptation))
         query = "UPDATE rows SET prediction = ?, adaptation = ?, adapted = ? WHERE number = ?"
-        self._run_many(query, rows)
+        self._run_many(query, zip(blobs(given), adaptation, blobs(adapted), numbers, strict=False))
 
     def serve_ahead(self, names: Sequence[str], served: Sequence[Served]) -> None:
         """Keep the same for rows that have not come yet, until they do."""
-        adaptation = self.add_adaptation(served[0].adaptation)
-        rows = [(n, adaptation, _blob(row.adapted)) for n, row in zip(names, served, strict=True)]
+        adaptation = repeat(self.add_adaptation(served[0].adaptation))
+        rows = zip(names, adaptation, blobs([row.adapted for row in served]), strict=False)
         self._run_many("REPLACE INTO served_ahead VALUES (?, ?, ?)", rows)
 
     def take_served_ahead(self, names: Sequence[str]) -> dict[str, tuple[int, np.ndarray | None]]:
@@ -364,14 +305,15 @@ class History:
             labels.loc[labels["y"].isna() & labels["text"].notna(), "y"] = -1
         return labels
 
-    def label(self, key: str) -> Label | None:
-        """The label that stands for this row."""
-        found = self._run("SELECT y, text FROM labels WHERE key = ?", [key]).fetchone()
-        return found and Label(*found)
+    def labels(self, keys: Iterable[str]) -> dict[str, Label]:
+        """By key, the label that stands for each of these rows that has one."""
+        found = self._among(f"SELECT key, y, text FROM labels WHERE key {_AMONG}", keys)
+        return {key: Label(y, text) for key, y, text in found}
 
-    def put_label(self, key: str, label: Label, sent_as: str | None = None) -> None:
-        """Make it the one that stands. It was ``sent_as`` an id that a later row may claim too."""
-        self._run("REPLACE INTO labels VALUES (?, ?, ?, ?)", (key, *label, sent_as))
+    def put_labels(self, labels: Iterable[tuple[str, Label, str | None]]) -> None:
+        """Make each stand for its key. The third is its id as sent, if a later row may claim that."""
+        rows = ((key, *label, sent_as) for key, label, sent_as in labels)
+        self._run_many("REPLACE INTO labels VALUES (?, ?, ?, ?)", rows)
 
     def take_back_labels(self, keys: Iterable[str]) -> list[tuple[str, str, Label]]:
         """Remove those of these rows' labels that have a ``sent_as``, and give key, that and label."""
@@ -381,14 +323,13 @@ class History:
             (key, sent_as, Label(y, text)) for key, sent_as, y, text in self._among(query, keys)
         ]
 
-    def overrule(self, key: str, meaning: str) -> None:
-        """Remember that a label with this meaning was given for a row, and does not stand."""
-        self._run("REPLACE INTO overruled VALUES (?, ?)", (key, meaning))
+    def overrule(self, labels: Iterable[tuple[str, str]]) -> None:
+        """Remember, as a row's key and a label's meaning, labels that were given and do not stand."""
+        self._run_many("REPLACE INTO overruled VALUES (?, ?)", labels)
 
-    def is_overruled(self, key: str, label: Label) -> bool:
-        """Whether this label has ever been overruled for this row."""
-        query = "SELECT 1 FROM overruled WHERE key = ? AND label = ?"
-        return bool(self._one(query, key, label.meaning))
+    def overruled(self, keys: Iterable[str]) -> set[tuple[str, str]]:
+        """All those of these rows."""
+        return set(self._among(f"SELECT key, label FROM overruled WHERE key {_AMONG}", keys))
 
     def with_unknown_labels(self) -> list[str]:
         """The keys of the rows whose label is no class of the reference."""

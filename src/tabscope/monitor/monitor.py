@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.decision import Costs
@@ -18,11 +18,12 @@ from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.stored import PredictionColumns
-from tabscope.monitor import alarm, labels, migrations, served, setup
+from tabscope.monitor import alarm, files, labels, migrations, served, setup
 from tabscope.monitor.assessor import WindowAssessor
-from tabscope.monitor.batch import Batch, fingerprint
+from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
-from tabscope.monitor.history import About, History
+from tabscope.monitor.history import History
+from tabscope.monitor.records import About
 from tabscope.monitor.retries import Arrival, recognise
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
@@ -30,12 +31,10 @@ from tabscope.monitor.window import Window
 from tabscope.report import monitoring as words
 from tabscope.report import pages, timeline
 from tabscope.report.flags import sentences
-from tabscope.report.spreadsheet import check_table_name, table_bytes
 from tabscope.tables import ReadKeywords, TableLike
-from tabscope.tables.ids import ROW, id_keys, id_type, keys_of
+from tabscope.tables.ids import ROW, require_filled
 from tabscope.tables.labels import LabelTables, load_all
 from tabscope.tables.pair import table_notes
-from tabscope.tables.sheets import check_unfilled
 
 TIMELINE_FORMAT = 2
 
@@ -121,7 +120,7 @@ class Monitor:
         self._cutting = Cutting.of(window, inputs.roles.is_dated(inputs.table))
         size = self._cutting.size
         auditor = Auditor.of_inputs(inputs, size if isinstance(size, int) else 0)
-        self._auditor = auditor
+        self._requirements = auditor.requirements
         self._inputs = inputs
         self._target = inputs.prepared.target
         self._id = id
@@ -234,28 +233,14 @@ class Monitor:
 
         With none, nothing is written. A sheet there that already holds answers is never replaced.
         """
-        path = Path(path)
-        check_sheet(path, self._target.name, self._id)
-        asked = [(window.index, str(name)) for window in self.recent for name in window.to_label]
-        if not asked:
-            return 0
-        names = [name for _, name in asked]
-        keys = keys_of(names).tolist()
+        windows = self.recent
         with self._reading() as history:
-            rows = history.stored_rows(keys)
-        numbers = [rows[key]["number"] for key in keys]
-        sheet = pd.DataFrame({"window": [index for index, _ in asked], ROW: numbers})
-        if self._id is not None:
-            sheet[self._id] = names
-        sheet[self._target.name] = None
-        write_files({path: table_bytes(sheet, path, self._id_types(self._id))})
-        return len(sheet)
+            return files.write_sheet(Path(path), windows, history, self._target.name, self._id)
 
     def write_predictions(self, predictions: pd.DataFrame, path: PathLike) -> None:
         """Write ``predictions`` to ``path``, as CSV or as Parquet with the ids in the batches' type."""
-        path = Path(path)
-        check_table_name(path)
-        write_files({path: table_bytes(predictions, path, self._id_types("id"))})
+        with self._reading() as history:
+            files.write_predictions(Path(path), predictions, history)
 
     @property
     def window(self) -> int | str:
@@ -282,7 +267,7 @@ class Monitor:
     @property
     def requirements(self) -> list[str]:
         """The limits that each window is held to."""
-        return list(self._auditor.requirements)
+        return list(self._requirements)
 
     def to_dict(self) -> Record:
         """The timeline as plain data."""
@@ -323,26 +308,24 @@ class Monitor:
         return pages.framed(self.to_html())
 
     def _read(self, frame: TableLike) -> tuple[Query, Batch]:
-        inputs = self._inputs
-        query = inputs.read_query(frame, "the batch")
-        rows, sample = query.rows, query.sample
-        own = fingerprint(
-            rows, sample.x, sample.structure.time, inputs.prepared.preparation, inputs
-        )
-        if self._id is None and self._folder is None:  # then an equal batch may well be new rows
-            own = replace(own, digests=[])
+        query = self._inputs.read_query(frame, "the batch")
         with self._reading() as history:
-            others = self._readings.fingerprints(history.about.readings, rows)
-        prediction = self._assessor.fitted.audited.predictor.predict(sample)
-        return query, Batch.of_query(query, prediction, inputs, [own, *others])
+            readings = history.about.readings
+        batch = Batch.of_query(
+            query,
+            self._assessor.fitted.audited.predictor.predict(query.sample),
+            self._inputs,
+            earlier=self._readings.fingerprints(readings, query.rows),
+            may_repeat=self._id is not None or self._folder is not None,
+        )
+        return query, batch
 
     def _take(self, stream: Stream, query: Query, batch: Batch) -> Arrival:
         if isinstance(self._cutting.size, str):
             self._inputs.roles.require_dates(query.rows, self._inputs.prepared.table)
         if self._id is not None:
-            id_keys(query.rows, self._id)  # it refuses a blank
-            schema = pa.schema({"id": id_type(query.rows, self._id)})
-            stream.history.change_about(id_type=schema.serialize().to_pybytes().hex())
+            require_filled(query.rows, self._id, np.array(batch.keys, object) == "", "an id")
+            files.keep_id_type(query.rows, self._id, stream.history)
         stream.notes += [*table_notes(batch=query.whole), *sentences(query.flags).values()]
         arrival = stream.take_batch(batch)
         self._last_digest = next(iter(batch.fingerprints[0].digests), None)
@@ -356,13 +339,6 @@ class Monitor:
         if (arrival.numbers >= 0).all():
             frame[ROW] = arrival.numbers
         return frame
-
-    def _id_types(self, column: str | None) -> dict[str, pa.DataType]:
-        with self._reading() as history:
-            stored = history.about.id_type
-        if column is None or stored is None:
-            return {}
-        return {column: pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored))).types[0]}
 
     def _stream(self, history: History) -> Stream:
         return Stream(history, self._assessor, self._cutting, self._adapts, self._reread)
@@ -403,9 +379,3 @@ class Monitor:
     def _windows(self, indices: Iterable[int]) -> list[Window]:
         with self._reading() as history:
             return [history.window(index).result() for index in indices]
-
-
-def check_sheet(path: Path, target: str, id: str | None) -> None:
-    """Refuse a path to which a monitor's sheet of rows to label cannot or must not be written."""
-    check_table_name(path)
-    check_unfilled(path, target, ["window", ROW, id or ROW])

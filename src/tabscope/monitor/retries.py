@@ -1,15 +1,17 @@
 """Which rows of a batch a history has had before."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from tabscope.auditing.verdict import MIN_DISTINCT
-from tabscope.core.results import Record
 from tabscope.monitor.batch import Batch
-from tabscope.monitor.history import Delivery, History
+from tabscope.monitor.history import History, blobs
 from tabscope.monitor.labels import labels_of
+from tabscope.monitor.records import Delivery, Traits
 from tabscope.monitor.served import packed
 
 _NOISE = 1e-5  # by which a model that is run again may miss its own output, relative to its size
@@ -37,85 +39,91 @@ def recognise(history: History, batch: Batch) -> Arrival:
         numbers = np.full(count, -1) if first is None else first + np.arange(count)
         return Arrival(numbers, np.full(count, repeats is None), repeats, {})
 
-    numbers, is_new, conflicts = np.zeros(count, int), np.zeros(count, bool), {}
-    known, rows = history.stored_rows(batch.keys), _as_stored(batch)
+    known, own = history.traits(batch.keys, batch.has_stored_scores), _traits(batch)
     scores = batch.prediction.distribution
     noise = _NOISE * float(np.abs(scores[np.isfinite(scores)]).sum()) / scores.size
-    for at, (key, row) in enumerate(zip(batch.keys, rows, strict=True)):
-        before = known.setdefault(key, row)
-        difference = None if before is row else _difference(before, row, noise)
-        if difference:
-            conflicts[at] = difference
-        if before is row or difference:
-            is_new[at] = True
-            row["number"] = first_new
+    found, is_new, conflicts = [], np.zeros(count, bool), {}
+    for at, (key, traits) in enumerate(zip(batch.keys, own, strict=True)):
+        number, before = known.get(key, (None, None))
+        if before is not None and before != traits:
+            difference = _difference(before, traits, batch, at, noise)
+            if difference:
+                conflicts[at] = difference
+        if number is None or at in conflicts:
+            number = first_new
             first_new += 1
-        numbers[at] = row["number"] if is_new[at] else before["number"]
-    return Arrival(numbers, is_new, repeats, conflicts)
+            is_new[at] = True
+            known.setdefault(key, (number, traits))
+        found.append(number)
+    return Arrival(np.array(found), is_new, repeats, conflicts)
 
 
-def _as_stored(batch: Batch) -> list[Record]:
-    """What is compared of each row, with its ``hashes`` and ``times`` under every reading."""
-    count = len(batch.sample.x)
-    columns = {
-        "hash": batch.fingerprints[0].hashes,
-        "time": batch.fingerprints[0].time.tolist(),
-        "hashes": zip(*(reading.hashes for reading in batch.fingerprints), strict=True),
-        "times": zip(*(reading.time.tolist() for reading in batch.fingerprints), strict=True),
-        "cluster": batch.group.tolist(),
-        "prediction": packed(batch.prediction) if batch.has_stored_scores else [None] * count,
-        "others": [None] * count if batch.others is None else batch.others,
-    }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def _traits(batch: Batch) -> Iterator[Traits]:
+    """Those of each row of a batch with ids. A masked number becomes None."""
+    own = batch.fingerprints[0]
+    time, group = (np.ma.masked_invalid(key).tolist() for key in (own.time, batch.group))
+    scores = blobs(packed(batch.prediction)) if batch.has_stored_scores else repeat(None)
+    others = repeat(None) if batch.others is None else blobs(batch.others)
+    return map(Traits, own.hashes, time, group, scores, others)
 
 
 def _may_repeat(history: History, batch: Batch, delivery: Delivery) -> bool:
     """A few rows with no ids can be like earlier ones by chance. Other labels then show them new."""
     if batch.keys or len(set(batch.fingerprints[0].hashes)) >= MIN_DISTINCT["query"]:
         return True
-    for at, label in zip(batch.labels.index, labels_of(batch.labels, history), strict=True):
-        key = str((delivery.first_row or 0) + at)
-        standing = history.label(key)
-        both_real = standing is not None and None not in (standing.y, label.y)
+    keys = [str((delivery.first_row or 0) + at) for at in batch.labels.index]
+    standing, overruled = history.labels(keys), history.overruled(keys)
+    for key, label in zip(keys, labels_of(batch.labels, history), strict=True):
         if (
-            standing
-            and both_real
-            and standing.y != label.y
-            and not history.is_overruled(key, label)
+            key in standing
+            and _both_differ(standing[key].y, label.y)
+            and (key, label.meaning) not in overruled
         ):
             return False
     return True
 
 
-def _difference(before: Record, row: Record, noise: float) -> str | None:
-    """What differs between two rows of one id, as far as both are known."""
-    if _are_known(before["time"], row["time"]) and before["time"] not in row["times"]:
+def _difference(before: Traits, now: Traits, batch: Batch, at: int, noise: float) -> str | None:
+    """What differs between two rows of one id, of which the later is ``at`` a place in a batch.
+
+    Its time and its hash may be those of any reading.
+    """
+    readings = batch.fingerprints
+    if _both_differ(before.time, now.time) and all(r.time[at] != before.time for r in readings):
         return "another time"
-    if _are_known(before["cluster"], row["cluster"]) and before["cluster"] != row["cluster"]:
+    if _both_differ(before.group, now.group):
         return "another group"
-    if row["prediction"] is not None and before["prediction"] is not None:
-        scores = zip(
-            before["prediction"][1:].tolist(), row["prediction"][1:].tolist(), strict=False
-        )
-        for then, now in scores:
-            both_missing = math.isnan(then) and math.isnan(now)
-            if not (both_missing or math.isclose(then, now, rel_tol=_NOISE, abs_tol=noise)):
+    if before.prediction is not None and now.prediction is not None:
+        scores = zip(_numbers(before.prediction)[1:], _numbers(now.prediction)[1:], strict=False)
+        for earlier, later in scores:
+            both_missing = math.isnan(earlier) and math.isnan(later)
+            if not (both_missing or math.isclose(earlier, later, rel_tol=_NOISE, abs_tol=noise)):
                 return "another score"
-    if before["hash"] is not None and before["hash"] not in row["hashes"]:
+    if before.hash is not None and all(r.hashes[at] != before.hash for r in readings):
         return "other values"
-    if before["others"] is not None and _other_cells_differ(before["others"], row["others"]):
+    if before.others and now.others and _other_cells_differ(before.others, now.others):
         return "other values"
     return None
 
 
-def _are_known(stored: float | None, now: float) -> bool:
-    return stored is not None and not math.isnan(stored + now)
+def _both_differ(first: float | None, second: float | None) -> bool:
+    """Whether both are known, and are not the same."""
+    return first is not None and second is not None and first != second
 
 
-def _other_cells_differ(before: np.ndarray, now: np.ndarray) -> bool:
+def _numbers(blob: bytes) -> list[float]:
+    return np.frombuffer(blob, "<f8").tolist()
+
+
+def _by_column(others: bytes) -> dict[float, float]:
+    numbers = _numbers(others)
+    return dict(zip(numbers[::2], numbers[1::2], strict=False))
+
+
+def _other_cells_differ(before: bytes, now: bytes) -> bool:
     """A column that only one of the rows has, or has filled in, makes no difference."""
-    earlier = dict(before.reshape(-1, 2).tolist())
-    for column, value in now.tolist():
+    earlier = _by_column(before)
+    for column, value in _by_column(now).items():
         noise = min(_NOISE * max(abs(value), 1), _LARGEST_NOISE)
         if abs(earlier.get(column, value) - value) > noise:
             return True

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.prediction import Prediction
-from tabscope.monitor.history import Served
+from tabscope.monitor.records import Served
 from tabscope.monitor.window import Adaptation
 from tabscope.tables import Table
 from tabscope.tables.predictions import prediction_record

@@ -16,8 +16,9 @@ from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.categories import Unseen
 from tabscope.monitor.cutting import BY_ROWS, Cutting, far_off_periods
-from tabscope.monitor.history import NOT_ADAPTED, Delivery, History, Rows, Served
+from tabscope.monitor.history import NOT_ADAPTED, History
 from tabscope.monitor.labels import Labelling
+from tabscope.monitor.records import Delivery, Rows, Served
 from tabscope.monitor.retries import Arrival, recognise
 from tabscope.monitor.sequential import Wealth
 from tabscope.monitor.served import packed
@@ -49,25 +50,28 @@ class Stream:
     def take_batch(self, batch: Batch) -> Arrival:
         """Take in the rows that are new, and any labels, and judge the windows that are due."""
         history, arrival = self.history, recognise(self.history, batch)
-        for at, difference in arrival.conflicts.items():
+        if arrival.conflicts:
+            at, difference = min(arrival.conflicts.items())
             raise InputError(
                 f"The id {(batch.ids or [])[at]!r} has already been given to a row with "
                 f"{difference}. Labels are joined on the id, so each row needs its own."
             )
         new = np.flatnonzero(arrival.is_new)
-        if skipped := len(arrival.is_new) - len(new):
-            self.notes.append(words.skipped(skipped, batch.name))
+        if len(new) < len(arrival.is_new):
+            self.notes.append(words.skipped(len(arrival.is_new) - len(new), batch.name))
+        first_new = history.about.rows
         keys = np.array(batch.keys or list(map(str, arrival.numbers)), object)
         delivery = arrival.repeats or Delivery(
             digest=next(iter(batch.fingerprints[0].digests), ""),
-            first_row=history.about.rows if len(new) else None,
+            first_row=first_new if len(new) else None,
         )
-        periods = self._add_rows(batch, keys, arrival.numbers, new)
+        periods = self._add_rows(batch, keys, arrival.numbers, new) if len(new) else set()
 
         labelling = Labelling(history, self.notes)
         labelling.meet_rows(keys[new].tolist(), arrival.numbers[new].tolist())
         places = batch.labels.index.to_numpy(int)
-        corrects = ~np.isin(keys[places], keys[new]) & delivery.may_correct
+        came_before = arrival.numbers[places] < first_new
+        corrects = came_before & delivery.may_correct
         labels = batch.labels.assign(key=keys[places], replaces=corrects)
         labelling.take_own(labels[arrival.numbers[places] >= 0], batch.name)
 
@@ -81,6 +85,7 @@ class Stream:
     def take_labels(self, tables: Sequence[pd.DataFrame], relabel: bool = False) -> None:
         """Take tables of labels. Unless to ``relabel``, those that have come before replace none."""
         labelling = Labelling(self.history, self.notes)
+        tables = [labelling.joined(table) for table in tables]
         digests = labelling.digests(tables)
         earlier = self.history.deliveries(digests)
         labelling.take_tables(tables, is_retry=bool(earlier) and not relabel)
@@ -168,7 +173,8 @@ class Stream:
         )
         history.change_about(rows=about.rows + len(new))
         usable = usable_predictions(batch.prediction, self.assessor.fitted.reference.prediction)
-        if missing := int(usable.missing[new].sum()):
+        missing = int(usable.missing[new].sum())
+        if missing:
             self.notes.append(words.without_prediction(missing, batch.name))
         return set(periods)
 
@@ -194,8 +200,9 @@ class Stream:
 
     def _serve_rows(self, index: int | None) -> None:
         """Fix the predictions that are still open, in a window or among the rows that wait."""
-        rows = self._checked(self.history.unserved_rows(index))
-        if rows.numbers:
+        numbers = self.history.unserved(index)
+        if numbers:
+            rows = self._checked(self.history.rows_numbered(numbers))
             query, given = self.assessor.sample(rows), self.assessor.given(rows)
             before = self.history.count if index is None else index
             self.history.serve(rows.numbers, self._predicted(query, rows.unseen, given, before))

@@ -18,6 +18,7 @@ ROW = "row"  # the column that numbers rows from 0
 
 _MIDNIGHT = " 00:00:00"
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_IN_THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+"
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:e[+-]?\d{1,3})?")
 _MONTHS = [name.lower() for name in month_abbr]
 _PART_OF_A_DATE = re.compile(rf"\d+|{'|'.join(_MONTHS[1:])}")
@@ -57,8 +58,12 @@ def id_type(table: Table, name: str) -> pa.DataType:
 
 
 def keys_of(written: list[str]) -> pd.Series:
-    """Ids in the one form in which they are compared: 7.0 is 7, and a time has one spelling."""
-    keys = without_zero_fraction(pd.Series(written, dtype="string[pyarrow]"))
+    """Ids in the one form in which they are compared: 7.0 is 7, 7,000 is 7000, a time is ISO."""
+    keys = pd.Series(written, dtype="string[pyarrow]")
+    grouped = keys.str.fullmatch(_IN_THOUSANDS).to_numpy(bool)
+    if grouped.any():
+        keys[grouped] = keys[grouped].str.replace(",", "")
+    keys = without_zero_fraction(keys)
     timed = keys.str.fullmatch(_ISO_TIME).to_numpy(bool)
     if timed.any():
         keys[timed] = [_time_key(text) for text in keys[timed]]

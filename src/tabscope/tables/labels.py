@@ -17,8 +17,10 @@ from tabscope.tables.ids import ROW, id_keys, may_show_as, without_zeros
 LabelTables = TableLike | Sequence[TableLike]
 NEW_LABELS = ("class", "placeholder")
 NO_ROW, SEVERAL_ROWS = -1, -2
+NO_ID = ""  # the key of a label that names its row by number alone
 
 _CUT = r"\d{15}0+"
+_UUID = r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _MOST_EDITED = 0.1  # of a sheet's rows. If more differ from the query's, it is of other rows
 
 
@@ -60,12 +62,18 @@ def addresses(sheet: Table, id: str) -> pd.DataFrame:
     """
     keys = id_keys(sheet, id).reset_index(drop=True)
     rows = NO_ROW if sheet.find(ROW) == sheet.find(id) else sheets.row_numbers(sheet)
-    return pd.DataFrame({"key": keys, "row": rows, "padded": _has_zeros(keys).any()})
+    padded = _has_zeros(keys, lookup_keys(keys)).any()
+    return pd.DataFrame({"key": keys, "row": rows, "padded": padded})
 
 
 def lookup_keys(keys: pd.Series) -> pd.Series:
-    """What a label's id and its row's have in common: no zeros, nor the apostrophe of our CSV."""
-    return without_zeros(keys.astype("string[pyarrow]").str.removeprefix("'"))
+    """What a label's id and its row's have in common.
+
+    That has no zeros, nor the apostrophe of our CSV, nor a UUID's capitals.
+    """
+    keys = keys.astype("string[pyarrow]").str.removeprefix("'")
+    is_uuid = keys.str.fullmatch(_UUID).to_numpy(bool)
+    return without_zeros(keys.mask(is_uuid, keys.str.lower()) if is_uuid.any() else keys)
 
 
 def find_rows(labels: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
@@ -77,6 +85,8 @@ def find_rows(labels: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
     found, certain = _by_id(labels, known)
     rows = labels["row"].to_numpy(int)
     numbered = np.isin(rows, known.index)
+    by_number = numbered & (labels["key"] == NO_ID).to_numpy(bool)
+    found[by_number] = rows[by_number]
     # An id that was cut to a spreadsheet's digits may be another row's, so its row number decides.
     cut = labels["key"].str.fullmatch(_CUT).to_numpy(bool) & (rows >= 0) & (found != rows)
     found[cut & ~numbered] = NO_ROW
@@ -100,8 +110,8 @@ def _by_id(labels: pd.DataFrame, known: pd.Series) -> tuple[np.ndarray, np.ndarr
     alike[theirs.isin(ours[twins])] = SEVERAL_ROWS
     # An id is another row's if the table has it in two spellings, or if both sides keep zeros.
     respelt = labels["key"].groupby(theirs).transform("nunique").to_numpy() > 1
-    has_zeros = _has_zeros(labels["key"])
-    rows_keep_zeros = theirs.isin(ours[_has_zeros(known)]) | (has_zeros & (exact >= 0)).any()
+    has_zeros = _has_zeros(labels["key"], theirs)
+    rows_keep_zeros = theirs.isin(ours[_has_zeros(known, ours)]) | (has_zeros & (exact >= 0)).any()
     alike[(exact < 0) & (respelt | (has_zeros & rows_keep_zeros.to_numpy(bool)))] = NO_ROW
     return np.where(certain, exact, alike), certain
 
@@ -111,8 +121,8 @@ def _numbers_of(keys: pd.Series, known: pd.Series) -> np.ndarray:
     return np.append(known.index.to_numpy(int), NO_ROW)[places]
 
 
-def _has_zeros(keys: pd.Series) -> np.ndarray:
-    return (keys.str.removeprefix("'") != lookup_keys(keys)).to_numpy(bool)
+def _has_zeros(keys: pd.Series, lookups: pd.Series) -> np.ndarray:
+    return (keys.str.removeprefix("'") != lookups).to_numpy(bool)
 
 
 def one_for_each(

@@ -31,8 +31,9 @@ from tabscope.monitor.adapting import MOST_ROWS
 from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
-from tabscope.monitor.history import About, History
+from tabscope.monitor.history import History
 from tabscope.monitor.labels import by_number
+from tabscope.monitor.records import About
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window

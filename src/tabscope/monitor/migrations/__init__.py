@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tabscope.auditing.inputs import ModelAndContext
 from tabscope.monitor import store
-from tabscope.monitor.history import About, History
+from tabscope.monitor.history import History
 from tabscope.monitor.migrations import format1, format2
 from tabscope.monitor.migrations.readings import Readings
+from tabscope.monitor.records import About
 
 __all__ = ["Readings", "begin"]
 

@@ -10,9 +10,10 @@ from tabscope.core import audit_schema as schema
 from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.monitor.cutting import BY_ROWS
-from tabscope.monitor.history import REMEDY, About, Delivery, Label
+from tabscope.monitor.history import REMEDY
 from tabscope.monitor.migrations.readings import FIRST
 from tabscope.monitor.migrations.state import ROW_FIELDS, EarlierState, WordedWindow
+from tabscope.monitor.records import About, Delivery, Label
 from tabscope.monitor.setup import chosen
 from tabscope.monitor.window import StoredWindow
 

@@ -9,9 +9,10 @@ from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Schema
 from tabscope.monitor import store
-from tabscope.monitor.history import REMEDY, About, Delivery, Label
+from tabscope.monitor.history import REMEDY
 from tabscope.monitor.migrations.readings import FIRST, SECOND
 from tabscope.monitor.migrations.state import EarlierState, WordedWindow, worded
+from tabscope.monitor.records import About, Delivery, Label
 from tabscope.monitor.window import StoredWindow
 
 

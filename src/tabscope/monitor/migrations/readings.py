@@ -17,7 +17,7 @@ from tabscope.monitor.batch import Fingerprint, fingerprint
 from tabscope.tables import Table
 from tabscope.tables.cells import without_zero_fraction
 from tabscope.tables.earlier import Rules
-from tabscope.tables.ids import as_text
+from tabscope.tables.ids import as_text, ids, keys_of
 from tabscope.tables.prepared import Prepared
 
 FIRST, SECOND = "0.1.0", "0.2.0"
@@ -65,7 +65,7 @@ class Readings:
 
     def fingerprints(self, readings: list[str], rows: Table) -> list[Fingerprint]:
         """A batch as it was known under each of these readings. Any one file may have been misread."""
-        found, inputs = [], self.inputs
+        found, inputs, id = [], self.inputs, self.inputs.options.id
         for reading, misread in product(readings, (False, True)):
             then = self.prepared(reading) or inputs.prepared
             rules = replace(_rules(reading), misread=misread)
@@ -77,7 +77,8 @@ class Readings:
             with suppress(InputError):  # then it was never taken in
                 x = then.preparation.encode(table).x
                 time = inputs.roles.query_structure(table, then.table).time
-                own = fingerprint(table, x, time, then.preparation, inputs)
+                keys = None if id is None else keys_of(ids(table, id)).tolist()
+                own = fingerprint(table, keys, x, time, then.preparation, inputs.roles)
                 found.append(replace(own, digests=[*own.digests, self._first_digest(table, x)]))
         return found
 

@@ -12,8 +12,9 @@ from tabscope.auditing.inputs import ModelAndContext
 from tabscope.core.audit_schema import Reason
 from tabscope.core.results import Record
 from tabscope.core.schemas import Schema
-from tabscope.monitor.history import NOT_ADAPTED, REMEDY, About, Delivery, History, Label
+from tabscope.monitor.history import NOT_ADAPTED, REMEDY, History
 from tabscope.monitor.migrations.readings import FIRST, Readings, converted
+from tabscope.monitor.records import About, Delivery, Label
 from tabscope.monitor.setup import differences
 from tabscope.monitor.window import StoredWindow
 from tabscope.report.monitoring import WORDED
@@ -169,9 +170,8 @@ class EarlierState:
 
     def _write_rows(self, history: History) -> None:
         """Write the windows, their rows, and the labels."""
-        adaptations: dict[int | None, int | None] = {
-            None: None
-        }  # a row that waits is yet to be served
+        # A row that waits is yet to be served.
+        adaptations: dict[int | None, int | None] = {None: None}
         for period, window in self.windows:
             history.put_window(window, period)
             adaptations[window.index] = history.add_adaptation(window.adaptation)
@@ -189,13 +189,13 @@ class EarlierState:
         )
         key_of = dict(zip(written, keys, strict=True))
         early = {key: label for key, label in self.labels.items() if key not in key_of}
-        for key in self.labels.keys() - early.keys():
-            history.put_label(key_of[key], self.labels[key])
+        history.put_labels(
+            (key_of[key], label, None) for key, label in self.labels.items() if key in key_of
+        )
         frame = pd.DataFrame(list(early.values()), columns=["y", "text"])
         frame = frame.assign(
             key=keys_of([_as_utf8(key) for key in early]), row=NO_ROW, padded=False
         )
         history.add_early_labels(frame, sheet=0)
         history.change_about(sheets=1)
-        for key, meaning in self.overruled:
-            history.overrule(key_of.get(key, key), meaning)
+        history.overrule((key_of.get(key, key), meaning) for key, meaning in self.overruled)
