@@ -97,6 +97,15 @@ def test_one_mistyped_year_ends_no_window_and_hides_no_alarm(
     assert "Performance alarm in the latest window" in watcher.to_html()
 
 
+def test_mistyped_years_that_add_up_over_batches_end_no_window(scores_monitor, scored):
+    watcher = scores_monitor("month", time="day")
+    for seed in range(1, 5):
+        days = ["2052-01-05"] * 8 + ["2025-01-05"] * 22
+        assert watcher.update(scored(30, seed).assign(day=days)) == []
+    (january,) = watcher.update(scored(30, 5).assign(day="2025-02-05"))
+    assert (january.start, january.rows, watcher.waiting) == ("2025-01-01", 88, 62)
+
+
 def test_update_gives_a_window_that_late_rows_have_harmed(scores_monitor, scored, harmed):
     watcher = scores_monitor("month", time="day")
     watcher.update(scored(25, 2).drop(columns=Y).assign(day="2025-01-02"))

@@ -66,15 +66,15 @@ class Cutting:
         return str(first.min()), str(following.max() - 1)
 
 
-def far_off_periods(waiting: Mapping[str, int]) -> set[str]:
+def far_off_periods(rows: Mapping[str, int]) -> set[str]:
     """The periods whose year may be mistyped: those of a few rows, far from where most rows are.
 
-    ``waiting`` counts the rows of each period, the earliest first.
+    ``rows`` counts those of each period.
     """
-    periods = np.array(list(waiting), str)
+    periods = np.array(sorted(rows), str)
     jumps = np.flatnonzero(np.diff(periods.astype("datetime64[D]")) > _FAR) + 1
     stretches = [stretch.tolist() for stretch in np.split(periods, jumps)]
-    sizes = [sum(waiting[period] for period in stretch) for stretch in stretches]
+    sizes = [sum(rows[period] for period in stretch) for stretch in stretches]
     return {
         period
         for place, stretch in enumerate(stretches)

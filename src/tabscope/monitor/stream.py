@@ -1,5 +1,6 @@
 """Rows and labels in, windows out: nothing is lost between batches, and nothing is counted twice."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -65,7 +66,7 @@ class Stream:
             digest=next(iter(batch.fingerprints[0].digests), ""),
             first_row=first_new if len(new) else None,
         )
-        periods = self._add_rows(batch, keys, arrival.numbers, new) if len(new) else set()
+        periods = self._add_rows(batch, keys, arrival.numbers, new) if len(new) else []
 
         labelling = Labelling(history, self.notes)
         labelling.meet_rows(keys[new].tolist(), arrival.numbers[new].tolist())
@@ -146,7 +147,7 @@ class Stream:
 
     def _add_rows(
         self, batch: Batch, keys: np.ndarray, numbers: np.ndarray, new: np.ndarray
-    ) -> set[str]:
+    ) -> list[str]:
         """Let the rows at the positions ``new`` wait for their windows, and give their periods."""
         history, about, own = self.history, self.history.about, batch.fingerprints[0]
         local_time = (own.time if about.cut_in_utc else batch.local_time)[new]
@@ -176,7 +177,7 @@ class Stream:
         missing = int(usable.missing[new].sum())
         if missing:
             self.notes.append(words.without_prediction(missing, batch.name))
-        return set(periods)
+        return periods
 
     def _predicted(
         self, query: Sample, unseen: list[Unseen], given: np.ndarray, index: int
@@ -208,7 +209,7 @@ class Stream:
             self.history.serve(rows.numbers, self._predicted(query, rows.unseen, given, before))
 
     def _settle(
-        self, relabelled: set[int], periods: Collection[str] = (), everything: bool = False
+        self, relabelled: set[int], periods: Sequence[str] = (), everything: bool = False
     ) -> set[int]:
         """Judge what is due now that rows of these periods have come. Gives the windows that change."""
         history, count = self.history, self.history.count
@@ -228,7 +229,7 @@ class Stream:
         swayed = {index for index in before if _outcome(history.window(index)) != before[index]}
         return touched | swayed | set(due)
 
-    def _place(self, periods: Collection[str], everything: bool) -> tuple[set[int], dict[int, str]]:
+    def _place(self, periods: Sequence[str], everything: bool) -> tuple[set[int], dict[int, str]]:
         """Give waiting rows their windows. Gives those that late rows joined, and the new ones' periods."""
         history, size = self.history, self.cutting.size
         waiting, grown, sizes = history.waiting(), set(), list[tuple[str, int]]()
@@ -238,8 +239,10 @@ class Stream:
             if rest and everything:
                 sizes.append((BY_ROWS, rest))
         else:
-            far_off = far_off_periods(waiting)
-            latest = max(set(periods) - far_off, default="")
+            brought = Counter(periods)
+            # Mistyped years add up among the rows that wait, but stay few in each batch.
+            far_off = far_off_periods(waiting) | far_off_periods(brought)
+            latest = max(brought.keys() - far_off, default="")
             for period, count in waiting.items():
                 ended = history.window_of_period(period)
                 if ended is not None:
@@ -248,7 +251,7 @@ class Stream:
                     self.notes.append(words.came_late(count, size, period))
                 elif everything or (period < latest and period not in far_off):
                     sizes.append((period, count))
-                elif period in far_off and period in periods:
+                elif period in far_off and period in brought:
                     self.notes.append(words.far_off(count, size, period))
         due = {}
         for index, (period, count) in enumerate(sizes, start=history.count):
