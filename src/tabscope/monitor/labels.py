@@ -61,9 +61,13 @@ def _moved(sheet: Table, numbers: np.ndarray, prepared: Prepared, history: Histo
     """Which rows of a sheet have features that the stream's rows of their numbers do not."""
     preparation, moved = prepared.preparation, np.zeros(len(numbers), bool)
     shared = [
-        (column, name, int(preparation.owners.searchsorted(place)))
+        (
+            column,
+            sheet.require(column.name, "a feature"),
+            int(preparation.owners.searchsorted(place)),
+        )
         for place, column in enumerate(preparation.used)
-        if column.kind in ("number", "category") and (name := sheet.find(column.name))
+        if column.kind in ("number", "category") and sheet.find(column.name)
     ]
     rows = history.rows_numbered(numbers.tolist() if shared else [])
     if rows.x is None:

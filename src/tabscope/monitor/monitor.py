@@ -359,9 +359,9 @@ class Monitor:
                 history.change_about(weights=self._about.weights)
                 if not self._inputs.stored_columns:
                     stream.notes.append(words.WEIGHTS_CHANGED)
-            early = (
-                0 if self._first_sheet is None else history.count_early_labels(self._first_sheet)
-            )
+            early = 0
+            if self._first_sheet is not None:
+                early = history.count_early_labels(self._first_sheet)
         self._borne_on |= stream.borne_on
         self._note_early_labels(early)
         self.notes += stream.notes

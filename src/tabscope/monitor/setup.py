@@ -43,7 +43,8 @@ def differences(stored: Record, own: Record) -> list[str]:
 
 def check(stored: Record, own: Record, folder: Path | None) -> None:
     """Refuse to carry on a history of another setup."""
-    if changed := differences(stored, own):
+    changed = differences(stored, own)
+    if changed:
         raise InputError(
             f"The state in {folder} was made with another {', '.join(changed)}. "
             "Use the same as before, or a new --state folder."
