@@ -203,3 +203,10 @@ def test_no_label_lands_on_a_wrong_row_however_its_id_has_lost_its_zeros():
         assert ((found == rows) | ((found == labels.SEVERAL_ROWS) & ~np.array(alone))).all()
         joined += (found == rows).sum()
     assert joined > 300
+
+
+def test_an_id_that_may_be_one_or_a_thousand_joins_neither(join, scored):
+    rows = scored(COUNT, 1).assign(id=[*range(1, COUNT), 1000])
+    sheet = pd.DataFrame({"id": ["2", "1.000"], Y: rows[Y].iloc[[1, -1]].to_numpy()})
+    found, _ = join(rows, sheet)
+    assert list(found) == [1]

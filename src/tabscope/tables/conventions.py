@@ -52,7 +52,8 @@ def _bears(cells: Cells, kind: str, way: str, option: bool) -> bool:
 
 def _settled(table: Table, name: str, kind: str, like: Convention | None) -> Parsed:
     cells, separator = table.cells[name], table.separator or ","
-    best, others = cells.best_ways(kind), table.way_of_others(name, kind)
+    best = cells.best_ways(kind)
+    others = None if like and not best else table.way_of_others(name, kind)
     option = table.options.decimal if kind == "number" else table.options.dates
     asked = "." if kind == table.declared.get(name) == "number" else option
     other_file = like is not None and kind == "number" and like.separator != separator

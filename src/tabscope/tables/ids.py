@@ -19,6 +19,7 @@ ROW = "row"  # the column that numbers rows from 0
 _MIDNIGHT = " 00:00:00"
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
 _IN_THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+"
+_ONE_OR_A_THOUSAND = r"[1-9]\d{0,2}\.000"  # it may be either, so it is compared as written
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:e[+-]?\d{1,3})?")
 _MONTHS = [name.lower() for name in month_abbr]
 _PART_OF_A_DATE = re.compile(rf"\d+|{'|'.join(_MONTHS[1:])}")
@@ -63,7 +64,7 @@ def keys_of(written: list[str]) -> pd.Series:
     grouped = keys.str.fullmatch(_IN_THOUSANDS).to_numpy(bool)
     if grouped.any():
         keys[grouped] = keys[grouped].str.replace(",", "")
-    keys = without_zero_fraction(keys)
+    keys = keys.where(keys.str.fullmatch(_ONE_OR_A_THOUSAND), without_zero_fraction(keys))
     timed = keys.str.fullmatch(_ISO_TIME).to_numpy(bool)
     if timed.any():
         keys[timed] = [_time_key(text) for text in keys[timed]]
