@@ -105,5 +105,9 @@ def test_many_rows_without_a_score_page_whatever_the_labels_of_the_others_show(
 
 def test_scores_that_are_joined_to_the_wrong_rows_page(scores_monitor, scored):
     rows = scored(200, 1).drop(columns=Y)
-    (window,) = scores_monitor(200).update(rows.assign(score=rows["score"].to_numpy()[::-1]))
+    watcher = scores_monitor(200)
+    (window,) = watcher.update(rows.assign(score=rows["score"].to_numpy()[::-1]))
     assert (window.kind, window.reason_codes[0]["code"]) == ("performance", "broken_predictions")
+    page = watcher.to_html()
+    assert "Check how the predictions were made" in page
+    assert "adapt the model" not in page

@@ -26,10 +26,12 @@ class Step(NamedTuple):
     commands: tuple[str, ...] = ()
 
 
-CHECK_PREDICTIONS = Step(
-    "Check how the predictions were made and stored.",
-    "The fault lies in the job that scores the rows, or in what joins the scores to them.",
-)
+def check_predictions(reason_codes: list[Record]) -> list[Step]:
+    """The step for broken predictions, if they are among the reasons."""
+    if all(reason["code"] != "broken_predictions" for reason in reason_codes):
+        return []
+    detail = "The fault lies in the job that scores the rows, or in what joins the scores to them."
+    return [Step("Check how the predictions were made and stored.", detail)]
 
 
 def _fixable(audit: Record) -> list[Record]:
@@ -96,8 +98,7 @@ def next_steps(audit: Record) -> list[Step]:
     """At least one, the most pressing first."""
     verdict = audit["verdict"]
     steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
-    if any(reason["code"] == "broken_predictions" for reason in audit["reason_codes"]):
-        steps.append(CHECK_PREDICTIONS)
+    steps += check_predictions(audit["reason_codes"])
     if needed := audit["labels_needed"]:
         steps.append(_label(audit, needed, "About that many should settle it."))
     if verdict == "degraded" and not steps:
