@@ -52,15 +52,21 @@ def test_an_unknown_option_is_refused(loans):
 
 
 @pytest.mark.parametrize("group", [None, "age"])
-def test_beside_another_model_the_judge_reads_a_long_context_twice(loans, monkeypatch, group):
+@pytest.mark.parametrize(
+    ("count", "lengths", "readings"),
+    [(4200, [1024, 1024], [0, 0, 1, 1, 1]), (1200, [960, 720, 720], [0, 1, 1, 2, 2])],
+)
+def test_beside_another_model_the_judge_shares_readings_and_never_a_held_out_row(
+    loans, monkeypatch, group, count, lengths, readings
+):
     read, condition = [], RowModel.condition
     monkeypatch.setattr(
         RowModel, "condition", lambda *given: read.append(given[1]) or condition(*given)
     )
-    context = loans(4200).assign(score=lambda rows: rows["debt"].clip(0, 1))
+    context = loans(count).assign(score=lambda rows: rows["debt"].clip(0, 1))
     fitted = tabscope.Auditor(context, "default", predictions="score", group=group).assessor.fitted
-    assert [len(rows.y) for rows in read] == [1024, 1024]
-    for fold, rows in zip(fitted.folds, [read[0]] * 2 + [read[1]] * 3, strict=True):
+    assert [len(rows.y) for rows in read] == pytest.approx(lengths, abs=40 * (count < 4096))
+    for fold, rows in zip(fitted.folds, [read[index] for index in readings], strict=True):
         held = fitted.context.take(fold.held)
         assert not np.isin(row_hashes(held.x), row_hashes(rows.x)).any()
         assert not group or not np.isin(held.structure.group, rows.structure.group).any()

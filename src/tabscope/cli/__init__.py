@@ -45,10 +45,11 @@ def _root(
 def run() -> None:
     """The program: ``main`` in a process of its own.
 
-    The libraries make a million objects that live to the end. Left to itself, the collector would
-    search them again and again while they load, and once more at exit.
+    The libraries make some 400,000 objects that live to the end. Left to itself, the collector
+    would search them again and again while they load, and once more at exit.
     """
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(500_000)
+    gc.callbacks.append(lambda phase, info: gc.set_threshold(100_000, 20, 100))
     try:
         main()
     finally:

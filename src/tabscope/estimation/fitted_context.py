@@ -24,16 +24,17 @@ from tabscope.models.reference import (
     Reference,
     Validated,
     constant,
-    in_two_halves,
     make_folds,
+    sharing_contexts,
     unit_of,
     validate,
 )
 from tabscope.models.registry import shared_model, weights_folder
 
 JUDGE = "builtin"
-# Beside another model, the judge reads two samples of a context that it cannot read whole. On
-# large/dev, samples of this size estimate as well as six of 4,096 rows.
+# Beside another model, the judge reads a context of more rows than this three times in place of
+# six. Of one that it cannot read whole, it reads two samples of this size. On the dev tables, both
+# estimate as well as six readings.
 _JUDGE_ROWS = 1024
 _STAND_IN_ROWS = 1000  # answers have no noise, so few rows teach them
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
@@ -172,11 +173,13 @@ class FittedContext:
 def _validated_judge(context: Sample, folds: list[Fold], seed: int) -> Validated:
     """Cross-validate the judge beside another model."""
     network = shared_model(JUDGE)
-    is_long = len(context.y) > (network.max_context or np.inf)
-    if is_long and len(folds) == FOLDS and context.structure.time is None:
-        folds = in_two_halves(folds)
+    can_share = len(folds) == FOLDS and context.structure.time is None
+    if can_share and len(context.y) > (network.max_context or np.inf):
+        folds = sharing_contexts(folds, cuts=(2,))
         network = copy.copy(network)
         network.max_context = _JUDGE_ROWS
+    elif can_share and len(context.y) > _JUDGE_ROWS:
+        folds = sharing_contexts(folds, cuts=(1, 3))
     return validate(InContext(network), context, folds, seed)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,16 +91,16 @@ class Validated:
     reference: Reference
 
 
-def in_two_halves(folds: list[Fold]) -> list[Fold]:
-    """The same held-out rows, from two contexts: each lacks the rows of several folds.
+def sharing_contexts(folds: list[Fold], cuts: tuple[int, ...]) -> list[Fold]:
+    """The same held-out rows, from fewer contexts.
 
-    For a model that reads only a sample of a long context, these are as good as five.
+    The folds are cut into runs at ``cuts``. Each run shares a context that lacks all its rows.
     """
-    halves = []
-    for part in (folds[:2], folds[2:]):
-        given = reduce(np.intersect1d, (fold.given for fold in part))
-        halves += [replace(fold, given=given) for fold in part]
-    return halves
+    shared = []
+    for start, stop in pairwise((0, *cuts, len(folds))):
+        given = reduce(np.intersect1d, (fold.given for fold in folds[start:stop]))
+        shared += [replace(fold, given=given) for fold in folds[start:stop]]
+    return shared
 
 
 def validate(
@@ -122,7 +123,7 @@ def validate(
         if by_fold[-1] is not by_fold[0]:  # an audit asks only the first for further predictions
             by_fold[-1].release()
     if predictor is None and len(by_given) < len(folds):
-        predictor = by_fold[0]  # it has read as many rows as it would of the whole context
+        predictor = by_fold[0]  # where contexts are shared, a reading is saved here too
     predictor = remembering(predictor or model.condition(context, seed))
     reference = Reference.of_folds(context, folds, Prediction.joined(parts))
     return Validated(model, predictor, by_fold, reference)
