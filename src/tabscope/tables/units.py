@@ -18,7 +18,7 @@ CURRENCY_CODES = (
 )
 # Letters before a sign name a country, as in US$, unless they can be a multiple, as in k$ or Mio$.
 _MONEY = f"(?i:(?:mx|(?![kmb])[a-z]{{1,3}})?[$£¥₵]|[฿\u20a0-\u20c0]|{CURRENCY_CODES})"
-_FRAME = (  # compiled when first used: it takes 30 ms, and most tables have no units
+_FRAME = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-]?)\s?(?P<before>{_MONEY})?\s?(?P<inner>[+-]?)#(?P<space>\s?)"
     r"(?P<word>[%¢]|[°º]?[^\W\d]{1,12}(?:[ /][^\W\d]{1,6})??[23]?|°)??"
     rf"(?:(?:\s|(?<![^\W\d])|(?![^\W\d]))(?P<after>{_MONEY}))??\.?(?P<last>-?)(?(open)\))"
@@ -78,7 +78,7 @@ def _symbol(word: str) -> str:
 
 def meaning(frame: str) -> tuple[float, str]:
     """The factor and the unit that stand around a number, as in ``-$#k``. NaN if it is unclear."""
-    found = re.fullmatch(_FRAME, frame)
+    found = _FRAME.fullmatch(frame)
     if not found:
         return np.nan, ""
     sign = -1.0 if found["open"] or "-" in found.group("sign", "inner", "last") else 1.0
