@@ -3,6 +3,7 @@
 Name parts to run only those: ``python benchmarks/run.py barcode scale``.
 """
 
+import compileall
 import sys
 
 import audits
@@ -31,6 +32,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    compileall.compile_dir(release.ROOT / "src", quiet=1)  # as installing does
     for name in sys.argv[1:] or PARTS:
         print(f"\n{PARTS[name].__doc__}")
         for line in PARTS[name]():
