@@ -60,6 +60,20 @@ def test_each_kind_of_fault_is_told_from_the_others(changes, change, tampered):
     assert [(f.feature, f.change) for f in changes(query).findings] == [(2, change)]
 
 
+@pytest.mark.parametrize(("third_witness", "blamed"), [(True, 1), (False, 0)])
+def test_of_two_columns_that_fail_alike_a_third_decides_or_else_the_target(third_witness, blamed):
+    def rows(seed):
+        x = np.random.default_rng(seed).standard_normal((600, 3))
+        x[:, 0] = x[:, 1] + 0.3 * x[:, 0]
+        x[:, 2] += third_witness * 0.6 * x[:, 1]
+        return x
+
+    context, query = Sample.of_numbers(rows(0), rows(0)[:, 0], 0), rows(1)
+    query[:, 1] = query[::-1, 1].copy()
+    found = Profile(context, 0).compare(context.query(query)).findings
+    assert [(f.feature, f.change) for f in found] == [(blamed, "loose")]
+
+
 def test_a_finding_can_be_applied_to_other_rows_and_undone(changes):
     query, rng = linked(500, 1), np.random.default_rng(0)
     broken = query * [100, 1, 1, 1, 1, 1]

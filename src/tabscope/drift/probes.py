@@ -19,6 +19,7 @@ _MOST_TERMS, _MOST_LEVELS, _MOST_ROWS, _MOST_FOUND = 200, 6, 4000, 24
 _SIGNIFICANT = 4.0  # standard errors, since squared errors have long tails and many are tested
 _WORTH_NAMING = 1.25  # a smaller growth of a probe's squared error hardly changes a prediction
 _ABOUT_AS_BAD = 1.2  # two probes fail alike if their growths are within this factor
+_TOLD_APART = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,35 @@ class Probes:
             )
             if ratio.max() < _WORTH_NAMING:
                 break
-            # Two columns that are each other's only witness fail alike, whichever is broken. It is
-            # safer to blame the one that says more about the target.
-            alike = ratio * _ABOUT_AS_BAD >= ratio.max()
-            place = np.where(alike, self._relevance[features], -1).argmax()
-            worst = features[place]
+            alike = features[ratio * _ABOUT_AS_BAD >= ratio.max()]
+            worst = self._likeliest_loose(alike, design, precisions)
             found.append(worst)
-            growth[worst] = ratio[place]
+            growth[worst] = ratio[features == worst][0]
             precisions = [_without(p, np.flatnonzero(self.feature == worst)) for p in precisions]
         return Links(growth, self._links_kept(x, found))
+
+    def _likeliest_loose(
+        self, suspects: np.ndarray, design: np.ndarray, precisions: list[np.ndarray]
+    ) -> int:
+        """Of features whose probes fail alike, the one without whose links the rows are likeliest.
+
+        Two that are each other's only witness cannot be told apart. It is then safer to blame the
+        one that says more about the target.
+        """
+        if len(suspects) == 1:
+            return int(suspects[0])
+
+        def surprise(rows: np.ndarray, precision: np.ndarray, suspect: int) -> np.ndarray:
+            reduced = _without(precision, np.flatnonzero(self.feature == suspect))
+            return ((rows @ reduced) * rows).sum(1) - np.linalg.slogdet(reduced).logabsdet
+
+        halves = list(zip([design[0::2], design[1::2]], precisions, strict=True))
+        surprises = np.array(
+            [np.concatenate([surprise(*half, suspect) for half in halves]) for suspect in suspects]
+        )
+        excess = surprises - surprises[surprises.mean(1).argmin()]
+        possible = suspects[excess.mean(1) <= _TOLD_APART * excess.std(1) / np.sqrt(len(design))]
+        return int(possible[self._relevance[possible].argmax()])
 
     def _links_kept(self, x: np.ndarray, found: list[int]) -> np.ndarray:
         """Ranked within the query, so that a change of units alone costs a feature nothing."""
