@@ -56,9 +56,8 @@ class Comparison:
         comparison = Comparison(
             self.fitted, self.query, prediction, self.drift, knows_best=knows_best
         )
-        vars(comparison)["separation"] = (
-            self.separation
-        )  # it is of the rows alone, and slow to find
+        # The separation is of the rows alone, and slow to find, so the cached one is handed on.
+        vars(comparison)["separation"] = self.separation
         return comparison
 
     @cached_property

@@ -123,7 +123,8 @@ def validate(
         if by_fold[-1] is not by_fold[0]:  # an audit asks only the first for further predictions
             by_fold[-1].release()
     if predictor is None and len(by_given) < len(folds):
-        predictor = by_fold[0]  # where contexts are shared, a reading is saved here too
+        # Folds share contexts to save time, so the first also stands in for the whole context.
+        predictor = by_fold[0]
     predictor = remembering(predictor or model.condition(context, seed))
     reference = Reference.of_folds(context, folds, Prediction.joined(parts))
     return Validated(model, predictor, by_fold, reference)
