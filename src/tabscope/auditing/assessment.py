@@ -15,11 +15,12 @@ from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
+from tabscope.core.sampling import Design
 from tabscope.estimation.calibration import Widths
 from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import Z
-from tabscope.metrics import DecisionRule, Metric, metrics_of, scores_of, scores_on_labels
+from tabscope.metrics import DecisionRule, Metric, Tally, metrics_of, scores_of, scores_on_labels
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,12 @@ class Labels:
     """A query's labels: NaN where there is none, and -1 for a new class.
 
     ``unknown`` counts those that are no class of the context, and have not been called one.
+    If the query is a sample of a longer table, ``tally`` is of all that table's labelled rows.
     """
 
     y: np.ndarray
     unknown: dict[str, int] = field(default_factory=dict)
+    tally: Tally | None = None
 
     @property
     def known(self) -> np.ndarray:
@@ -78,6 +81,14 @@ class Assessor:
     def limits(self) -> list[Limit]:
         """All that the verdict watches, the error's tolerance first."""
         return self.asked.watched(self.fitted.context, self.reference_scores)
+
+    @cached_property
+    def design(self) -> Design:
+        """How a long query is sampled."""
+        threshold, cuts = self.decision.threshold, []
+        if threshold is not None:
+            cuts = [threshold if self.decision.positive else 1 - threshold]
+        return Design.of(self.fitted.reference.prediction, self.fitted.seed, cuts)
 
     @cached_property
     def _skill(self) -> Skill:

@@ -49,7 +49,20 @@ class Prediction:
         """The class, by default the likeliest, or the mean."""
         if self.mean is not None:
             return self.mean
-        return self.distribution.argmax(1) if self.decided is None else self.decided
+        if self.decided is not None:
+            return self.decided
+        if self.distribution.shape[1] == 2:  # argmax is slow along so short an axis
+            return (self.distribution[:, 1] > self.distribution[:, 0]).astype(int)
+        return self.distribution.argmax(1)
+
+    def missing_rows(self) -> np.ndarray:
+        """Which rows have no prediction."""
+        return ~np.isfinite(self._sums)
+
+    @property
+    def _sums(self) -> np.ndarray:
+        """Of each row. numpy's own sum is slow along so short an axis."""
+        return self.distribution @ np.ones(self.distribution.shape[1])
 
     def impossible_rows(self) -> np.ndarray:
         """Which rows of a classification are no probabilities, even allowing for rounding."""
@@ -57,7 +70,8 @@ class Prediction:
             return np.zeros(len(self), bool)
         slack = _ROUNDING * np.sqrt(self.distribution.shape[1])
         outside = (self.distribution < -_NOISE) | (self.distribution > 1 + _NOISE)
-        return outside.any(1) | (np.abs(self.distribution.sum(1) - 1) > slack)
+        off = np.abs(self._sums - 1) > slack
+        return off | outside.any(1) if outside.any() else off
 
     def errors(self, y: np.ndarray) -> np.ndarray:
         """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""

@@ -21,6 +21,7 @@ _STREAMS = {
     "label folds": 14,
     "rows to label": 15,
     "imitation": 16,
+    "sampling": 17,
 }
 
 

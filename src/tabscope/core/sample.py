@@ -105,6 +105,9 @@ class Sample:
     clocks: tuple[int, ...] = ()  # the numbers that may count time, such as a column "day"
     structure: Structure = Structure()
     frame: pd.DataFrame | None = None  # the same rows as the user has them, if a model needs that
+    # Of a sample of a longer table: how many rows each stands for, and which were drawn plainly.
+    weights: np.ndarray | None = None
+    plain: np.ndarray | None = None
 
     @classmethod
     def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Sample":
@@ -126,7 +129,33 @@ class Sample:
     ) -> "Sample":
         """Unlabelled rows of the same columns."""
         y = np.full(len(x), np.nan)
-        return replace(self, x=x, y=y, structure=structure or Structure(), frame=frame)
+        structure = structure or Structure()
+        return replace(self, x=x, y=y, structure=structure, frame=frame, weights=None, plain=None)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """How many rows of the table each row stands for."""
+        return np.ones(len(self.x)) if self.weights is None else self.weights
+
+    @property
+    def table_rows(self) -> int:
+        """How many rows they stand for together."""
+        return round(self.row_weights.sum())
+
+    def mean(self, values: np.ndarray) -> float:
+        """The table's mean of a value that is known for each of these rows."""
+        return float(np.average(values, weights=self.weights))
+
+    @cached_property
+    def plain_rows(self) -> np.ndarray:
+        """The positions of rows among which none is favoured, as a test of two samples needs."""
+        return np.arange(len(self.x)) if self.plain is None else np.flatnonzero(self.plain)
+
+    def plain_sample(self) -> "Sample":
+        """The sample of those rows."""
+        if self.plain is None:
+            return self
+        return replace(self.take(self.plain_rows), weights=None, plain=None)
 
     def with_classes(self, classes: int) -> "Sample":
         """The same rows, with room for further classes."""
@@ -136,12 +165,25 @@ class Sample:
         """The sample of these rows."""
         frame = None if self.frame is None else self.frame.iloc[rows]
         structure = self.structure.take(rows)
-        return replace(self, x=self.x[rows], y=self.y[rows], structure=structure, frame=frame)
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            structure=structure,
+            frame=frame,
+            weights=None if self.weights is None else self.weights[rows],
+            plain=None if self.plain is None else self.plain[rows],
+        )
 
     def extended(self, x: np.ndarray, y: np.ndarray) -> "Sample":
         """With more labelled rows, of which no time, group or frame is known."""
         x, y = np.vstack([self.x, x]), np.concatenate([self.y, y.astype(self.y.dtype)])
-        return replace(self, x=x, y=y, structure=Structure(), frame=None)
+        weights = self.weights
+        if weights is not None:
+            weights = np.pad(weights, (0, len(x) - len(weights)), constant_values=weights.mean())
+        return replace(
+            self, x=x, y=y, structure=Structure(), frame=None, weights=weights, plain=None
+        )
 
     def with_feature(self, values: np.ndarray) -> "Sample":
         """With one more feature, a number, after the others."""

@@ -5,12 +5,14 @@ import numpy as np
 from tabscope.core.prediction import Prediction
 from tabscope.metrics import decisions, probabilities, regression
 from tabscope.metrics.base import DecisionRule, Metric, Outcomes
+from tabscope.metrics.tally import Tally
 
 __all__ = [
     "METRICS",
     "DecisionRule",
     "Metric",
     "Outcomes",
+    "Tally",
     "metrics_of",
     "scores_of",
     "scores_on_labels",

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -87,6 +88,10 @@ class DecisionRule:
 Score = Callable[[Prediction, Outcomes, DecisionRule], np.ndarray]
 
 
+def _always(prediction: Prediction, decision: DecisionRule) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class Metric:
     """``score`` is NaN where the metric is undefined, as precision is if no row is chosen."""
@@ -97,7 +102,19 @@ class Metric:
     higher_is_better: bool
     lowest: float = 0.0
     highest: float = 1.0
-    applies: Callable[[Prediction, DecisionRule], bool] = lambda *_: True
+    applies: Callable[[Prediction, DecisionRule], bool] = _always
+    # What must be counted of a long table to give its score: see ``tally.py``.
+    counted_by: Literal["mean", "confusion", "ranks", "moments"] = "mean"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker looks it up by its name."""
+        return _registered, (self.name,)
+
+
+def _registered(name: str) -> Metric:
+    from tabscope.metrics import METRICS
+
+    return METRICS[name]
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -47,11 +47,15 @@ def _cost(prediction: Prediction, outcomes: Outcomes, decision: DecisionRule) ->
     return outcomes.mean(np.vstack([costs, costs.max(0)]).T[expected.argmin(1)])
 
 
-ERROR_RATE = Metric("error_rate", "classification", _error_rate, False)
-BALANCED_ERROR = Metric("balanced_error", "classification", _balanced_error, False)
-PRECISION = Metric("precision", "classification", over_classes(_precision), True)
-RECALL = Metric("recall", "classification", over_classes(_recall), True)
-F1 = Metric("f1", "classification", over_classes(_f1), True)
+ERROR_RATE = Metric("error_rate", "classification", _error_rate, False, counted_by="confusion")
+BALANCED_ERROR = Metric(
+    "balanced_error", "classification", _balanced_error, False, counted_by="confusion"
+)
+PRECISION = Metric(
+    "precision", "classification", over_classes(_precision), True, counted_by="confusion"
+)
+RECALL = Metric("recall", "classification", over_classes(_recall), True, counted_by="confusion")
+F1 = Metric("f1", "classification", over_classes(_f1), True, counted_by="confusion")
 COST = Metric(
     "cost", "classification", _cost, False, highest=np.inf, applies=lambda _, d: d.costs is not None
 )

@@ -51,9 +51,13 @@ def _probabilistic(prediction: Prediction, _: DecisionRule) -> bool:
     return prediction.probabilistic
 
 
-AUC = Metric("auc", "classification", over_classes(_auc), True)
+AUC = Metric("auc", "classification", over_classes(_auc), True, counted_by="ranks")
 AVERAGE_PRECISION = Metric(
-    "average_precision", "classification", over_classes(_average_precision), True
+    "average_precision",
+    "classification",
+    over_classes(_average_precision),
+    True,
+    counted_by="ranks",
 )
 LOG_LOSS = Metric("log_loss", "classification", _log_loss, False, 0, np.inf, _probabilistic)
 BRIER = Metric("brier", "classification", _brier, False, 0, 2, _probabilistic)

@@ -34,8 +34,8 @@ def _coverage(prediction: Prediction, outcomes: Outcomes, _: DecisionRule) -> np
 
 
 MAE = Metric("mae", "regression", _mae, False, highest=np.inf)
-RMSE = Metric("rmse", "regression", _rmse, False, highest=np.inf)
-R2 = Metric("r2", "regression", _r2, True, lowest=-np.inf)
+RMSE = Metric("rmse", "regression", _rmse, False, highest=np.inf, counted_by="moments")
+R2 = Metric("r2", "regression", _r2, True, lowest=-np.inf, counted_by="moments")
 INTERVAL_COVERAGE = Metric(
     "interval_coverage", "regression", _coverage, True, applies=lambda p, _: p.probabilistic
 )

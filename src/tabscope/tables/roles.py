@@ -82,7 +82,7 @@ class Roles:
         if not query.cells[name].native:
             clock = column.astype("string[pyarrow]").str.replace(_UTC_OFFSET, r"\1", regex=True)
             frame = query.frame.assign(**{name: clock}).reset_index(drop=True)
-            query = replace(query, frame=frame, cells={})
+            query = replace(query, frame=frame, cells={}, places=None)
         return self._times(query, name, context)
 
     def _times(self, query: Table, name: str, context: Table) -> np.ndarray:

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,7 @@ def loose(name: object) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """A frame indexed by row position, with the name that messages call it by."""
+    """A frame indexed by row number, with the name that messages call it by."""
 
     frame: pd.DataFrame
     name: str
@@ -39,11 +39,13 @@ class Table:
     original: pd.DataFrame | None = None  # the user's own frame, whole, if it came as one
     as_given: Callable[[pd.DataFrame], Any] = pd.DataFrame  # makes rows of that its kind again
     cells: dict[str, Cells] = field(default_factory=dict)  # whole, and shared with every part
+    places: np.ndarray | None = None  # of its rows in ``cells`` and ``original``; None for all
 
     def __post_init__(self) -> None:
         check_size(self.name, *self.frame.shape)
         if not self.cells:
-            self.cells.update((name, Cells(column)) for name, column in self.frame.items())
+            columns = self.frame.reset_index(drop=True).items()
+            self.cells.update((name, Cells(column)) for name, column in columns)
 
     def with_distinct_names(self) -> "Table":
         """The table with its second ``age`` called ``age_2``, if the options allow that."""
@@ -68,8 +70,9 @@ class Table:
         """The table under other column names, with a note that says why."""
         pairs = zip(self.frame.columns, names, strict=True)
         declared = {new: self.declared[old] for old, new in pairs if old in self.declared}
-        frame, notes = self.frame.set_axis(names, axis=1), (*self.notes, note)
-        return replace(self, frame=frame, notes=notes, declared=declared, cells={})
+        own, notes = self.detached(), (*self.notes, note)
+        frame = own.frame.set_axis(names, axis=1)
+        return replace(own, frame=frame, notes=notes, declared=declared, cells={})
 
     def find(self, name: object) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing alone."""
@@ -88,7 +91,48 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions, which keep their numbers."""
-        return replace(self, frame=self.frame.iloc[rows])
+        places = np.arange(len(self.frame)) if self.places is None else self.places
+        return replace(self, frame=self.frame.iloc[rows], places=places[rows])
+
+    def numbered(self, numbers: pd.Index) -> "Table":
+        """The same rows under other numbers, as a batch has those of its place in a long table."""
+        return replace(self, frame=self.frame.set_axis(numbers))
+
+    def detached(self) -> "Table":
+        """The same rows, keeping no others alive. Their columns are interpreted afresh."""
+        original = self.original
+        if original is not None and self.places is not None:
+            original = original.iloc[self.places]
+        frame = pd.DataFrame({name: self.own_column(name) for name in self.cells}, copy=False)
+        whole = replace(self, frame=frame, original=original, cells={}, places=None)
+        return replace(whole, frame=self.frame)
+
+    def own_column(self, name: str) -> pd.Series:
+        """This table's rows of a column of ``cells``, numbered from 0."""
+        column = self.cells[name].column
+        return (column if self.places is None else column.iloc[self.places]).reset_index(drop=True)
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """The rows of tables with the same columns, which keep their numbers."""
+        tables = [table.detached() for table in tables]
+        first = tables[0]
+        if len(tables) == 1:
+            return first
+        columns = {
+            name: pd.concat([table.cells[name].column for table in tables], ignore_index=True)
+            for name in first.cells
+        }
+        originals = [table.original for table in tables]
+        whole = replace(
+            first,
+            frame=pd.DataFrame(columns, copy=False),
+            original=None if any(own is None for own in originals) else pd.concat(originals),
+            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+            cells={},
+        )
+        numbers = first.frame.index.append([table.frame.index for table in tables[1:]])
+        return replace(whole, frame=whole.frame[first.frame.columns].set_axis(numbers))
 
     def without(self, columns: Iterable[str]) -> "Table":
         """The table less these columns."""
@@ -96,11 +140,7 @@ class Table:
 
     def own(self, values: np.ndarray) -> np.ndarray:
         """This table's rows of an array that comes from ``cells``. It must not be changed."""
-        return (
-            values
-            if self.frame.index.equals(pd.RangeIndex(len(values)))
-            else values[self.frame.index]
-        )
+        return values if self.places is None else values[self.places]
 
     def filled(self, column: str) -> np.ndarray:
         """Where a column of numbers or dates has something written."""

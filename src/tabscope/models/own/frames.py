@@ -24,7 +24,7 @@ def own_names(table: Table) -> dict[str, Any]:
 def given_frame(table: Table) -> pd.DataFrame:
     """The table's rows of the frame that the user gave."""
     assert table.original is not None
-    frame = table.original.iloc[table.frame.index]
+    frame = table.original.iloc[table.own(np.arange(len(table.original)))]
     if table.as_given in (pd.DataFrame, pd.DataFrame.to_numpy):
         return frame
     # Polars' whole numbers with gaps are Python objects here, and a part may have nothing but gaps.
@@ -77,7 +77,8 @@ class QueryFrames:
         if query.original is None:
             file = text_files.whole(query)
             read = {self.names[name]: self._read(file, own, name) for name, own in found.items()}
-            frame = pd.DataFrame(read, index=file.frame.index).iloc[query.frame.index]
+            frame = pd.DataFrame(read, index=file.frame.index)
+            frame = frame.iloc[query.own(np.arange(len(frame)))]
         else:
             places = {name: place for place, name in enumerate(own_names(query))}
             found = {name: own for name, own in found.items() if own in places}

@@ -49,9 +49,7 @@ def _file_frames(
         columns = {name: read[name][reading] for name in inputs}
         columns[target] = labels[Reading(text="tabscope")]
         frame = pd.DataFrame(columns, copy=False)
-        by_reading[reading] = (
-            frame if len(frame) == len(table.frame) else frame.loc[table.frame.index]
-        )
+        by_reading[reading] = frame if table.places is None else frame.iloc[table.places]
     return by_reading, known
 
 

@@ -34,7 +34,7 @@ class Reading:
 def whole(table: Table) -> Table:
     """The table with every row and column that was read."""
     frame = pd.DataFrame({name: cells.column for name, cells in table.cells.items()}, copy=False)
-    return replace(table, frame=frame)
+    return replace(table, frame=frame, places=None)
 
 
 def _strings(column: pd.Series) -> pd.Series:

@@ -73,7 +73,9 @@ class Readings:
                 continue
             table = rules.read(rows)
             frame = pd.DataFrame({name: table.cells[name].column for name in rows.frame})
-            table = replace(table, frame=frame.loc[rows.frame.index])
+            table = replace(
+                table, frame=frame.iloc[rows.own(np.arange(len(frame)))].set_axis(rows.frame.index)
+            )
             with suppress(InputError):  # then it was never taken in
                 x = then.preparation.encode(table).x
                 time = inputs.roles.query_structure(table, then.table).time
