@@ -1,5 +1,6 @@
 """One query against its context: the steps that an audit and a monitor's window share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,7 +18,8 @@ from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
 from tabscope.core.sampling import Design
 from tabscope.estimation.calibration import Widths
-from tabscope.estimation.estimates import Estimate, Estimator
+from tabscope.estimation.comparison import Comparison
+from tabscope.estimation.estimates import Estimate, Estimator, Part
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import Z
 from tabscope.metrics import DecisionRule, Metric, Tally, metrics_of, scores_of, scores_on_labels
@@ -34,6 +36,7 @@ class Labels:
     y: np.ndarray
     unknown: dict[str, int] = field(default_factory=dict)
     tally: Tally | None = None
+    borrowed: np.ndarray | None = None  # marks rows of the sample that have another row's values
 
     @property
     def known(self) -> np.ndarray:
@@ -47,6 +50,8 @@ class Assessment:
 
     evidence: Evidence
     labels: Labels  # of the evidence's rows
+    rows: int  # of the whole table, those that have a prediction
+    labelled: int  # and those of them whose labels were scored
     estimator: Estimator
     judgement: Judgement
     estimate: schema.Estimate
@@ -65,6 +70,7 @@ class Assessor:
     widths: Widths
     decision: DecisionRule = field(default_factory=DecisionRule)
     asked: Limits = field(default_factory=Limits)
+    reference_tally: Tally | None = None  # of every row, if the context is a sample of a longer one
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -74,6 +80,8 @@ class Assessor:
     @cached_property
     def reference_scores(self) -> dict[str, float | None]:
         """Each metric on the held-out rows."""
+        if self.reference_tally and not self.fitted.exposed:
+            return self.reference_tally.scores(self.metrics, self.decision)
         reference = self.fitted.whole_reference
         return scores_of(self.metrics, reference.prediction, reference.outcomes, self.decision)
 
@@ -113,22 +121,33 @@ class Assessor:
             prediction = self.fitted.audited.predictor.predict(query)
         return Evidence.of(self.fitted, query, prediction, self.widths, by_chance)
 
-    def assess(self, evidence: Evidence, labels: Labels | None = None) -> Assessment:
-        """Estimate every metric from the evidence and the whole query's labels, and judge."""
+    def assess(
+        self, evidence: Evidence, labels: Labels | None = None, faults: Sequence[schema.Reason] = ()
+    ) -> Assessment:
+        """Estimate every metric from the evidence and the whole query's labels, and judge.
+
+        ``faults`` are any that were found beyond the sample.
+        """
         announce("Estimating each metric")
         label_free, comparison = evidence.label_free, evidence.comparison
         labels = labels or Labels(np.full(len(evidence.missing), np.nan))
-        labels = replace(labels, y=evidence.labels_of(labels.y))
-        estimator = Estimator(label_free, labels.y, self.decision)
-        estimates = estimator.estimates(self.metrics)
+        borrowed = None if labels.borrowed is None else labels.borrowed[evidence.rows]
+        labels = replace(labels, y=evidence.labels_of(labels.y), borrowed=borrowed)
+        estimator = Estimator(label_free, labels.y, self.decision, borrowed)
+        exact = self.reference_scores if self.fitted.is_counted else None
+        estimates = estimator.estimates(self.metrics, Part(reference=exact, tally=labels.tally))
+        rows, labelled = comparison.query.table_rows, int(labels.known.sum())
+        if labels.tally and labelled:
+            labelled = labels.tally.rows
+            rows = labelled if labels.known.all() else max(rows, labelled + 1)
         error = estimates[self.metrics[0].name]
         assert error is not None
         scores = Scores(
             reference=self.reference_scores,
             estimates=estimates,
-            rows=len(labels.y),
+            rows=rows,
             differs=comparison.differs,
-            labels=int(labels.known.sum()),
+            labels=labelled,
             label_spread=self.fitted.reference.spread_at(error.value),
             earlier_labels=label_free.earlier_labels,
             unknown_labels=labels.unknown,
@@ -138,16 +157,18 @@ class Assessor:
             "context": self._distinct_context_rows,
             "query": self._distinct_rows(comparison.query),
         }
-        faults = causes.faults(evidence, self.columns)
+        faults = [*causes.faults(evidence, self.columns), *faults]
         judgement = judge(self.limits, scores, self._skill, distinct_rows, faults)
         columns = causes.blamed_columns(evidence, estimator, self.columns)
         remarks = causes.remarks(evidence, columns, judgement, estimates)
         judgement = replace(judgement, reasons=judgement.reasons + remarks)
 
-        observed = scores_on_labels(self.metrics, comparison.prediction, labels.y, self.decision)
+        observed = self.observed(comparison, labels.y, Part(tally=labels.tally))
         return Assessment(
             evidence=evidence,
             labels=labels,
+            rows=rows,
+            labelled=labelled,
             estimator=estimator,
             judgement=judgement,
             estimate=score_sections.estimate(label_free),
@@ -156,6 +177,17 @@ class Assessor:
             metrics=score_sections.metrics(scores.reference, estimates, observed, judgement.limits),
             columns=columns,
         )
+
+    def observed(
+        self, comparison: Comparison, y: np.ndarray, part: Part
+    ) -> dict[str, float | None]:
+        """The plain scores of a part's labelled rows: all, if they were tallied, or else the sample's."""
+        if part.tally:
+            return part.tally.scores(self.metrics, self.decision)
+        if part.rows is not None:
+            y = np.where(part.rows, y, np.nan)
+        weights = comparison.query.weights
+        return scores_on_labels(self.metrics, comparison.prediction, y, self.decision, weights)
 
     def assess_errors(
         self, errors: np.ndarray, labels: Labels, differs: bool

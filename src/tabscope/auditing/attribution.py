@@ -90,7 +90,7 @@ def _effects(comparison: Comparison, columns: list[int], rows: int) -> dict[int,
         features = np.setdiff1d(np.flatnonzero(owners == column), drift.dated).tolist()
         found = [finding for finding in drift.findings if owners[finding.feature] == column]
         slight = [
-            fitted.profile.describe(comparison.query, f, drift.marginals[f]) for f in features
+            fitted.profile.describe(comparison.plain, f, drift.marginals[f]) for f in features
         ]
         copies.append(applied(found or slight, held, rng))
 

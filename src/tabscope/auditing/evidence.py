@@ -14,6 +14,8 @@ from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import LabelFreeEstimate
 
+_FEWEST_PLAIN = 20
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -35,9 +37,11 @@ class Evidence:
     ) -> "Evidence":
         """``prediction`` is the audited model's. For ``by_chance``, see ``blame_columns``."""
         announce("Estimating the error")
-        usable = usable_predictions(prediction, fitted.reference.prediction)
+        usable = usable_predictions(prediction, fitted.reference.prediction, query.weights)
         if len(usable.rows) < len(query.x):
             query = query.take(usable.rows)
+            if len(query.plain_rows) < _FEWEST_PLAIN:  # next to none of a long table's are left
+                query = replace(query, plain=None)
         comparison = Comparison.of(fitted, query, usable.prediction, usable.fault)
         label_free = LabelFreeEstimate.of(comparison, widths)
         announce("Looking for causes")

@@ -22,8 +22,8 @@ def repair(
 ) -> Repair | None:
     """Cross-validate on the query's labelled rows. For a model that cannot adapt, the judge does."""
     fitted, model = comparison.fitted, comparison.fitted.adaptable.model
-    known = stream(fitted.seed, "label folds").permutation(np.flatnonzero(~np.isnan(labels)))
-    known = known[:_MOST_LABELS]
+    known = np.flatnonzero(~np.isnan(labels))
+    known = comparison.query.evenly(known, stream(fitted.seed, "label folds"))[:_MOST_LABELS]
     if len(known) < _FEWEST_LABELS:
         return None
     rows, y = query.take(known), labels[known]
@@ -65,12 +65,11 @@ def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
 
     def error(prediction: Prediction) -> float:
         expected = estimator.informed.expected_errors(of=prediction)
-        return float(
-            np.where(estimator.known, prediction.errors(estimator.labels), expected).mean()
-        )
+        errors = np.where(estimator.known, prediction.errors(estimator.labels), expected)
+        return comparison.query.mean(errors)
 
     if fitted.audited.model.takes_changed_rows:
         return error(comparison.prediction) - error(fitted.audited.predictor.predict(mended))
     judge = fitted.judge.predictor
     gain = error(judge.predict(comparison.query)) - error(judge.predict(mended))
-    return min(gain, estimator.label_free.value - fitted.reference.error)
+    return min(gain, estimator.label_free.value - fitted.anchor)

@@ -151,6 +151,12 @@ class Sample:
         """The positions of rows among which none is favoured, as a test of two samples needs."""
         return np.arange(len(self.x)) if self.plain is None else np.flatnonzero(self.plain)
 
+    def evenly(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """These positions in a random order, whose first few are like the rows that they stand for."""
+        if self.weights is None:
+            return rng.permutation(rows)
+        return rows[np.argsort(rng.standard_exponential(len(rows)) / self.weights[rows])]
+
     def plain_sample(self) -> "Sample":
         """The sample of those rows."""
         if self.plain is None:

@@ -21,24 +21,29 @@ class Usable(NamedTuple):
     fault: PredictionChange | None
 
 
-def usable_predictions(prediction: Prediction, reference: Prediction) -> Usable:
+def usable_predictions(
+    prediction: Prediction, reference: Prediction, weights: np.ndarray | None = None
+) -> Usable:
     """Leave out the rows that have no prediction. More than a few of them are a fault.
 
     A few scores that are no probabilities are taken for codes of a gap. More are in other units,
     and are clipped, as a threshold would take them. If next to no row has a prediction, the
     reference's mean stands in, so that the rows can still be compared with the context's.
+    ``weights`` say how many rows each of these stands for.
     """
-    missing = ~np.isfinite(prediction.distribution).all(1)
+    missing = prediction.missing_rows()
     impossible = prediction.impossible_rows() & ~missing
     fault = None
-    if impossible.mean() > _FEW:
-        fault = PredictionChange("not_probabilities", float(impossible.mean()))
+    share = float(np.average(impossible, weights=weights))
+    if share > _FEW:
+        fault = PredictionChange("not_probabilities", share)
         clipped = prediction.distribution.clip(1e-12, 1)
         prediction = replace(prediction, distribution=clipped / clipped.sum(1, keepdims=True))
     else:
         missing |= impossible
-    if missing.mean() > _FEW:
-        fault = PredictionChange("missing", float(missing.mean()))
+    share = float(np.average(missing, weights=weights))
+    if share > _FEW:
+        fault = PredictionChange("missing", share)
 
     rows = np.flatnonzero(~missing)
     if not missing.any():

@@ -39,7 +39,9 @@ def labelling_order(label_free: LabelFreeEstimate, labelled: np.ndarray) -> np.n
         label_free.comparison,
         stream(label_free.comparison.fitted.seed, "rows to label"),
     )
-    free, done = (rng.permutation(np.flatnonzero(mask)) for mask in (~labelled, labelled))
+    free, done = (
+        comparison.query.evenly(np.flatnonzero(mask), rng) for mask in (~labelled, labelled)
+    )
     if not free.size:
         return done
     rows = np.sort(np.concatenate([free[:_CANDIDATES], done[:_CANDIDATES]]))

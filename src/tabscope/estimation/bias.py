@@ -38,13 +38,17 @@ def biases(
     weights: np.ndarray,
     clusters: np.ndarray,
     rng: np.random.Generator,
+    exact: dict[str, float | None] | None = None,
 ) -> list[Bias]:
     """That of each metric, on rows with the labels ``y``. It is 0 where a metric is undefined.
 
-    ``clusters`` numbers the rows that are resampled together.
+    ``clusters`` numbers the rows that are resampled together. If the rows are a sample, ``exact``
+    has each metric's score on all the rows that they stand for.
     """
     labels = Outcomes.of_labels(y, scorer.classes)
     on_labels = scorer.on(labels.weighted(weights))
+    if exact:
+        on_labels = np.array([exact[metric.name] for metric in scorer.metrics], float)
     on_belief = scorer.on(Outcomes.of_belief(belief).weighted(weights))
 
     resamples = resampled(clusters, NOISE_DRAWS, rng) * weights.astype(np.float32)

@@ -49,7 +49,7 @@ def anchored(comparison: Comparison, belief: Belief) -> float:
     further apart the query's rows lie.
     """
     reference = comparison.fitted.reference
-    expected = float(belief.query.expected_errors(of=comparison.prediction).mean())
+    expected = comparison.query.mean(belief.query.expected_errors(of=comparison.prediction))
     held = np.average(
         belief.held.expected_errors(of=reference.prediction), weights=reference.weights
     )
@@ -57,7 +57,7 @@ def anchored(comparison: Comparison, belief: Belief) -> float:
     if comparison.differs and expected < held:
         trust *= expected / held
     top = 1 if comparison.query.classes else np.inf
-    return float(np.clip(expected + trust * (reference.error - held), 0, top))
+    return float(np.clip(expected + trust * (comparison.fitted.anchor - held), 0, top))
 
 
 def blend(comparison: Comparison) -> Blend:

@@ -49,7 +49,9 @@ class Comparison:
         unusable: PredictionChange | None = None,
     ) -> "Comparison":
         """Compare the query's columns with the context's."""
-        return cls(fitted, query, prediction, fitted.profile.compare(query), unusable)
+        return cls(
+            fitted, query, prediction, fitted.profile.compare(query.plain_sample()), unusable
+        )
 
     def answered(self, prediction: Prediction, knows_best: bool) -> "Comparison":
         """The same rows, as the model predicts them once it has been adapted."""
@@ -61,11 +63,17 @@ class Comparison:
         return comparison
 
     @cached_property
+    def plain(self) -> Sample:
+        """The query, less any rows that its sample favoured. Tests compare these with the context."""
+        return self.query.plain_sample()
+
+    @cached_property
     def prediction_change(self) -> PredictionChange | None:
         """How the predictions have changed, beyond what the change in the rows explains."""
         if self.unusable or self.fitted.imitation is None:
             return self.unusable
-        return self.fitted.imitation.compare(self.query, self.prediction, self.drift)
+        prediction = self.prediction[self.query.plain_rows]
+        return self.fitted.imitation.compare(self.plain, prediction, self.drift)
 
     @cached_property
     def mended(self) -> Sample:
@@ -101,8 +109,8 @@ class Comparison:
         both, so that what is left is the change of population.
         """
         fitted, rng = self.fitted, stream(self.fitted.seed, "query points", fold)
-        size = min(len(self.query.x), len(fitted.folds[fold].held), _COMPARED_ROWS)
-        query = self.query.take(self.query.shuffled(rng)[:size])
+        size = min(len(self.plain.x), len(fitted.folds[fold].held), _COMPARED_ROWS)
+        query = self.plain.take(self.plain.shuffled(rng)[:size])
         held = fitted.context.take(fitted.folds[fold].held[:size])
         x = np.vstack([query.x, held.x])
         redrawn = sorted({*self.drift.dated, *(fault.feature for fault in self.drift.faults)})

@@ -30,7 +30,7 @@ class Miss(Schema):
         """``labels`` has an entry for each row, NaN where unknown."""
         comparison, known = label_free.comparison, ~np.isnan(labels)
         risks, count = label_free.risks, int(known.sum())
-        expected = label_free.value * risks[known] / (risks.mean() or 1.0)
+        expected = label_free.value * risks[known] / (comparison.query.mean(risks) or 1.0)
         errors = comparison.prediction[known].errors(labels[known])
         clusters = query_clusters(comparison.query, comparison.fitted.context)[known]
         effect = design_effect(errors - expected, np.unique(clusters, return_inverse=True)[1])

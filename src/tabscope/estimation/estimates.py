@@ -4,6 +4,7 @@ The value is the metric's score against the belief, less what that score is off 
 known. The interval comes from scoring whole sets of labels that the belief finds plausible.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from tabscope.estimation.informed import informed
 from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate, Z
 from tabscope.estimation.posterior import posterior
 from tabscope.estimation.tilts import tilts_of
-from tabscope.metrics import DecisionRule, Metric, Outcomes
+from tabscope.metrics import DecisionRule, Metric, Outcomes, Tally
 
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
@@ -36,12 +37,27 @@ class Estimate(NamedTuple):
     chance: float = 0.0
 
 
+@dataclass(frozen=True)
+class Part:
+    """A segment or, by default, the whole query, with what has been counted beyond its samples."""
+
+    rows: np.ndarray | None = None  # marks it among the query's rows
+    held: np.ndarray | None = None  # and among the reference's held-out rows
+    reference: dict[str, float | None] | None = None  # on all its rows of the reference
+    tally: Tally | None = None  # of all its labelled rows
+
+
 class Estimator:
     """``labels`` has an entry for each query row: NaN where unknown, and -1 for a new class."""
 
     def __init__(
-        self, label_free: LabelFreeEstimate, labels: np.ndarray, decision: DecisionRule
+        self,
+        label_free: LabelFreeEstimate,
+        labels: np.ndarray,
+        decision: DecisionRule,
+        borrowed: np.ndarray | None = None,
     ) -> None:
+        """``borrowed`` marks rows whose values are another row's, so that nothing learns from them."""
         self.label_free, self.labels, self.decision = label_free, labels, decision
         self.known = ~np.isnan(labels)
         self._comparison = comparison = label_free.comparison
@@ -51,57 +67,61 @@ class Estimator:
         reference, classes = comparison.fitted.reference, comparison.query.classes
 
         has_labels = bool(self.known.any())
-        tilts = posterior(label_free.prior(has_labels), blend.query, answers, labels, rng)
+        weights = comparison.query.weights
+        tilts = posterior(label_free.prior(has_labels), blend.query, answers, labels, rng, weights)
 
         def only_the_error(error: float) -> np.ndarray:
             return np.r_[max(error, 1e-6 * comparison.fitted.unit), np.zeros(tilts.shape[1] - 1)]
 
         centre = tilts.mean(0) if has_labels else only_the_error(label_free.value)
-        self._belief = tilts_of(blend.query, answers).belief(centre)
-        self.informed = informed(label_free, self._belief, labels)
-        held_tilts = tilts_of(blend.held, reference.prediction.point)
-        self._held_belief = held_tilts.belief(only_the_error(reference.error))
+        self._belief = tilts_of(blend.query, answers, weights=weights).belief(centre)
+        taught = labels if borrowed is None else np.where(borrowed, np.nan, labels)
+        self.informed = informed(label_free, self._belief, taught)
+        held_tilts = tilts_of(blend.held, reference.prediction.point, weights=reference.weights)
+        self._held_belief = held_tilts.belief(only_the_error(comparison.fitted.anchor))
 
         # Labels (draws, rows) of some rows: under every plausible tilt, and under the central one.
         self._most_rows = max(_FEWEST_DRAWN_ROWS, _DRAWN_CELLS // max(2, classes))
         self._drawn_rows = rows = np.sort(rng.permutation(len(labels))[: self._most_rows])
         lots = in_lots(rng.permutation(tilts)[:_DRAWS], len(rows) * (classes + 1))
-        drawn_tilts = tilts_of(blend.query, answers, rows)
+        drawn_tilts = tilts_of(blend.query, answers, rows, weights)
         plausible = np.concatenate([drawn_tilts.draw(lot, rng) for lot in lots])
         central = self._belief[rows].drawn(NOISE_DRAWS, rng)
         self._plausible = np.where(self.known[rows], labels[rows], plausible)
         self._central = np.where(self.known[rows], labels[rows], central)
 
     def estimates(
-        self,
-        metrics: list[Metric],
-        part: np.ndarray | None = None,
-        held_part: np.ndarray | None = None,
+        self, metrics: list[Metric], part: Part | None = None
     ) -> dict[str, Estimate | None]:
-        """Of the whole query or, given masks of its rows and the reference's, of a segment.
+        """Of the whole query, or of a segment.
 
         The first metric is the error. None stands for a metric that is undefined on these rows.
         """
-        is_whole = part is None
-        if part is None:
-            part = np.ones(len(self.labels), bool)
-        if held_part is not None and held_part.sum() < _FEWEST_HELD:
-            held_part = None
-        rows = np.flatnonzero(part)
+        part = part or Part()
+        marks = np.ones(len(self.labels), bool) if part.rows is None else part.rows
+        borrows_bias = part.held is not None and part.held.sum() < _FEWEST_HELD
+        held_part, exact_reference = (None, None) if borrows_bias else (part.held, part.reference)
+        rows = np.flatnonzero(marks)
         known = self._rng.permutation(rows[self.known[rows]])
-        unknown_share = 1 - len(known) / len(rows)
+        weights = self._weights(marks, part.tally)
+        observed = part.tally.scores(metrics, self.decision) if part.tally else None
+        labelled, count = weights[known].sum(), weights.sum()
+        unknown_share = 1 - labelled / count if len(known) < len(rows) else 0.0
+        # The share of the labelled rows whose labels nothing has counted, as only a sample was scored.
+        unscored = 0.0 if observed or not len(known) else max(0.0, 1 - len(known) / labelled)
         # How far the bias on the reference counts, and that on the query's own labels.
         label_weight = len(known) / (len(known) + _EVEN_LABELS)
         from_held, from_labels = unknown_share * (1 - label_weight), unknown_share * label_weight
         trust = 1 - self._comparison.separation.beyond_chance
 
-        values = self._scorer(metrics, rows).on(self._expected(rows))
-        held_biases, held_rows = self._held_biases(metrics, held_part)
-        own_biases = self._own_biases(metrics, known) if from_labels else None
-        drawn = part[self._drawn_rows]
-        drawn_share = drawn.sum() / len(rows)
-        plausible, central, again = self._drawn_scores(metrics, drawn, bool(len(known)))
-
+        values = self._values(metrics, rows, weights, observed)
+        held_biases, held_rows = self._held_biases(metrics, held_part, exact_reference)
+        own_biases = None
+        if from_labels or unscored:
+            own_biases = self._own_biases(metrics, known, weights, observed)
+        drawn = marks[self._drawn_rows]
+        drawn_share = _effective_rows(weights[self._drawn_rows]) / count
+        plausible, central, again = self._drawn_scores(metrics, drawn, weights, bool(len(known)))
         found: dict[str, Estimate | None] = {}
         for at, metric in enumerate(metrics):
             value, held, variance = float(values[at]), held_biases[at], 0.0
@@ -117,10 +137,11 @@ class Estimator:
             if own_biases:
                 value += from_labels * own_biases[at].value
                 variance += (from_labels * own_biases[at].error) ** 2
+                variance += unscored * ((1 - unknown_share) * own_biases[at].score_error) ** 2
             sides = _sides(plausible[at], central[at], held.scale**2 * drawn_share)
             # With few rows or clusters the belief can seem to explain more than it does, so no side
             # is narrower than plain sampling of both tables would make it.
-            least = _UNDERSTATED * from_held * held.score_error * np.sqrt(1 + held_rows / len(rows))
+            least = _UNDERSTATED * from_held * held.score_error * np.sqrt(1 + held_rows / count)
             below, above = np.maximum(np.hypot(sides, Z * np.sqrt(variance)), Z * least)
             ends = np.clip([value, value - below, value + above], metric.lowest, metric.highest)
             chance = 0.0
@@ -128,9 +149,39 @@ class Estimator:
                 of_query = (1 - unknown_share) * spread(again[at]) ** 2 * drawn_share
                 chance = float(np.sqrt(of_query + (1 - from_held) * held.score_error**2))
             found[metric.name] = Estimate(float(ends[0]), float(ends[1]), float(ends[2]), chance)
-        if is_whole and not len(known):
+        if part.rows is None and not len(known):
             found[metrics[0].name] = Estimate(self.label_free.value, *self.label_free.interval)
         return found
+
+    def _weights(self, marks: np.ndarray, tally: Tally | None) -> np.ndarray:
+        """How many rows each marked row stands for. The labelled ones add up to the tally's."""
+        weights = self._comparison.query.row_weights * marks
+        known, rest = marks & self.known, marks & ~self.known
+        if tally and known.any():
+            others = max(weights.sum() - tally.rows, rest.sum())
+            weights[known] *= tally.rows / weights[known].sum()
+            weights[rest] *= others / (weights[rest].sum() or 1.0)
+        return weights
+
+    def _values(
+        self,
+        metrics: list[Metric],
+        rows: np.ndarray,
+        weights: np.ndarray,
+        observed: dict[str, float | None] | None,
+    ) -> np.ndarray:
+        """The scores against the belief and the labels, less what the sampled labels are off by."""
+        known = rows[self.known[rows]]
+        exact = np.array([observed[m.name] if observed else None for m in metrics], float)
+        if observed and len(known) == len(rows):
+            return exact
+        values = self._scorer(metrics, rows).on(self._expected(rows).weighted(weights[rows]))
+        if observed and len(known):
+            sampled = self._scorer(metrics, known).on(
+                self._expected(known).weighted(weights[known])
+            )
+            values += weights[known].sum() / weights.sum() * np.nan_to_num(exact - sampled)
+        return values
 
     def _scorer(self, metrics: list[Metric], rows: np.ndarray) -> Scorer:
         return Scorer(metrics, self._comparison.prediction[rows], self.decision)
@@ -146,7 +197,7 @@ class Estimator:
         return expected
 
     def _held_biases(
-        self, metrics: list[Metric], part: np.ndarray | None
+        self, metrics: list[Metric], part: np.ndarray | None, exact: dict[str, float | None] | None
     ) -> tuple[list[Bias], int]:
         """The biases on held-out rows, and how many of those rows were used."""
         reference = self._comparison.fitted.reference
@@ -159,34 +210,48 @@ class Estimator:
             weights=reference.weights[rows],
             clusters=reference.sample.structure.take(rows).clusters(len(rows)),
             rng=self._rng,
+            exact=exact,
         )
         return found, len(rows)
 
-    def _own_biases(self, metrics: list[Metric], known: np.ndarray) -> list[Bias]:
+    def _own_biases(
+        self,
+        metrics: list[Metric],
+        known: np.ndarray,
+        weights: np.ndarray,
+        exact: dict[str, float | None] | None,
+    ) -> list[Bias]:
         rows = known[: self._most_rows]
         return biases(
             self._scorer(metrics, rows),
             y=self.labels[rows],
             belief=self._belief[rows],
-            weights=np.ones(len(rows)),
+            weights=weights[rows],
             clusters=self._clusters[rows],
             rng=self._rng,
+            exact=exact,
         )
 
     def _drawn_scores(
-        self, metrics: list[Metric], drawn: np.ndarray, resample: bool
+        self, metrics: list[Metric], drawn: np.ndarray, weights: np.ndarray, resample: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Scores (metrics, draws): on plausible labels, on central ones, and on resampled rows."""
         rows, none = self._drawn_rows[drawn], np.empty((len(metrics), 0))
         if not len(rows):
             return none, none, none
         scorer, again = self._scorer(metrics, rows), none
+        own = None if self._comparison.query.weights is None else weights[rows]
         if resample:
-            weights = resampled(self._clusters[rows], NOISE_DRAWS, self._rng)
+            resamples = resampled(self._clusters[rows], NOISE_DRAWS, self._rng)
             labels = Outcomes.of_labels(self._plausible[0, drawn], scorer.classes)
-            again = scorer.on_resampled(labels, weights)
-        plausible = scorer.on_labels(self._plausible[:, drawn])
-        return plausible, scorer.on_labels(self._central[:, drawn]), again
+            again = scorer.on_resampled(labels, resamples if own is None else resamples * own)
+        plausible = scorer.on_labels(self._plausible[:, drawn], own)
+        return plausible, scorer.on_labels(self._central[:, drawn], own), again
+
+
+def _effective_rows(weights: np.ndarray) -> float:
+    """How many rows of equal weight would give a mean as sure as these do."""
+    return float(weights.sum() ** 2 / (weights @ weights or 1.0))
 
 
 def _sides(plausible: np.ndarray, central: np.ndarray, noise_factor: float) -> np.ndarray:

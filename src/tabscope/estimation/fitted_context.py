@@ -63,10 +63,12 @@ class FittedContext:
         capture: Capture | None = None,
         query_rows: int = 0,
         training_rows: bool | None = None,
+        segments: np.ndarray | None = None,
     ) -> "FittedContext":
         """``query_rows`` is the longest query to come, so that too long a one is refused now.
 
         ``training_rows`` is the user's word on whether a frozen model was fitted on the context.
+        ``segments`` numbers each row's segment, so that a small one has enough held-out rows.
         """
         announce("Reading the context")
         predictor = model.condition(context, seed)
@@ -74,7 +76,7 @@ class FittedContext:
         predictor.check(max(query_rows, held_rows))
         predictor.check(max(min(query_rows, MOST_DESCRIBED), held_rows), capture)
 
-        folds = make_folds(context, seed)
+        folds = make_folds(context, seed, segments)
         audited = validate(model, context, folds, seed, predictor)
         if model.name == JUDGE and predictor.identity().sha256 == _judge_sha256():
             judge = audited
@@ -115,9 +117,21 @@ class FittedContext:
         rows = np.arange(len(self.context.y))
         if not self.audited.model.frozen or self.exposed or len(rows) == len(self.reference.rows):
             return self.reference
-        return Reference(
-            rows, self.context, self.audited.predictor.predict(self.context), np.ones(len(rows))
-        )
+        prediction = self.audited.predictor.predict(self.context)
+        return Reference(rows, self.context, prediction, self.context.row_weights)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the held-out rows are a sample of a reference whose scores are known exactly.
+
+        Folds in time hold out only the later rows, so they are no sample of the whole.
+        """
+        return self.whole_reference is not self.reference and self.context.structure.time is None
+
+    @cached_property
+    def anchor(self) -> float:
+        """The error from which every estimate starts: that of the rows that the folds stand for."""
+        return (self.whole_reference if self.is_counted else self.reference).error
 
     @cached_property
     def imitation(self) -> Imitation | None:

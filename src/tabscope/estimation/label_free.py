@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from tabscope.core.sample import Sample
 from tabscope.drift.permutation import query_clusters
 from tabscope.estimation.blend import Blend, blend
 from tabscope.estimation.calibration import SIGNS, Widths
@@ -22,6 +23,13 @@ def design_effect(values: np.ndarray, clusters: np.ndarray) -> float:
         return 1.0
     between = np.square(np.bincount(clusters, centred)).sum() * count / (count - 1)
     return max(1.0, float(between / np.square(centred).sum()))
+
+
+def sampling_error(sample: Sample, values: np.ndarray) -> float:
+    """At most, the standard error that modelling only a sample leaves in the mean of these values."""
+    weights = sample.row_weights
+    variance = (weights * (weights - 1)).clip(0) @ np.square(values - sample.mean(values))
+    return float(np.sqrt(variance) / weights.sum())
 
 
 def _cluster_size(clusters: np.ndarray) -> float:
@@ -61,15 +69,16 @@ class LabelFreeEstimate:
         # The query's rows are taken to be as alike within a cluster as the reference's are.
         growth = (_cluster_size(own_clusters) - 1) / max(_cluster_size(held_clusters) - 1, 1)
         held_rows = len(held_clusters) / effect
-        query_rows = len(own_clusters) / (1 + (effect - 1) * growth)
+        query_rows = comparison.query.table_rows / (1 + (effect - 1) * growth)
 
         # A few imagined errors keep an error rate of zero from looking certain.
         imagined = 1 / held_rows + 1 / query_rows if fitted.context.classes else 0
         spread = reference.spread_at((blended.error + imagined) / (1 + 2 * imagined))
+        risks = blended.belief.query.expected_errors(of=comparison.prediction)
         signs = np.zeros(len(SIGNS))
         if comparison.differs:
             # Most of the doubt comes with the first clear sign of either, hence the roots.
-            rise = abs(blended.error - reference.error) / fitted.unit
+            rise = abs(blended.error - fitted.anchor) / fitted.unit
             signs = np.sqrt([1.0, comparison.separation.beyond_chance, rise])
         return cls(
             comparison=comparison,
@@ -77,7 +86,7 @@ class LabelFreeEstimate:
             widths=widths,
             signs=fitted.unit * signs,
             context_noise=spread / held_rows**0.5,
-            query_noise=spread / query_rows**0.5,
+            query_noise=np.hypot(spread / query_rows**0.5, sampling_error(comparison.query, risks)),
         )
 
     @property
@@ -93,6 +102,12 @@ class LabelFreeEstimate:
         """The expected error of each row."""
         return self.blend.belief.query.expected_errors(of=self.comparison.prediction)
 
+    def share_of(self, rows: np.ndarray) -> float:
+        """The expected error of these rows of the sample, over that of all of them."""
+        query, risks = self.comparison.query, self.risks
+        own = np.average(risks[rows], weights=query.row_weights[rows])
+        return float(own / (query.mean(risks) or 1.0))
+
     @property
     def noise(self) -> float:
         """The standard error of sampling both sides."""
@@ -101,12 +116,12 @@ class LabelFreeEstimate:
     @property
     def interval(self) -> tuple[float, float]:
         """At ``LEVEL``."""
-        return self.of_part(1.0, len(self.comparison.query.x))[1:]
+        return self.of_part(1.0, self.comparison.query.table_rows)[1:]
 
     def of_part(self, share: float, rows: int) -> tuple[float, float, float]:
         """The value and the interval for some rows whose expected error is this share of all rows'."""
         top = 1 if self.comparison.query.classes else np.inf
-        value, fewer = min(top, share * self.value), len(self.comparison.query.x) / rows
+        value, fewer = min(top, share * self.value), self.comparison.query.table_rows / rows
         if self.comparison.query.classes:
             rates = (np.array([value, self.value]) * rows + 1) / (rows + 2)
             spread = float(np.sqrt(rates[0] * (1 - rates[0]) / (rates[1] * (1 - rates[1]))))

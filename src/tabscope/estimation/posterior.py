@@ -97,6 +97,7 @@ def posterior(
     answers: np.ndarray,
     labels: np.ndarray,
     rng: np.random.Generator,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Equally likely tilts. ``labels`` has one entry per row of the query, NaN where unknown."""
     known = np.flatnonzero(~np.isnan(labels))
@@ -109,12 +110,12 @@ def posterior(
             answers,
         )
     )
-    summary = in_order[
-        ((np.arange(_SUMMARY_ROWS) + 0.5) * len(answers) / _SUMMARY_ROWS).astype(int)
-    ]
+    passed = (np.ones(len(answers)) if weights is None else weights[in_order]).cumsum()
+    steps = (np.arange(_SUMMARY_ROWS) + 0.5) * passed[-1] / _SUMMARY_ROWS
+    summary = in_order[passed.searchsorted(steps, "right")]
     whole, labelled = (tilts_of(belief, answers, rows) for rows in (summary, known))
     plain = prior.tilts(np.zeros((1, 3 + max(2, prior.classes))))
-    scale = tilts_of(belief, answers).errors(plain) / whole.errors(plain)
+    scale = tilts_of(belief, answers, weights=weights).errors(plain) / whole.errors(plain)
 
     def log_likelihood(z: np.ndarray) -> np.ndarray:
         tilts = prior.tilts(z, _SURPRISE)

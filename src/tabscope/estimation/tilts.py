@@ -17,7 +17,8 @@ _TAIL = 4  # degrees of freedom of a regression's residuals
 class ClassTilts:
     """Arrays are (tilts, rows, classes)."""
 
-    def __init__(self, belief: Prediction, answers: np.ndarray) -> None:
+    def __init__(self, belief: Prediction, answers: np.ndarray, weights: np.ndarray | None) -> None:
+        self._weights = weights
         logs = np.log(belief.distribution + _LEAST / belief.distribution.shape[1], dtype=np.float32)
         self._logs = logs - logs.max(1, keepdims=True)  # so that no tilt's exponential overflows
         self._answers, self._chosen = answers, answers[:, None] == np.arange(self._logs.shape[1])
@@ -35,7 +36,7 @@ class ClassTilts:
 
     def errors(self, tilts: np.ndarray) -> np.ndarray:
         """The expected error after the slope and the leans alone."""
-        return 1 - self._leaned(tilts)[1].mean(1)
+        return 1 - np.average(self._leaned(tilts)[1], 1, self._weights)
 
     def distributions(self, tilts: np.ndarray, before: np.ndarray) -> np.ndarray:
         """``before`` is ``errors`` of the whole query, of which these may be some rows."""
@@ -65,7 +66,15 @@ class ClassTilts:
 class ValueTilts:
     """A value is the model's answer, plus a gap to the belief's centre, plus the belief's noise."""
 
-    def __init__(self, belief: Prediction, answers: np.ndarray, rows: np.ndarray | slice) -> None:
+    def __init__(
+        self,
+        belief: Prediction,
+        answers: np.ndarray,
+        rows: np.ndarray | slice,
+        weights: np.ndarray | None,
+    ) -> None:
+        """``weights`` are those of the ``rows``."""
+        self._weights = weights
         centre = belief.quantiles([0.5])[:, 0]
         scale = np.abs(belief.distribution - centre[:, None]).mean(1)
         scale += (
@@ -86,7 +95,7 @@ class ValueTilts:
         """The expected error after the slope and the leans alone."""
         tenths = self._noise.reshape(len(self._noise), 10, -1).mean(-1)
         by_row = np.abs(self._gaps(tilts)[..., None] + tenths).mean(2)
-        return (self._stretch(tilts) * by_row).mean(1) + 1e-300
+        return np.average(self._stretch(tilts) * by_row, 1, self._weights) + 1e-300
 
     def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Of these rows' labels, under Student's distribution of the same mean deviation."""
@@ -97,7 +106,8 @@ class ValueTilts:
     def belief(self, tilt: np.ndarray) -> Prediction:
         """The belief of one tilt."""
         off = self._stretch(tilt[None]).T * (self._gaps(tilt[None]).T + self._noise)
-        values = self._answers[:, None] + off * tilt[0] / (np.abs(off).mean() + 1e-300)
+        error = np.average(np.abs(off).mean(1), weights=self._weights)
+        values = self._answers[:, None] + off * tilt[0] / (error + 1e-300)
         return Prediction(values, values.mean(1))
 
     def draw(self, tilts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -109,9 +119,16 @@ class ValueTilts:
 
 
 def tilts_of(
-    belief: Prediction, answers: np.ndarray, rows: np.ndarray | slice = slice(None)
+    belief: Prediction,
+    answers: np.ndarray,
+    rows: np.ndarray | slice = slice(None),
+    weights: np.ndarray | None = None,
 ) -> ClassTilts | ValueTilts:
-    """For some ``rows`` of a belief about a query, given the model's answers to the query."""
+    """For some ``rows`` of a belief about a query, given the model's answers to the query.
+
+    ``weights`` say how many rows each of the query's stands for.
+    """
+    weights = None if weights is None else weights[rows]
     if belief.mean is None:
-        return ClassTilts(belief[rows], answers[rows])
-    return ValueTilts(belief, answers, rows)
+        return ClassTilts(belief[rows], answers[rows], weights)
+    return ValueTilts(belief, answers, rows, weights)

@@ -58,9 +58,16 @@ def scores_of(
 
 
 def scores_on_labels(
-    metrics: list[Metric], prediction: Prediction, y: np.ndarray, decision: DecisionRule
+    metrics: list[Metric],
+    prediction: Prediction,
+    y: np.ndarray,
+    decision: DecisionRule,
+    weights: np.ndarray | None = None,
 ) -> dict[str, float | None]:
     """The same on the rows that have a label. ``y`` is NaN for the others."""
     known = ~np.isnan(y)
     classes = prediction.distribution.shape[1] if prediction.mean is None else 0
-    return scores_of(metrics, prediction[known], Outcomes.of_labels(y[known], classes), decision)
+    outcomes = Outcomes.of_labels(y[known], classes)
+    if weights is not None:
+        outcomes = outcomes.weighted(weights[known])
+    return scores_of(metrics, prediction[known], outcomes, decision)

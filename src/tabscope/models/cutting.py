@@ -9,6 +9,13 @@ from tabscope.core.sample import Sample
 _RARE = 20  # a class is rare below one row in this many
 
 
+def places_in_groups(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its group come before it. Groups are numbered from 0."""
+    counts, places = np.bincount(groups), np.empty(len(groups), int)
+    places[groups.argsort(kind="stable")] = np.arange(len(groups))
+    return places - (counts.cumsum() - counts)[groups]
+
+
 def rare_rows(y: np.ndarray, size: int) -> np.ndarray:
     """Mark the rows that a cut to ``size`` must keep: the first few of each rare class.
 
@@ -16,8 +23,9 @@ def rare_rows(y: np.ndarray, size: int) -> np.ndarray:
     """
     _, number, counts = np.unique(y, return_inverse=True, return_counts=True)
     owed = max(1, size // max(_RARE, 2 * len(counts)))
-    place = number.argsort(kind="stable").argsort() - (counts.cumsum() - counts)[number]
-    return (counts * size < owed * len(y))[number] & (place < owed)
+    rare = (counts * size < owed * len(y))[number]
+    rare[rare] = places_in_groups(number[rare]) < owed
+    return rare
 
 
 @dataclass(frozen=True)
@@ -37,10 +45,9 @@ class Cut:
         rows = context.pick(size, seed, including=rare)
         if not rare.size:
             return cls(rows)
-        whole, kept = (
-            np.bincount(y.astype(int), minlength=context.classes) / len(y)
-            for y in (context.y, context.y[rows])
-        )
+        y, weights = context.y.astype(int), context.row_weights
+        whole = np.bincount(y, weights, context.classes) / weights.sum()
+        kept = np.bincount(y[rows], minlength=context.classes) / len(rows)
         return cls(rows, np.divide(whole, kept, out=np.ones_like(whole), where=kept > 0))
 
     def corrected(self, probabilities: np.ndarray) -> np.ndarray:

@@ -13,11 +13,12 @@ from tabscope.core.progress import track
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.metrics import Outcomes
-from tabscope.models.cutting import rare_rows
+from tabscope.models.cutting import places_in_groups, rare_rows
 from tabscope.models.protocol import Model, Predictor
 from tabscope.models.remembering import remembering
 
 MOST_HELD_OUT = 1000  # per fold: more would not sharpen the estimate enough to pay for itself
+_HELD_OF_A_SEGMENT = 40  # per fold
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,27 @@ class Fold:
     weights: np.ndarray  # of the held rows, which undo the favour shown to rare classes
 
 
-def make_folds(context: Sample, seed: int) -> list[Fold]:
-    """The context's folds, each with as many held-out rows as are worth predicting."""
+def make_folds(context: Sample, seed: int, segments: np.ndarray | None = None) -> list[Fold]:
+    """The context's folds, each with as many held-out rows as are worth predicting.
+
+    Rare classes get more than their share of those, and so do small ``segments``.
+    """
     rng, folds = stream(seed, "held-out order"), []
     for given, held in context.folds(seed):
         held = rng.permutation(held)
-        y = context.y[held]
-        kept, weights = np.arange(len(held)) < MOST_HELD_OUT, np.ones(len(held))
-        if context.classes and (rare := rare_rows(y, MOST_HELD_OUT) & ~kept).any():
-            kept |= rare
-            weights = np.bincount(y)[y] / np.bincount(y[kept])[y] * kept.mean()
-        folds.append(Fold(given, held[kept], weights[kept]))
+        cells = context.y[held] if context.classes else np.zeros(len(held), int)
+        kept = first = np.arange(len(held)) < MOST_HELD_OUT
+        if context.classes:
+            kept = kept | rare_rows(cells, MOST_HELD_OUT)
+        if segments is not None:
+            kept = kept | (places_in_groups(segments[held]) < _HELD_OF_A_SEGMENT)
+            cells = cells * (segments.max() + 1) + segments[held]
+        weights = np.ones(kept.sum())
+        if (kept & ~first).any() or context.weights is not None:
+            whole, cells = np.bincount(cells, context.row_weights[held]), cells[kept]
+            weights = whole[cells] / np.bincount(cells)[cells]
+            weights /= weights.mean()
+        folds.append(Fold(given, held[kept], weights))
     return folds
 
 

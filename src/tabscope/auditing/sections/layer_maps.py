@@ -7,6 +7,7 @@ from tabscope.core import audit_schema as schema
 from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
 from tabscope.estimation.comparison import Comparison
+from tabscope.models.cutting import places_in_groups
 
 _ROWS_A_SIDE, _ROWS_AN_AXIS, _LAYERS = 150, 15, 4
 _ROWS_A_CLASS, _MOST_ADDED = 25, 75  # on each side
@@ -73,7 +74,7 @@ def layer_maps(comparison: Comparison) -> schema.LayerMaps:
     fitted, context = comparison.fitted, comparison.fitted.context
     rng = stream(fitted.seed, "query points", len(fitted.folds))
     fold = int(np.argmax([len(fold.held) for fold in fitted.folds]))
-    held, asked = fitted.folds[fold].held, rng.permutation(len(comparison.query.x))
+    held, asked = fitted.folds[fold].held, rng.permutation(comparison.query.plain_rows)
     size, opinion = min(len(held), len(asked), _ROWS_A_SIDE), comparison.opinion(fitted.judge)
     if context.classes:
         shares = np.bincount(context.y, minlength=context.classes) / len(context.y)
@@ -117,8 +118,7 @@ def _expected_classes(prediction: Prediction, shares: np.ndarray) -> np.ndarray:
 
 def _with_scarce_classes(classes: np.ndarray, size: int) -> np.ndarray:
     """The first ``size`` positions, then the next few of each class that has too few among them."""
-    counts = np.bincount(classes)
-    place = classes.argsort(kind="stable").argsort() - (counts.cumsum() - counts)[classes]
+    place = places_in_groups(classes)
     scarce = size + np.flatnonzero(place[size:] < _ROWS_A_CLASS)
     added = scarce[place[scarce].argsort(kind="stable")[:_MOST_ADDED]]
     return np.concatenate([np.arange(size), added])

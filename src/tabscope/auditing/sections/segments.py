@@ -6,6 +6,7 @@ import pandas as pd
 from tabscope.auditing.assessment import Assessment, Assessor
 from tabscope.auditing.sections import scores
 from tabscope.core import audit_schema as schema
+from tabscope.estimation.estimates import Part
 from tabscope.metrics import scores_of, scores_on_labels
 from tabscope.tables import Table
 from tabscope.tables.categories import Spelling
@@ -34,7 +35,7 @@ def segment_section(
             held = (of_context == segment).to_numpy(bool)[reference.rows]
         entries = scores.metrics(
             scores_of(metrics, reference.prediction, reference.outcomes.weighted(held), decision),
-            assessed.estimator.estimates(metrics, own, held),
+            assessed.estimator.estimates(metrics, Part(own, held)),
             scores_on_labels(
                 metrics, evidence.comparison.prediction[own], assessed.labels.y[own], decision
             ),

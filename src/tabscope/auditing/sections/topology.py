@@ -19,7 +19,8 @@ def topology_section(
 ) -> schema.Topology:
     """The descriptors and pictures of the hidden states of the scope's rows."""
     fitted, scope = comparison.fitted, reference.capture.scope
-    kept = comparison.query.with_classes(0).pick(MOST_DESCRIBED, fitted.seed)
+    kept = comparison.plain.with_classes(0).pick(MOST_DESCRIBED, fitted.seed)
+    kept = comparison.query.plain_rows[kept]
     states = fitted.audited.predictor.states(comparison.query.x[kept], reference.capture)
     if scope == "query":
         rows = query.frame.index.to_numpy()[kept]
@@ -41,7 +42,7 @@ def topology_section(
     return schema.Topology.model_validate(
         {
             "scope": scope,
-            "reference": reference.compare(comparison.query),
+            "reference": reference.compare(comparison.plain),
             "k": min(int(complexes.k), graphs.points - 1),
             "metric": complexes.metric,
             "graph": complexes.graph,
