@@ -210,3 +210,38 @@ def test_an_id_that_may_be_one_or_a_thousand_joins_neither(join, scored):
     sheet = pd.DataFrame({"id": ["2", "1.000"], Y: rows[Y].iloc[[1, -1]].to_numpy()})
     found, _ = join(rows, sheet)
     assert list(found) == [1]
+
+
+def slowly_by_id(sent, known):
+    """The rules of the join for ids of digits and letters, one label at a time."""
+
+    def bare(key):
+        return str(int(key)) if key.isdecimal() else key
+
+    table_keeps_zeros = any(bare(key) != key for key in sent)
+    both_keep_zeros = any(bare(key) != key and key in known for key in sent)
+    for key in sent:
+        alike = [number for number, own in enumerate(known) if bare(own) == bare(key)]
+        respelt = len({other for other in sent if bare(other) == bare(key)}) > 1
+        rows_keep_zeros = both_keep_zeros or any(known[at] != bare(key) for at in alike)
+        if key in known and table_keeps_zeros:
+            yield known.index(key)
+        elif key not in known and (respelt or (bare(key) != key and rows_keep_zeros)):
+            yield labels.NO_ROW
+        elif len(alike) > 1:
+            yield labels.SEVERAL_ROWS
+        else:
+            yield alike[0] if alike else labels.NO_ROW
+
+
+@pytest.mark.parametrize("prefixes", [[""], ["", "0", "00"], ["", "x"], ["9" * 17, "9" * 18]])
+def test_the_quick_join_finds_the_rows_that_a_slow_one_does(prefixes):
+    for rng in map(np.random.default_rng, range(25)):
+        step = rng.choice([1, 1000])
+        known, sent = (
+            [rng.choice(prefixes) + str(step * rng.integers(25)) for _ in range(20)] for _ in "ab"
+        )
+        known = list(dict.fromkeys(known))
+        sheet = labels.addresses(load(pd.DataFrame({"id": sent}), "the labels"), "id")
+        found = labels.find_rows(sheet, pd.Series(known, dtype="string[pyarrow]"))
+        assert found["number"].tolist() == list(slowly_by_id(sent, known))

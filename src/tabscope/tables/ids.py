@@ -3,19 +3,23 @@
 import re
 from calendar import month_abbr
 from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import compute
 
 from tabscope.core.errors import InputError
 from tabscope.tables.cells import without_zero_fraction
 from tabscope.tables.table import Table
 
 ROW = "row"  # the column that numbers rows from 0
+TEXT = "string[pyarrow]"
 
+_MOST_DIGITS = 18  # 64 bits hold every whole number of this many
 _MIDNIGHT = " 00:00:00"
 _ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
 _IN_THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+"
@@ -30,16 +34,73 @@ _SPREADSHEET_DAY_0 = date(1899, 12, 30)
 
 def as_text(column: pd.Series) -> pd.Series:
     """A column as text without outer spaces. A gap is empty, and a whole float has no fraction."""
-    text = column.astype("string[pyarrow]").str.strip().fillna("")
+    if column.dtype.kind in "iu":
+        digits = pa.array(column).cast(pa.large_string()).fill_null("")
+        return pd.Series(pd.arrays.ArrowStringArray(digits), column.index, TEXT)
+    text = column.astype(TEXT).str.strip().fillna("")
     return without_zero_fraction(text) if column.dtype.kind == "f" else text
 
 
-def ids(table: Table, name: str) -> list[str]:
-    """Each row's id as it was written. No id's text depends on the other rows."""
-    column = table.frame[table.require(name, "the id")]
+def written_ids(table: Table, name: str) -> pd.Series:
+    """Each row's id as it was written, by position. No id's text depends on the other rows."""
+    column = table.frame[table.require(name, "the id")].reset_index(drop=True)
     if column.dtype.kind in "Mm":
-        return ["" if pd.isna(time) else str(time).removesuffix(_MIDNIGHT) for time in column]
-    return as_text(column).tolist()
+        times = ["" if pd.isna(time) else str(time).removesuffix(_MIDNIGHT) for time in column]
+        return pd.Series(times, dtype=TEXT)
+    return as_text(column)
+
+
+def ids(table: Table, name: str) -> list[str]:
+    """The same, as a list."""
+    return written_ids(table, name).tolist()
+
+
+def whole_numbers(keys: pd.Series) -> np.ndarray:
+    """The number that each key is, or -1 unless it is plain digits with no zero in front."""
+    text = pa.array(keys, pa.large_string())
+    lengths = np.asarray(compute.binary_length(text))
+    is_whole = np.asarray(compute.ascii_is_decimal(text)) & (lengths <= _MOST_DIGITS)
+    is_whole &= (lengths == 1) | ~np.asarray(compute.starts_with(text, "0"))
+    numbers = np.full(len(keys), -1)
+    numbers[is_whole] = text.filter(is_whole).cast(pa.int64())
+    return numbers
+
+
+def shared_codes(*sides: pd.Series) -> list[np.ndarray]:
+    """For each side's keys, small numbers that are equal where the keys are, on any side.
+
+    Whole numbers are compared as numbers, which takes a fraction of the time and the memory.
+    """
+    keys = pd.concat([side.astype(TEXT) for side in sides], ignore_index=True)
+    numbers = whole_numbers(keys)
+    if (numbers < 0).any():
+        numbers = pd.factorize(keys)[0]
+    elif len(keys) and np.ptp(numbers) < 4 * len(keys):
+        numbers -= numbers.min()
+    else:
+        numbers = pd.factorize(numbers)[0]
+    return np.split(numbers, np.cumsum([len(side) for side in sides[:-1]]))
+
+
+def places_of(keys: pd.Series, known: pd.Series) -> np.ndarray:
+    """The position at which each key first occurs among the ``known``, or -1."""
+    theirs, ours = shared_codes(keys, known)
+    places = np.full(max(theirs.max(initial=0), ours.max(initial=0)) + 1, len(known))
+    np.minimum.at(places, ours, np.arange(len(known)))
+    places[places == len(known)] = -1
+    return places[theirs]
+
+
+def respelt(
+    keys: pd.Series, candidates: pd.Series, change: Callable[[pd.Series], pd.Series]
+) -> pd.Series:
+    """The keys, with a slow ``change`` made only to the ``candidates``, which are seldom any."""
+    marks = candidates.to_numpy(bool, na_value=False)
+    if not marks.any():
+        return keys
+    keys = keys.copy()
+    keys[marks] = change(keys[marks]).array
+    return keys
 
 
 def id_type(table: Table, name: str) -> pa.DataType:
@@ -58,16 +119,18 @@ def id_type(table: Table, name: str) -> pa.DataType:
         return pa.string()
 
 
-def keys_of(written: list[str]) -> pd.Series:
+def keys_of(written: Sequence[str] | pd.Series) -> pd.Series:
     """Ids in the one form in which they are compared: 7.0 is 7, 7,000 is 7000, a time is ISO."""
-    keys = pd.Series(written, dtype="string[pyarrow]")
-    grouped = keys.str.fullmatch(_IN_THOUSANDS).to_numpy(bool)
-    if grouped.any():
-        keys[grouped] = keys[grouped].str.replace(",", "")
+    keys = pd.Series(written, dtype=TEXT)
+    if keys.str.isalnum().all():
+        return keys
+    return respelt(keys, keys.str.contains("[,.:]"), _punctuated_keys)
+
+
+def _punctuated_keys(keys: pd.Series) -> pd.Series:
+    keys = respelt(keys, keys.str.fullmatch(_IN_THOUSANDS), lambda own: own.str.replace(",", ""))
     keys = keys.where(keys.str.fullmatch(_ONE_OR_A_THOUSAND), without_zero_fraction(keys))
-    timed = keys.str.fullmatch(_ISO_TIME).to_numpy(bool)
-    if timed.any():
-        keys[timed] = [_time_key(text) for text in keys[timed]]
+    keys = respelt(keys, keys.str.fullmatch(_ISO_TIME), lambda own: own.map(_time_key).astype(TEXT))
     return keys.str.removesuffix(_MIDNIGHT)
 
 
@@ -81,7 +144,7 @@ def _time_key(text: str) -> str:
 
 def id_keys(table: Table, name: str) -> pd.Series:
     """The ids to join on, by row number. None may be blank."""
-    keys = keys_of(ids(table, name)).set_axis(table.frame.index)
+    keys = keys_of(written_ids(table, name)).set_axis(table.frame.index)
     require_filled(table, name, (keys == "").to_numpy(bool), "an id")
     return keys
 
@@ -97,7 +160,18 @@ def require_filled(table: Table, name: str, gaps: np.ndarray, what: str) -> None
 
 def without_zeros(keys: pd.Series) -> pd.Series:
     """Keys as a program that takes them for numbers gives them back: 007 as 7, and 1.10 as 1.1."""
-    keys = keys.astype("string[pyarrow]").str.replace(r"^\+?0*(\d+(?:\.\d+)?)$", r"\1", regex=True)
+    keys = keys.astype(TEXT)
+    keys = respelt(keys, keys.str.startswith(("0", "+")), _without_leading_zeros)
+    return respelt(keys, keys.str.contains(".", regex=False), _without_trailing_zeros)
+
+
+def _without_leading_zeros(keys: pd.Series) -> pd.Series:
+    if compute.all(compute.ascii_is_decimal(pa.array(keys))).as_py():
+        return keys.str.lstrip("0").replace("", "0")
+    return keys.str.replace(r"^\+?0*(\d+(?:\.\d+)?)$", r"\1", regex=True)
+
+
+def _without_trailing_zeros(keys: pd.Series) -> pd.Series:
     return keys.str.replace(r"^(\d+\.\d*[1-9])0+$", r"\1", regex=True)
 
 

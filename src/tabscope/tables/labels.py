@@ -12,7 +12,16 @@ import pandas as pd
 
 from tabscope.core.errors import InputError, counted, quoted
 from tabscope.tables import ReadOptions, Table, TableLike, Target, load, sheets
-from tabscope.tables.ids import ROW, id_keys, may_show_as, without_zeros
+from tabscope.tables.ids import (
+    ROW,
+    TEXT,
+    id_keys,
+    may_show_as,
+    places_of,
+    respelt,
+    shared_codes,
+    without_zeros,
+)
 
 LabelTables = TableLike | Sequence[TableLike]
 NEW_LABELS = ("class", "placeholder")
@@ -21,6 +30,7 @@ NO_ID = ""  # the key of a label that names its row by number alone
 
 _CUT = r"\d{15}0+"
 _UUID = r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_UUID_LENGTH = 36
 _MOST_EDITED = 0.1  # of a sheet's rows. If more differ from the query's, it is of other rows
 
 
@@ -44,7 +54,7 @@ def as_written(table: Table, target: Target) -> pd.DataFrame:
     y = target.encode(table)
     name = table.require(target.name, "the target")
     text = target.spelling.text(table, name).where(table.filled(name) | ~np.isnan(y))
-    return pd.DataFrame({"y": y, "text": text.to_numpy(object, na_value=None)})
+    return pd.DataFrame({"y": y, "text": text.astype(TEXT).array})
 
 
 def is_real(labels: pd.DataFrame, classify: bool, new_labels: str | None) -> pd.Series:
@@ -71,9 +81,17 @@ def lookup_keys(keys: pd.Series) -> pd.Series:
 
     That has no zeros, nor the apostrophe of our CSV, nor a UUID's capitals.
     """
-    keys = keys.astype("string[pyarrow]").str.removeprefix("'")
-    is_uuid = keys.str.fullmatch(_UUID).to_numpy(bool)
-    return without_zeros(keys.mask(is_uuid, keys.str.lower()) if is_uuid.any() else keys)
+    keys = _without_apostrophe(keys.astype(TEXT))
+    return without_zeros(respelt(keys, keys.str.len() == _UUID_LENGTH, _with_small_uuids))
+
+
+def _without_apostrophe(keys: pd.Series) -> pd.Series:
+    return respelt(keys, keys.str.startswith("'"), lambda own: own.str.slice(1))
+
+
+def _with_small_uuids(keys: pd.Series) -> pd.Series:
+    small = keys.str.lower()
+    return keys if small.equals(keys) else keys.mask(keys.str.fullmatch(_UUID), small)
 
 
 def find_rows(labels: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
@@ -84,45 +102,57 @@ def find_rows(labels: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
     """
     found, certain = _by_id(labels, known)
     rows = labels["row"].to_numpy(int)
-    numbered = np.isin(rows, known.index)
-    by_number = numbered & (labels["key"] == NO_ID).to_numpy(bool)
-    found[by_number] = rows[by_number]
+    if (rows >= 0).any():
+        found = _with_row_numbers(found, labels["key"], rows, known)
+    return pd.DataFrame({"number": found, "certain": certain | (found == rows)}, labels.index)
+
+
+def _with_row_numbers(
+    found: np.ndarray, keys: pd.Series, rows: np.ndarray, known: pd.Series
+) -> np.ndarray:
+    """The rows that were ``found`` by id, corrected by the row numbers that stand beside the ids."""
+    numbered = known.index.get_indexer(rows) >= 0
+    found = np.where(numbered & (keys == NO_ID).to_numpy(bool), rows, found)
     # An id that was cut to a spreadsheet's digits may be another row's, so its row number decides.
-    cut = labels["key"].str.fullmatch(_CUT).to_numpy(bool) & (rows >= 0) & (found != rows)
+    cut = (rows >= 0) & (found != rows)
+    cut[cut] = keys[cut].str.fullmatch(_CUT).to_numpy(bool)
     found[cut & ~numbered] = NO_ROW
     # A spreadsheet also shows long ids rounded, and makes dates of others. The row numbers then
     # count, if they bear out what is left of the ids.
     if ((found < 0) | cut)[numbered].any():
-        ours, theirs = lookup_keys(known.loc[rows[numbered]]), lookup_keys(labels["key"][numbered])
-        if all(map(may_show_as, ours, theirs)):
+        ours, theirs = lookup_keys(known.loc[rows[numbered]]), lookup_keys(keys[numbered])
+        differ = (ours.array != theirs.array).to_numpy(bool)
+        if all(map(may_show_as, ours[differ], theirs[differ])):
             found = np.where(numbered, rows, found)
-    return pd.DataFrame({"number": found, "certain": certain | (found == rows)}, labels.index)
+    return found
 
 
 def _by_id(labels: pd.DataFrame, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The number of each label's row by its id alone, and whether both have the id's own zeros."""
-    ours, theirs = lookup_keys(known), lookup_keys(labels["key"])
-    exact = _numbers_of(labels["key"], known)
+    keys, numbers = labels["key"], np.append(known.index.to_numpy(int), NO_ROW)
+    exact = numbers[places_of(keys, known)]
     certain = (exact >= 0) & labels["padded"].to_numpy(bool)
+    our_lookups, their_lookups = lookup_keys(known), lookup_keys(keys)
+    if our_lookups.equals(known) and their_lookups.equals(keys):  # as whole numbers are
+        return exact, certain
 
-    twins = ours.duplicated(keep=False)
-    alike = _numbers_of(theirs, ours[~twins])
-    alike[theirs.isin(ours[twins])] = SEVERAL_ROWS
+    ours, theirs = shared_codes(our_lookups, their_lookups)
+    size = max(ours.max(initial=0), theirs.max(initial=0)) + 1
+    by_code = np.full(size, NO_ROW)
+    by_code[ours] = numbers[:-1]
+    by_code[np.bincount(ours, minlength=size) > 1] = SEVERAL_ROWS
+    alike = by_code[theirs]
     # An id is another row's if the table has it in two spellings, or if both sides keep zeros.
-    respelt = labels["key"].groupby(theirs).transform("nunique").to_numpy() > 1
-    has_zeros = _has_zeros(labels["key"], theirs)
-    rows_keep_zeros = theirs.isin(ours[_has_zeros(known, ours)]) | (has_zeros & (exact >= 0)).any()
-    alike[(exact < 0) & (respelt | (has_zeros & rows_keep_zeros.to_numpy(bool)))] = NO_ROW
+    spellings = np.bincount(theirs[~keys.duplicated().to_numpy()], minlength=size)[theirs]
+    has_zeros = _has_zeros(keys, their_lookups)
+    rows_keep_zeros = np.bincount(ours[_has_zeros(known, our_lookups)], minlength=size)[theirs] > 0
+    rows_keep_zeros |= (has_zeros & (exact >= 0)).any()
+    alike[(exact < 0) & ((spellings > 1) | (has_zeros & rows_keep_zeros))] = NO_ROW
     return np.where(certain, exact, alike), certain
 
 
-def _numbers_of(keys: pd.Series, known: pd.Series) -> np.ndarray:
-    places = pd.Index(known).get_indexer(pd.Index(keys))
-    return np.append(known.index.to_numpy(int), NO_ROW)[places]
-
-
 def _has_zeros(keys: pd.Series, lookups: pd.Series) -> np.ndarray:
-    return (keys.str.removeprefix("'") != lookups).to_numpy(bool)
+    return (_without_apostrophe(keys) != lookups).to_numpy(bool)
 
 
 def one_for_each(
@@ -132,15 +162,20 @@ def one_for_each(
 
     A placeholder gives way to a real label. Real labels that contradict each other are all left out.
     """
-    if not labels.duplicated(by).any():
+    repeated = labels.duplicated(by, keep=False).to_numpy()
+    if not repeated.any():
         return labels, 0
-    real = is_real(labels, classify, new_labels)
-    rows = labels.groupby(by, sort=False).ngroup()
-    unnumbered = labels["y"] < 0 if classify else labels["y"].isna()
-    meanings = labels["text"].where(unnumbered, labels["y"].astype(str)).where(real)
-    versions = meanings.groupby(rows).transform("nunique")
-    kept = labels[(real & (versions == 1)) | (versions == 0)]
-    return kept.drop_duplicates(by, keep="last"), rows[versions > 1].nunique()
+    several = labels[repeated]
+    real = is_real(several, classify, new_labels)
+    rows = several.groupby(by, sort=False).ngroup()
+    unnumbered = several["y"] < 0 if classify else several["y"].isna()
+    meanings = np.where(
+        unnumbered, -1 - pd.factorize(several["text"])[0], pd.factorize(several["y"])[0]
+    )
+    versions = pd.Series(meanings, several.index).where(real).groupby(rows).transform("nunique")
+    kept = ~repeated
+    kept[repeated] = (real & (versions == 1)) | (versions == 0)
+    return labels[kept].drop_duplicates(by, keep="last"), rows[versions > 1].nunique()
 
 
 def kept_out(name: str, contradicted: int = 0, ambiguous: int = 0, moved: int = 0) -> list[str]:
@@ -184,9 +219,10 @@ def _numbers(sheet: Table, query: Table, target: str, id: str | None) -> tuple[n
     if id is None or (sheet.find(ROW) and not sheet.find(id)):
         numbers, moved = sheets.row_numbers(sheet), _moved(sheet, query, target, id)
         check_same_rows(sheet.name, moved)
-        return np.where(np.isin(numbers, query.frame.index) & ~moved, numbers, NO_ROW), moved.sum()
+        is_there = query.frame.index.get_indexer(numbers) >= 0
+        return np.where(is_there & ~moved, numbers, NO_ROW), moved.sum()
     known, labels = id_keys(query, id), addresses(sheet, id)
-    if known.duplicated().any():
+    if np.bincount(shared_codes(known)[0]).max(initial=0) > 1:
         raise InputError(
             f"The id {known[known.duplicated()].iloc[0]!r} names more than one row of "
             f"{query.name}. Labels are joined on the id, so each row needs its own."
@@ -211,7 +247,7 @@ def gather(
     A later table's label replaces an earlier one, but a placeholder never replaces a real label.
     """
     classify, notes = bool(target.classes), []
-    found = pd.DataFrame({"y": np.nan, "text": None}, range(len(query.frame)))
+    found = pd.DataFrame({"y": np.nan, "text": pd.Series(None, range(len(query.frame)), TEXT)})
     if own:
         found = as_written(query, target)
     for sheet in load_all(tables, options):
@@ -230,10 +266,11 @@ def gather(
         labels = labels.assign(place=query.frame.index.get_indexer(numbers))[numbers >= 0]
         labels, contradicted = one_for_each(labels, ["place"], classify, new_labels)
         notes += kept_out(sheet.name, contradicted, int((numbers == SEVERAL_ROWS).sum()), moved)
-        labels = labels.set_index("place")
-        had_none = ~is_real(found, classify, new_labels)[labels.index]
+        had_none = ~is_real(found, classify, new_labels).to_numpy()[labels["place"]]
         labels = labels[is_real(labels, classify, new_labels) | had_none]
-        found = pd.concat([found.drop(labels.index), labels]).sort_index()
+        standing = np.arange(len(found))
+        standing[labels["place"]] = len(found) + np.arange(len(labels))
+        found = pd.concat([found, labels[["y", "text"]]]).iloc[standing].reset_index(drop=True)
     return found, notes
 
 

@@ -12,7 +12,7 @@ from tabscope.core.errors import InputError
 from tabscope.tables import ReadOptions, Table, load
 from tabscope.tables.categories import Spelling
 from tabscope.tables.conventions import dates_of, numbers_of
-from tabscope.tables.ids import ROW, as_text, ids, may_show_as, without_zeros
+from tabscope.tables.ids import ROW, as_text, ids, may_show_as, places_of, without_zeros
 from tabscope.tables.table import loose
 
 _MOST_DECIMALS = 12
@@ -90,12 +90,10 @@ def _agreement(sheet: Table, query: Table, name: str, places: np.ndarray) -> Agr
         without_zeros(Spelling().keys(table, column).fillna("").str.lstrip("'"))
         for table, column in ((query, own), (sheet, name))
     )
-    occurs = theirs.isin(ours).to_numpy(bool)
-    same = [
-        cell == shown or (not found and may_show_as(cell, shown))
-        for cell, shown, found in zip(ours.iloc[places], theirs, occurs, strict=True)
-    ]
-    return Agreement((theirs != "").to_numpy(bool), np.array(same, bool), occurs)
+    occurs, ours = places_of(theirs, ours) >= 0, ours.iloc[places]
+    same = (ours.array == theirs.array).to_numpy(bool)
+    same[~occurs] = list(map(may_show_as, ours[~occurs], theirs[~occurs]))
+    return Agreement((theirs != "").to_numpy(bool), same, occurs)
 
 
 def agreements(
