@@ -5,18 +5,20 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tabscope.core.errors import InputError
+from tabscope.core.paths import would_read
 
 PathLike = str | os.PathLike[str]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any long work, outputs that cannot be written or would destroy an input."""
-    taken = {path.resolve(): "an input" for path in inputs if path}
+    given = [path for path in inputs if path]
+    taken = {path.resolve(): "an input" for path in given}
     for path in filter(None, outputs):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
@@ -24,6 +26,12 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
             raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
         if role := taken.get(path.resolve()):
             raise InputError(f"{path} is also {role} of this command. Choose another name.")
+        for source in given:
+            if would_read(source, path) or would_read(source, path.resolve()):
+                raise InputError(
+                    f"{path} would be read as a part of {source}, which is an input of this "
+                    "command. Write it elsewhere."
+                )
         taken[path.resolve()] = "another output"
         if not _is_stream(path):
             check_writable(path.resolve().parent)
@@ -55,30 +63,56 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write every file in full beside its destination, and only then move them into place."""
-    staged: dict[Path, Path] = {}
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into a message that names the file."""
     try:
-        for path, content in contents.items():
-            if _is_stream(path):
-                path.write_bytes(content)
-                continue
-            final = path.resolve()
-            staged[final] = final.with_name(f".{final.name}.{secrets.token_hex(4)}.tmp")
-            with staged[final].open("xb") as stream:
-                if final.exists():
-                    staged[final].chmod(final.stat().st_mode)
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for path, temporary in staged.items():
-            temporary.replace(path)
+        yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[BinaryIO]:
+    """A file beside ``path``, which is moved into its place if the block ends well.
+
+    A pipe or a device is written to directly. Writes belong inside ``naming(path)``.
+    """
+    direct, final = _is_stream(path), path.resolve()
+    temporary = final.with_name(f".{final.name}.{secrets.token_hex(4)}.tmp")
+    with naming(path):
+        stream = path.open("wb") if direct else temporary.open("xb")
+    try:
+        with naming(path):
+            if not direct and final.exists():
+                temporary.chmod(final.stat().st_mode)
+        yield stream
+        with naming(path):
+            _sync(stream, path)
+            stream.close()
+            if not direct:
+                temporary.replace(final)
     finally:
-        for temporary in staged.values():
-            with suppress(OSError):  # it was moved, or could never be made
-                temporary.unlink()
+        with suppress(OSError):  # it failed before, and that was reported
+            stream.close()
+        with suppress(OSError):  # it was moved, or never made
+            temporary.unlink()
+
+
+def _sync(stream: BinaryIO, path: Path) -> None:
+    stream.flush()
+    if not _is_stream(path):
+        os.fsync(stream.fileno())
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file in full beside its destination, and only then move them into place, in order."""
+    with ExitStack() as stack:
+        streams = {path: stack.enter_context(staged(path)) for path in reversed(list(contents))}
+        for path, content in contents.items():
+            with naming(path):
+                streams[path].write(content)
+                _sync(streams[path], path)
 
 
 def json_bytes(data: Mapping[str, Any], indent: int | None = 1) -> bytes:

@@ -3,7 +3,8 @@
 from tabscope.tables.matching import load_query
 from tabscope.tables.options import ReadKeywords, ReadOptions
 from tabscope.tables.preparation import Encoded, Preparation
-from tabscope.tables.reader import TableLike, load, read_table
+from tabscope.tables.reader import load, read_table
+from tabscope.tables.sources import TableLike
 from tabscope.tables.table import Table
 from tabscope.tables.target import Target
 

@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,12 +14,11 @@ import arff
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from tabscope.core.errors import InputError
 from tabscope.core.results import Kind
 from tabscope.tables.cells import LARGEST_EXACT
-from tabscope.tables.limits import check_bytes, check_size
+from tabscope.tables.limits import check_columns, check_size
 from tabscope.tables.options import ReadOptions
 from tabscope.tables.table import Table, loose
 
@@ -82,7 +81,8 @@ def _to_pandas(table: pa.Table, **options: bool) -> pd.DataFrame:
 
 
 @contextmanager
-def _converting(name: str) -> Iterator[None]:
+def converting(name: str) -> Iterator[None]:
+    """Turn a type that pandas cannot hold into a message."""
     try:
         yield
     except _UNCONVERTIBLE as error:
@@ -114,7 +114,7 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
     if isinstance(source, np.ndarray) and source.ndim == (1 if source.dtype.names else 2):
         source = pd.DataFrame(source)
     elif hasattr(source, "to_pandas"):
-        with _converting(name):
+        with converting(name):
             source = source.to_arrow() if hasattr(source, "to_arrow") else source
             if isinstance(source, pa.Table):
                 source = _to_pandas(source, integer_object_nulls=True)
@@ -124,7 +124,7 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
         raise InputError(
             f"Give {name} as a path, a frame or a 2-D array, not as {type(source).__name__}."
         )
-    check_size(name, *source.shape)
+    check_columns(name, source.shape[1])
     named = list(source.columns) != list(range(source.shape[1]))
     names = [str(column) if named else f"column{column}" for column in source.columns]
     frame = source.set_axis(names, axis=1)
@@ -133,7 +133,7 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
         if level is not None and loose(level) in wanted:
             frame = frame.assign(**{str(level): source.index.get_level_values(place)})
     frame = frame.reset_index(drop=True)
-    with _converting(name):
+    with converting(name):
         for place, (_, column) in enumerate(list(frame.items())):
             if (plain := _plain(column)) is not column:
                 frame.isetitem(place, plain)
@@ -142,25 +142,37 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
     )
 
 
-def from_parquet(data: bytes, name: str, options: ReadOptions) -> Table:
-    """Its ``original`` is what ``pandas.read_parquet`` gives, with any named index as a column."""
-    file = parquet.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us")
-    check_size(name, file.metadata.num_rows, file.metadata.num_columns)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_bytes(name, sum(group.total_byte_size for group in groups))
-    stored = file.read()
-    with _converting(name):
-        original = _to_pandas(stored)
+def from_arrow(
+    stored: pa.Table,
+    name: str,
+    options: ReadOptions,
+    gapped: Collection[str] = (),
+    index: Iterable[int] | None = None,
+) -> Table:
+    """Its ``original`` is what ``pandas.read_parquet`` gives, with any named index as a column.
+
+    A batch's ``gapped`` columns get the types that gaps elsewhere give the whole table, and it gets
+    its stretch of the table's ``index``, unless it stores one.
+    """
+    with converting(name):
+        original = _to_pandas(stored, split_blocks=True)
     levels = [n for n in original.index.names if n is not None and n not in original]
     if levels:
         original = original.reset_index(levels)
+    if index is not None and isinstance(original.index, pd.RangeIndex):
+        original.index = pd.Index(index)
     frame = original.copy(deep=False)
     for place, (column, dtype) in enumerate(original.dtypes.items()):
         found = stored.schema.get_field_index(str(column))
+        if found < 0 or not isinstance(dtype, np.dtype):
+            continue
+        if str(column) in gapped and dtype.kind in "biu":
+            dtype = np.dtype(object if dtype.kind == "b" else float)
+            original.isetitem(place, original.iloc[:, place].astype(dtype))
         # pandas makes floats of whole numbers with gaps, and so rounds the long ones.
-        if dtype.kind == "f" and found >= 0 and pa.types.is_integer(stored[found].type):
+        if dtype.kind == "f" and pa.types.is_integer(stored[found].type):
             frame.isetitem(place, pd.arrays.ArrowExtensionArray(stored[found]))
-    return replace(from_object(frame, name, options), original=original)
+    return replace(from_object(frame, name, options), original=original).with_distinct_names()
 
 
 def from_json(text: str, name: str, options: ReadOptions) -> Table:

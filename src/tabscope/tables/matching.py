@@ -5,7 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from tabscope.core.errors import InputError, counted
-from tabscope.tables.reader import TableLike, load
+from tabscope.tables.reader import load
+from tabscope.tables.sources import TableLike
 from tabscope.tables.table import Table
 
 

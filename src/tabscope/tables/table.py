@@ -15,7 +15,7 @@ import pandas as pd
 from tabscope.core.errors import InputError, quoted
 from tabscope.core.results import Kind
 from tabscope.tables.cells import WAYS, Cells
-from tabscope.tables.limits import check_size
+from tabscope.tables.limits import check_columns
 from tabscope.tables.options import ReadOptions
 
 
@@ -23,6 +23,32 @@ def loose(name: object) -> str:
     """A column's name without its case and spacing. An unnamed column goes by its number."""
     words = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split()
     return re.sub(r"^column(?=\d+$)", "", " ".join(words))
+
+
+def _stacked(columns: Sequence[pd.Series]) -> pd.Series:
+    """One column from its stretches, in the type that it would have had if it was read at once."""
+    if len({column.dtype for column in columns}) == 1:
+        return pd.concat(columns)
+    filled = [column for column in columns if column.notna().any()] or list(columns)
+    if all(isinstance(column.dtype, pd.CategoricalDtype) for column in filled):
+        categories = filled[0].cat.categories.append([c.cat.categories for c in filled[1:]])
+        dtype = pd.CategoricalDtype(categories.unique(), filled[0].cat.ordered)
+        return pd.concat([column.astype(object).astype(dtype) for column in columns])
+    if {column.dtype.kind for column in columns} & {"b"}:  # with gaps, they are text
+        columns = [c.astype(str).astype(object) if c.dtype.kind == "b" else c for c in columns]
+    elif len({column.dtype for column in filled}) == 1 and filled[0].dtype.kind not in "iu":
+        columns = [
+            c if c.notna().any() else c.astype(object).astype(filled[0].dtype) for c in columns
+        ]
+    return pd.concat(columns)
+
+
+def _stacked_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    whole = pd.concat(frames)
+    for place, dtype in enumerate(frames[0].dtypes):
+        if isinstance(dtype, pd.CategoricalDtype) and whole.dtypes.iloc[place] != "category":
+            whole.isetitem(place, _stacked([frame.iloc[:, place] for frame in frames]).array)
+    return whole
 
 
 @dataclass(frozen=True)
@@ -42,7 +68,7 @@ class Table:
     places: np.ndarray | None = None  # of its rows in ``cells`` and ``original``; None for all
 
     def __post_init__(self) -> None:
-        check_size(self.name, *self.frame.shape)
+        check_columns(self.name, self.frame.shape[1])
         if not self.cells:
             columns = self.frame.reset_index(drop=True).items()
             self.cells.update((name, Cells(column)) for name, column in columns)
@@ -94,6 +120,26 @@ class Table:
         places = np.arange(len(self.frame)) if self.places is None else self.places
         return replace(self, frame=self.frame.iloc[rows], places=places[rows])
 
+    def sliced(self, rows: slice) -> "Table":
+        """A stretch of the rows, which keep their numbers, with cells of their own and no copy."""
+        places = rows if self.places is None else self.places[rows]
+        columns = {name: cells.column.iloc[places] for name, cells in self.cells.items()}
+        return replace(
+            self,
+            frame=self.frame.iloc[rows],
+            original=None if self.original is None else self.original.iloc[places],
+            cells={name: Cells(column.reset_index(drop=True)) for name, column in columns.items()},
+            places=None,
+        )
+
+    def beside(self, other: "Table") -> "Table":
+        """With the columns of another table, which has the same rows."""
+        original = self.original
+        if original is not None and other.original is not None:
+            original = pd.concat([original, other.original.set_axis(original.index)], axis=1)
+        frame = pd.concat([self.frame, other.frame.set_axis(self.frame.index)], axis=1)
+        return replace(self, frame=frame, original=original, cells=self.cells | other.cells)
+
     def numbered(self, numbers: pd.Index) -> "Table":
         """The same rows under other numbers, as a batch has those of its place in a long table."""
         return replace(self, frame=self.frame.set_axis(numbers))
@@ -120,15 +166,16 @@ class Table:
         if len(tables) == 1:
             return first
         columns = {
-            name: pd.concat([table.cells[name].column for table in tables], ignore_index=True)
+            name: _stacked([table.cells[name].column for table in tables]).reset_index(drop=True)
             for name in first.cells
         }
-        originals = [table.original for table in tables]
+        originals = [table.original for table in tables if table.original is not None]
+        notes = [note for table in tables for note in table.notes]
         whole = replace(
             first,
             frame=pd.DataFrame(columns, copy=False),
-            original=None if any(own is None for own in originals) else pd.concat(originals),
-            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+            original=_stacked_frames(originals) if len(originals) == len(tables) else None,
+            notes=tuple(reversed(dict.fromkeys(reversed(notes)))),  # the last batch has them all
             cells={},
         )
         numbers = first.frame.index.append([table.frame.index for table in tables[1:]])

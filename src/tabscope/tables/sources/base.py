@@ -1,18 +1,23 @@
 """A table of any length, as parts that can each be read again, in any process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from tabscope.core.errors import InputError
 from tabscope.core.progress import announce
+from tabscope.tables import limits
 from tabscope.tables.table import Table
 
 Result = TypeVar("Result")
 BATCH_CELLS, MOST_BATCH_ROWS = 3_000_000, 131_072  # some 25 MB of numbers
+MOST_BATCH_BYTES = 2**26  # which only rows of long text reach
+PART_STRIDE = 2**40  # between the numbers of parts whose lengths a worker cannot know
 
 
 def batch_rows(columns: int) -> int:
@@ -20,10 +25,40 @@ def batch_rows(columns: int) -> int:
     return max(1, min(MOST_BATCH_ROWS, BATCH_CELLS // max(1, columns)))
 
 
+def rebatched(tables: Iterable[pa.Table], spare: int = 0) -> Iterator[pa.Table]:
+    """The same rows in batches of the usual length. ``spare`` rows wait for ``tables`` to end."""
+    held: list[pa.Table] = []
+    rows = size = 0
+    for table in filter(len, tables):
+        if held and (size >= MOST_BATCH_BYTES or table.schema != held[0].schema):
+            yield pa.concat_tables(held)
+            held, rows, size = [], 0, 0
+        held.append(table)
+        rows, size = rows + len(table), size + table.nbytes
+        length = batch_rows(table.num_columns)
+        while rows >= length + spare:
+            joined = pa.concat_tables(held)
+            held = [joined[length:]] if rows > length else []
+            rows, size = rows - length, size * (rows - length) // rows
+            yield joined[:length]
+    if held:
+        yield pa.concat_tables(held)
+
+
+class Size(NamedTuple):
+    """What holding a part would take, as far as that can be told quickly."""
+
+    rows: int = 0
+    columns: int = 0
+    unpacked_bytes: int = 0
+
+
 class Part(ABC):
     """One file, or one partition of a frame."""
 
     rows: int | None = None  # if that is known without reading it
+    stored_bytes = 1  # its weight in the progress, if the rows are not known
+    share_read = 0.0  # of those bytes, in the pass that is under way
 
     @abstractmethod
     def batches(self, columns: Collection[str] | None = None) -> Iterator[Table]:
@@ -31,6 +66,14 @@ class Part(ABC):
 
         A batch has at least those of the ``columns`` that the part has.
         """
+
+    def size(self) -> Size:
+        """What the stated limits are checked against before it is read whole."""
+        return Size(self.rows or 0)
+
+    def pieces(self) -> Sequence["Part"]:
+        """The same rows as shorter parts, which can be skipped or shared among workers."""
+        return [self]
 
 
 class Held(Part):
@@ -41,13 +84,26 @@ class Held(Part):
 
     def batches(self, columns: Collection[str] | None = None) -> Iterator[Table]:
         size = batch_rows(self.table.frame.shape[1])
+        if len(self.table.frame) <= size:
+            yield self.table
+            return
         for start in range(0, len(self.table.frame), size):
-            yield self.table.take(np.arange(start, min(start + size, len(self.table.frame))))
+            yield self.table.sliced(slice(start, start + size))
+
+
+def numbered(batches: Iterable[Table], start: int) -> Iterator[Table]:
+    """Batches that follow each other, with their rows numbered from ``start``."""
+    for batch in batches:
+        yield batch.numbered(pd.RangeIndex(start, start + len(batch.frame)))
+        start += len(batch.frame)
 
 
 @dataclass(frozen=True)
 class Source:
-    """Its rows are numbered from 0 through all the parts."""
+    """Its rows are numbered from 0 through all the parts, but one held table keeps its numbers.
+
+    What was left out of a text file is known at its end, so its last batch has the full notes.
+    """
 
     name: str
     parts: Sequence[Part]
@@ -62,36 +118,79 @@ class Source:
         self, columns: Collection[str] | None = None, stage: str = "Reading"
     ) -> Iterator[Table]:
         """Every row, a batch at a time, while ``stage`` is announced with its progress."""
-        start = 0
+        rows, stored = self.rows, sum(part.stored_bytes for part in self.parts)
+        rows_read = bytes_read = 0
         for part in self.parts:
-            for batch in part.batches(columns):
-                announce(f"{stage} {self.name}", start / self.rows if self.rows else None)
-                yield batch.numbered(pd.RangeIndex(start, start + len(batch.frame)))
-                start += len(batch.frame)
+            start = rows_read
+            for batch in self._batches_of(part, start, columns):
+                share = (bytes_read + part.share_read * part.stored_bytes) / max(1, stored)
+                announce(f"{stage} {self.name}", rows_read / rows if rows else share)
+                rows_read += len(batch.frame)
+                yield batch
+            part.rows = rows_read - start
+            bytes_read += part.stored_bytes
+        if not rows_read:
+            raise self.without_rows()
 
     def whole(self) -> Table:
         """All of it at once. The stated limits apply."""
-        if isinstance(self.parts[0], Held):
-            return self.parts[0].table
-        return Table.joined(list(self.batches()))
+        if self._held is not None:
+            limits.check_size(self.name, *self._held.frame.shape)
+            return self._held
+        rows = unpacked_bytes = 0
+        for part in self.parts:
+            size = part.size()
+            rows, unpacked_bytes = rows + size.rows, unpacked_bytes + size.unpacked_bytes
+            limits.check_bytes(self.name, unpacked_bytes)
+            limits.check_size(self.name, rows, size.columns)
+        table = self.if_short(limits.MAX_ROWS, limits.MAX_CELLS)
+        if table is None:
+            raise limits.too_large(self.name)
+        return table
 
     def if_short(self, rows: int, cells: int) -> Table | None:
         """``whole()``, unless it has more rows or cells than these. That is found out quickly."""
-        table = self.whole()
-        return table if len(table.frame) <= rows and table.frame.size <= cells else None
+        if self._held is not None:
+            frame = self._held.frame
+            return self._held if len(frame) <= rows and frame.size <= cells else None
+        known = sum(part.rows or 0 for part in self.parts)
+        if known > rows:
+            return None
+        found, count = [], 0
+        for batch in self.batches():
+            found.append(batch)
+            count += len(batch.frame)
+            if count > rows or max(count, known) * batch.frame.shape[1] > cells:
+                return None
+        table = found[0] if len(found) == 1 else Table.joined(found)
+        return replace(table, name=self.name)
 
     def head(self) -> Table:
         """Its first batch."""
         return next(self.batches())
 
     def take(self, numbers: np.ndarray) -> Table:
-        """The rows of these numbers, which are in order, read again."""
-        found = []
-        for batch in self.batches():
-            ends = batch.frame.index[0], batch.frame.index[-1] + 1
-            if (own := numbers[slice(*numbers.searchsorted(ends))]).size:
-                found.append(batch.take(own - ends[0]).detached())
-        return Table.joined(found)
+        """The rows of these numbers, which are in order, read again. They may be a cluster's."""
+        if self._held is not None:
+            return self._held.take(self._held.frame.index.get_indexer(numbers)).detached()
+        if not len(numbers):
+            return self.head().take(np.arange(0)).detached()
+        found, start = [], 0
+        for piece in self._pieces():
+            if start > numbers[-1]:
+                break
+            if piece.rows is not None and not _within(numbers, start, piece.rows).size:
+                start += piece.rows
+                continue
+            for batch in self._batches_of(piece, start):
+                announce(f"Reading {self.name}", numbers.searchsorted(start) / len(numbers))
+                own = _within(numbers, start, len(batch.frame))
+                if own.size:
+                    found.append(batch.take(own - start).detached())
+                start += len(batch.frame)
+                if start > numbers[-1]:
+                    break
+        return replace(Table.joined(found), name=self.name)
 
     def reduce(
         self,
@@ -107,3 +206,25 @@ class Source:
         of unknown length is numbered from its place among the parts times 2**40.
         """
         return summarise(self.batches(columns, stage))
+
+    def without_rows(self) -> InputError:
+        """The error for a source that turns out to be empty."""
+        return InputError(f"{self.name} has no rows of data.")
+
+    @property
+    def _held(self) -> Table | None:
+        only = self.parts[0] if len(self.parts) == 1 else None
+        return only.table if isinstance(only, Held) else None
+
+    def _pieces(self) -> list[Part]:
+        return [piece for part in self.parts for piece in part.pieces()]
+
+    def _batches_of(
+        self, part: Part, start: int, columns: Collection[str] | None = None
+    ) -> Iterator[Table]:
+        batches = part.batches(columns)
+        return batches if self._held is not None else numbered(batches, start)
+
+
+def _within(numbers: np.ndarray, start: int, rows: int) -> np.ndarray:
+    return numbers[slice(*numbers.searchsorted([start, start + rows]))]
