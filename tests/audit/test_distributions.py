@@ -22,6 +22,11 @@ def stored(result):
     }
 
 
+def of_values(context, query, scale):
+    sides = (pd.Series(side).value_counts() for side in (context, query))
+    return bins.of_values(bins.side_by_side(*sides), scale)
+
+
 def drawn_values(rng):
     size = rng.choice([0, 3, 20, 60, 500])
     values = [
@@ -54,7 +59,7 @@ def counted_from_labels(found, values):
 def test_each_bin_holds_what_its_label_says_and_never_only_a_few_rows(seed):
     rng = np.random.default_rng(seed)
     context, query = drawn_values(rng), drawn_values(rng)
-    found = bins.of_values(context, query, bins.NUMBERS)
+    found = of_values(context, query, bins.NUMBERS)
     assert len(found) <= 18
     assert [b.context for b in found] == counted_from_labels(found, context)
     assert [b.query for b in found] == counted_from_labels(found, query)
@@ -65,14 +70,12 @@ def test_each_bin_holds_what_its_label_says_and_never_only_a_few_rows(seed):
 def test_an_extreme_value_leaves_no_trace():
     values = np.sort(np.random.default_rng(0).normal(50, 10, 300))
     wild = np.r_[-7e5, values[1:-1], 1.7e308]
-    assert bins.of_values(values, wild, bins.NUMBERS) == bins.of_values(
-        values, values, bins.NUMBERS
-    )
+    assert of_values(values, wild, bins.NUMBERS) == of_values(values, values, bins.NUMBERS)
 
 
 def test_a_code_for_a_gap_stands_alone_and_does_not_squash_the_rest():
     ages = np.random.default_rng(0).uniform(20, 70, 200)
-    found = table(bins.of_values(ages, np.r_[ages[:180], [-999] * 20], bins.NUMBERS))
+    found = table(of_values(ages, np.r_[ages[:180], [-999] * 20], bins.NUMBERS))
     assert next(iter(found.items())) == ("exactly -999", (0, 20))
     assert "30 to 35" in found
 
@@ -91,13 +94,15 @@ def test_dates_are_cut_by_the_calendar(span, label):
     seconds = (dates - pd.Timestamp(0)).dt.total_seconds().to_numpy()
     low, high = map(pd.Timestamp, label.split(" to "))
     rows = dates.between(low, high, "left").sum()
-    assert table(bins.of_values(seconds, seconds, bins.DATES))[label] == (rows, rows)
+    assert table(of_values(seconds, seconds, bins.DATES))[label] == (rows, rows)
 
 
 def test_rare_levels_are_pooled_and_one_that_moved_is_kept():
     context = pd.Series([*"abcdefghijkl" * 20, *["small"] * 5, "only Ann", None])
     query = pd.Series([*"abcdefghijkl" * 10, *["small"] * 50, *["fresh"] * 30, "only Bob"])
-    found = bins.of_levels(context, query, str.upper)
+    found = bins.of_levels(
+        bins.side_by_side(context.value_counts(), query.value_counts()), str.upper
+    )
     assert table(found).items() >= {"SMALL": (5, 50), "FRESH": (0, 30)}.items()
     assert [(b.label, b.context, b.query) for b in found[8:]] == [
         ("7 other values", 121, 60),

@@ -43,6 +43,12 @@ class Labels:
         """Which rows have a label."""
         return ~np.isnan(self.y)
 
+    @property
+    def unseen(self) -> int:
+        """How many rows of the whole table have a label that is no class of the context."""
+        new = self.tally.by_class[-1] if self.tally else np.count_nonzero(self.y < 0)
+        return int(new) + sum(self.unknown.values())
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -172,7 +178,9 @@ class Assessor:
             estimator=estimator,
             judgement=judgement,
             estimate=score_sections.estimate(label_free),
-            baselines=score_sections.baselines(comparison),
+            baselines=score_sections.baselines(
+                comparison, scores.reference[self.metrics[0].name] or 0.0
+            ),
             with_labels=score_sections.with_labels(self.metrics[0], error, scores.labels),
             metrics=score_sections.metrics(scores.reference, estimates, observed, judgement.limits),
             columns=columns,

@@ -1,34 +1,41 @@
 """``tabscope.Auditor``: the work on a context, done once for any number of queries."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from tabscope.auditing import checks, flags, skill
-from tabscope.auditing.assessment import Assessment, Assessor, Labels
-from tabscope.auditing.inputs import ModelAndContext, Query
+from tabscope.auditing import flags, skill
+from tabscope.auditing.assessment import Assessment, Assessor
+from tabscope.auditing.context_counts import ContextCounts
+from tabscope.auditing.inputs import ModelAndContext
 from tabscope.auditing.options import Options
+from tabscope.auditing.queries import CountedQuery, OpenQuery, predictions_in_batches
 from tabscope.auditing.repair import repair
-from tabscope.auditing.result import Audit
+from tabscope.auditing.result import Audit, AuditedRows
 from tabscope.auditing.sections import scores
 from tabscope.auditing.sections.attribution import attribution_section, labelling_section
 from tabscope.auditing.sections.calibration import calibration_curves
 from tabscope.auditing.sections.columns import column_section
-from tabscope.auditing.sections.distributions import distribution_section
+from tabscope.auditing.sections.counts import counts_section
+from tabscope.auditing.sections.distributions import Side, distribution_section
 from tabscope.auditing.sections.layer_maps import layer_maps
 from tabscope.auditing.sections.provenance import provenance
 from tabscope.auditing.sections.reasons import ordered_reasons
 from tabscope.auditing.sections.segments import segment_section
+from tabscope.auditing.stretches import as_reason, stretch_faults
 from tabscope.core import audit_schema as schema
-from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.results import AUDIT_FORMAT, Flag
+from tabscope.counting.flags import MOST_LISTED
+from tabscope.counting.segments import MOST_REPORTED
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.devices import on_device
+from tabscope.report import counts as count_words
 from tabscope.report.reasons import sentence
 from tabscope.tables import TableLike
-from tabscope.tables.labels import LabelTables, gather, settled
-from tabscope.tables.pair import table_notes
+from tabscope.tables.labels import LabelTables
 from tabscope.tables.predictions import prediction_record
 
 _SEEN_TOO = (
@@ -82,6 +89,7 @@ class Auditor:
                 capture=options.capture,
                 query_rows=query_rows,
                 training_rows=options.training_rows,
+                segments=_largest_segments(inputs),
             )
         self.assessor = Assessor(
             fitted=fitted,
@@ -89,6 +97,7 @@ class Auditor:
             widths=inputs.calibration.widths,
             decision=inputs.decision,
             asked=options.limits,
+            reference_tally=inputs.summary.tally() if inputs.summary else None,
         )
         self.requirements = [str(limit) for limit in self.assessor.limits]
         self.identity = fitted.audited.predictor.identity()
@@ -98,100 +107,139 @@ class Auditor:
 
             self.topology = TopologyReference(fitted, options.capture, options.complexes)
         self._challengers = skill.challengers(fitted)
-        self._row_hashes = checks.row_hashes(inputs.context.x)
+        self._counts = ContextCounts(inputs, self.assessor)
         self.flags = inputs.flags + flags.context_flags(
-            prepared, self._row_hashes, fitted.exposure, options.seed
+            prepared, self._counts.hashes, fitted.exposure, options.seed
         )
         self.notes = [*prepared.doubts, *self.identity.notes]
         if inputs.calibration.note:
             self.notes.append(inputs.calibration.note)
 
-    def provenance(self, query: np.ndarray | None = None) -> schema.Provenance:
-        """Say what is needed to repeat the audit of an encoded ``query``, or a monitor's windows."""
+    def provenance(self, query_sha256: str | None = None) -> schema.Provenance:
+        """Say what is needed to repeat the audit of one query, or a monitor's windows."""
         judge = self.assessor.fitted.judge.predictor.identity()
-        return provenance(self.inputs, self.identity, judge, query)
+        return provenance(self.inputs, self.identity, judge, query_sha256)
 
     def audit(self, query: TableLike, labels: LabelTables | None = None) -> Audit:
         """Audit the model on the rows of ``query``, given any tables of ``labels`` for them."""
-        rows = self.inputs.read_query(query)
-        known, notes = read_labels(self.inputs, rows, labels)
-        return self._audit(rows, known, notes, held_out=False)
+        return self._audit(OpenQuery.of(self.inputs, query, labels))
 
-    def _audit(self, query: Query, labels: Labels, notes: list[str], held_out: bool) -> Audit:
-        """The whole audit. A ``held_out`` query was cut from the context's own table."""
+    def _audit(self, opened: OpenQuery) -> Audit:
+        """The whole audit."""
         assessor, inputs = self.assessor, self.inputs
-        if held_out and assessor.fitted.exposed:
-            labels, notes = Labels(query.sample.y), [*notes, _SEEN_TOO]
+        predictor = assessor.fitted.audited.predictor
+        if opened.held_out and assessor.fitted.exposed:
+            opened = replace(opened, has_labels=False, notes=[*opened.notes, _SEEN_TOO])
         with inputs.model.threads():
-            announce("Predicting the query")
-            prediction = assessor.fitted.audited.predictor.predict(query.sample)
-            evidence = assessor.evidence(query.sample, prediction)
-            assessed = assessor.assess(evidence, labels)
+            query = CountedQuery.of(opened, inputs, predictor, self._counts.summariser(opened.rows))
+            stretches = []
+            if query.is_sampled and not opened.held_out:
+                usual = self._counts.usual_marks(query.predicts_every_row)
+                stretches = stretch_faults(query, usual, inputs, assessor)
+            evidence = assessor.evidence(query.modelled.sample, query.modelled.prediction)
+            faults = [as_reason(fault) for fault in stretches if fault.degrades]
+            assessed = assessor.assess(evidence, query.labels(evidence.clipped), faults)
             announce("Following the layers")
-            sections = self._sections(query, prediction, assessed, notes, held_out)
-        return Audit(sections, (inputs.without_predictions(query.rows), inputs.options.id))
+            sections = self._sections(query, assessed, stretches)
+        rows = inputs.without_predictions((query.held or query.modelled).table)
+        every_row = partial(predictions_in_batches, opened.source, inputs, predictor)
+        return Audit(
+            sections, AuditedRows(rows, inputs.options.id, None if query.held else every_row)
+        )
 
     def _query_flags(
-        self, query: Query, assessed: Assessment, topology: schema.Topology | None
+        self, query: CountedQuery, assessed: Assessment, topology: schema.Topology | None
     ) -> list[Flag]:
-        found = query.flags + flags.query_flags(
-            self.inputs.prepared, self._row_hashes, query.rows, query.sample.x
-        )
-        if missing := query.rows.frame.index[assessed.evidence.missing].tolist():
-            found.append(Flag(code="missing_prediction", columns=[], rows=missing))
-        if assessed.evidence.comparison.prediction_change:
-            found += flags.respelt_categories(self.inputs.prepared, query.rows)
+        prepared, summary, evidence = self.inputs.prepared, query.summary, assessed.evidence
+        at_hand, most = query.held or query.modelled, None if query.held else MOST_LISTED
+        found = flags.counted_flags(summary, self._counts.twin_chance, evidence.clipped, most)
+        empty = np.isnan(at_hand.sample.x).all(0)
+        if summary.columns:
+            empty = summary.columns.gaps == summary.rows
+        found += flags.column_flags(prepared, at_hand.table, empty)
+        if evidence.comparison.prediction_change:
+            code = "respelt_category" if query.held else "respelt_in_sample"
+            found += flags.respelt_categories(prepared, at_hand.table, code)
         if topology and topology.reference.stress:
             found.append(Flag(code=f"topology_{topology.reference.stress}", columns=[], rows=[]))
         return found
 
+    def _distributions(
+        self, query: CountedQuery, assessed: Assessment, stretches: list[schema.StretchFault]
+    ) -> list[schema.Distribution]:
+        """From the rows themselves if both tables are held, and otherwise from their counts."""
+        inputs, evidence = self.inputs, assessed.evidence
+        at_hand, cells = query.held or query.modelled, None
+        ours = Side(inputs.prepared.table, inputs.context.x)
+        theirs = Side(at_hand.table, at_hand.sample.x)
+        if inputs.summary or not query.held:
+            cells = inputs.column_counter.grids
+            ours = ours._replace(summary=self._counts.summary)
+            theirs = theirs._replace(summary=query.summary)
+        elif not query.summary.columns:
+            theirs = Side(at_hand.table.take(evidence.rows), evidence.comparison.query.x)
+        return distribution_section(
+            inputs.prepared.preparation,
+            sides=(ours, theirs),
+            cells=cells,
+            drift=evidence.comparison.drift.sizes,
+            blamed=assessed.columns,
+            faulty=[fault.column for fault in stretches if fault.column],
+        )
+
+    def _notes(self, query: CountedQuery, counts: schema.Counts | None) -> list[str]:
+        context = self.inputs.table.notes
+        if self.inputs.summary:
+            context = self.inputs.summary.all_notes
+        if query.opened.held_out:
+            on_reading = [f"The table {note}." for note in context]
+        else:
+            on_reading = [f"The context {note}." for note in context]
+            on_reading += [f"The query {note}." for note in query.summary.all_notes]
+        on_counts = count_words.notes(counts.model_dump(), bool(query.held)) if counts else []
+        return [*on_reading, *query.notes, *on_counts, *self.notes]
+
     def _sections(
-        self,
-        query: Query,
-        prediction: Prediction,
-        assessed: Assessment,
-        notes: list[str],
-        held_out: bool,
+        self, query: CountedQuery, assessed: Assessment, stretches: list[schema.StretchFault]
     ) -> schema.StoredAudit:
         """Gather the sections of the result. Each has a file of its own in ``sections``."""
         inputs, fitted, decision = self.inputs, self.assessor.fitted, self.assessor.decision
         prepared, target, options = inputs.prepared, inputs.prepared.target, inputs.options
         evidence, judgement, y = assessed.evidence, assessed.judgement, assessed.labels.y
-        comparison = evidence.comparison
-        rows = query.rows.take(evidence.rows)
-
-        topology = segments = None
+        comparison, held, held_out = evidence.comparison, query.held, query.opened.held_out
+        rows = query.modelled.table.take(evidence.rows)
+        topology = segments = counts = predictions = None
         if self.topology:
             from tabscope.auditing.sections.topology import topology_section
 
             topology = topology_section(self.topology, prepared.table, rows, comparison)
-        if options.segment is not None:
-            segments = segment_section(
-                str(options.segment), rows, prepared, self.assessor, assessed
-            )
+        if query.segmenter:
+            reference = self._counts.by_segment(query.segmenter)
+            segments = segment_section(query, prepared.table, reference, self.assessor, assessed)
+        if query.summary.columns:
+            context = self._counts.summary
+            counts = counts_section(prepared.preparation, context, query, assessed, stretches)
+        if held and held.prediction is not None:
+            predictions = prediction_record(held.prediction, target.classes, held.table, options.id)
         raised = self.flags + self._query_flags(query, assessed, topology)
-        reasons = ordered_reasons(judgement, raised, self._challengers)
-        if held_out:
-            on_reading = table_notes(table=inputs.table)
-        else:
-            on_reading = table_notes(context=inputs.table, query=query.whole)
-        unknown_labels = sum(assessed.labels.unknown.values())
-
+        remarks = [as_reason(fault) for fault in stretches if not fault.degrades]
+        reasons = ordered_reasons(judgement, remarks, raised, self._challengers)
+        left_out = query.left_out(evidence)
         return schema.StoredAudit(
             format=AUDIT_FORMAT,
             task=target.task,
             target=schema.Target(name=target.name, classes=target.classes),
             rows=schema.Rows(
-                context=len(prepared.context.y),
-                query=len(prediction),
-                **({"left_out": len(prediction) - len(y)} if len(y) < len(prediction) else {}),
+                context=inputs.rows,
+                query=query.summary.rows,
+                **({"left_out": left_out} if left_out else {}),
             ),
             held_out=held_out,
             columns=column_section(inputs.table, prepared),
             verdict=judgement.verdict,
             reasons=[sentence(reason) for reason in reasons],
             reason_codes=reasons,
-            notes=[*on_reading, *notes, *self.notes],
+            notes=self._notes(query, counts),
             flags=[schema.Flag(**flag) for flag in raised],
             estimate=assessed.estimate,
             baselines=assessed.baselines,
@@ -199,7 +247,9 @@ class Auditor:
             challengers=self._challengers,
             performance=scores.performance(assessed.metrics, target.classes, decision),
             segments=segments,
-            observed=scores.observed(assessed.metrics, y, unknown_labels, decision),
+            observed=scores.observed(
+                assessed.metrics, assessed.labelled, assessed.labels.unseen, decision
+            ),
             with_labels=assessed.with_labels,
             metrics=assessed.metrics,
             requirements=self.requirements,
@@ -207,38 +257,26 @@ class Auditor:
             labels_needed=judgement.labels_needed,
             repair=None if held_out else repair(comparison, y, prepared.preparation, rows),
             calibration_curves=calibration_curves(
-                fitted.reference, comparison.prediction, y, decision.positive
+                fitted.reference,
+                comparison.prediction,
+                y,
+                comparison.query.row_weights,
+                decision.positive,
             ),
             separation=schema.Separation(**comparison.separation._asdict()),
             layer_maps=layer_maps(comparison),
-            distributions=distribution_section(prepared, rows, comparison, assessed.columns),
-            labelling=labelling_section(assessed),
+            distributions=self._distributions(query, assessed, stretches),
+            labelling=labelling_section(query, options.id, assessed),
             topology=topology,
             attribution=attribution_section(prepared.table, rows, options.id, assessed),
-            predictions=prediction_record(prediction, target.classes, query.rows, options.id),
-            provenance=self.provenance(query.sample.x),
+            counts=counts,
+            predictions=predictions,
+            provenance=self.provenance(query.sha256()),
         )
 
 
-def read_labels(
-    inputs: ModelAndContext, query: Query, tables: LabelTables | None
-) -> tuple[Labels, list[str]]:
-    """The query's labels, from its own column and from tables of them, and notes on the join.
-
-    It also checks that the query has the columns that the options name.
-    """
-    options, target = inputs.options, inputs.prepared.target
-    for name, role in ((options.id, "the id"), (options.segment, "the segment")):
-        if name is not None:
-            query.rows.require(name, role)
-    written, notes = gather(
-        query.whole,
-        query.has_target,
-        tables,
-        target,
-        options.id,
-        inputs.table.options,
-        options.new_labels,
-    )
-    y, unknown, more_notes = settled(written, bool(target.classes), options.new_labels)
-    return Labels(y, unknown), notes + more_notes
+def _largest_segments(inputs: ModelAndContext) -> np.ndarray | None:
+    """For each row of the context, the place of its segment among those that a report would list."""
+    if inputs.segmenter is None:
+        return None
+    return inputs.segmenter.split(inputs.prepared.table)[0].clip(max=MOST_REPORTED).astype(int)

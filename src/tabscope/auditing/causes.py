@@ -5,12 +5,14 @@ from tabscope.auditing.evidence import Evidence
 from tabscope.auditing.repair import gain_of_fix
 from tabscope.auditing.verdict import Judgement
 from tabscope.core.audit_schema import BlamedColumn, Reason
+from tabscope.drift.predictions import PredictionChange
 from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.report import faults as fault_words
 
 _LISTED_HARMLESS_FAULTS = 3
 # What no broken column can do to the predictions. For all else, such a column is the cause to name.
 _BEYOND_ANY_COLUMN = ("missing", "not_probabilities", "inverted", "swapped")
+_FAULTS = ("broken_column", "broken_predictions", "broken_stretch")
 _LEAST_COVERAGE = 0.82  # of a model's own 90% prediction interval, under which a reason says so
 
 
@@ -26,10 +28,21 @@ def faults(evidence: Evidence, names: list[str]) -> list[Reason]:
         for blame in evidence.blames
         if blame.fault and blame.relied_on
     ]
-    change = evidence.comparison.prediction_change
-    if change and change.is_broken and (not reasons or change.change in _BEYOND_ANY_COLUMN):
+    if change := broken_predictions(evidence, has_broken_column=bool(reasons)):
         reasons.insert(0, Reason.of("broken_predictions", change=change.change, size=change.size))
     return reasons
+
+
+def broken_predictions(evidence: Evidence, has_broken_column: bool) -> PredictionChange | None:
+    """How the predictions are broken, unless a broken column is the cause to name."""
+    change = evidence.comparison.prediction_change
+    if (
+        change
+        and change.is_broken
+        and (not has_broken_column or change.change in _BEYOND_ANY_COLUMN)
+    ):
+        return change
+    return None
 
 
 def blamed_columns(
@@ -67,9 +80,7 @@ def remarks(
     """The reasons that explain a verdict, and do not decide it. The first estimate is the error's."""
     reasons, harmless = [], []
     change = evidence.comparison.prediction_change
-    explained = any(
-        reason.code in ("broken_column", "broken_predictions") for reason in judgement.reasons
-    )
+    explained = any(reason.code in _FAULTS for reason in judgement.reasons)
     if change and not explained:
         reasons.append(Reason.of("changed_predictions", change=change.change, size=change.size))
     for blame, column in zip(evidence.blames, columns, strict=True):

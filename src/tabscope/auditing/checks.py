@@ -6,6 +6,7 @@ from scipy import special
 
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample, in_parts
+from tabscope.counting.hashes import quick_hashes
 
 HEAVY_DUPLICATION = 0.3  # from this share of repeats, most held-out twins flatter the folds visibly
 _FEW_PATTERNS = 60  # of a context with more distinct rows, any fair query shows enough
@@ -19,7 +20,7 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
 
 def distinct_rows(x: np.ndarray) -> int:
     """How many of the rows differ from each other."""
-    return len(pd.unique(row_hashes(x)))
+    return len(pd.unique(quick_hashes(x)))
 
 
 def has_coarse_columns(context: Sample) -> bool:
@@ -36,13 +37,15 @@ def repeated_rows(context: np.ndarray) -> np.ndarray:
     return repeats if len(repeats) >= HEAVY_DUPLICATION * len(context) else repeats[:0]
 
 
-def overlapping_rows(context: np.ndarray, query: np.ndarray) -> np.ndarray:
-    """The query rows found in the context, if the context's own duplicates do not explain them."""
-    found = np.flatnonzero(np.isin(query, context))
+def chance_of_a_twin(context: np.ndarray) -> float:
+    """At most, the chance that a new row equals one of the context's. Takes row hashes."""
     twins = pd.Series(context).duplicated(keep=False).sum()
-    rate = min(1.0, (twins + 1 + 2 * np.sqrt(twins)) / (len(context) + 1))
-    surprising = len(found) and special.bdtrc(len(found) - 1, len(query), rate) < 0.01
-    return found if surprising else found[:0]
+    return float(min(1.0, (twins + 1 + 2 * np.sqrt(twins)) / (len(context) + 1)))
+
+
+def is_overlap(found: int, rows: int, chance: float) -> bool:
+    """Whether more of a query's rows were ``found`` in the context than its own duplicates explain."""
+    return bool(found and special.bdtrc(found - 1, rows, chance) < 0.01)
 
 
 def leaking_features(context: Sample, seed: int) -> np.ndarray:

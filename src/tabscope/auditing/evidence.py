@@ -25,6 +25,7 @@ class Evidence:
     blames: list[Blame]
     rows: np.ndarray  # their positions in the query
     missing: np.ndarray  # for each row of the whole query, whether it has no usable prediction
+    clipped: bool = False  # whether scores that are no probabilities were too many to leave out
 
     @classmethod
     def of(
@@ -45,7 +46,8 @@ class Evidence:
         comparison = Comparison.of(fitted, query, usable.prediction, usable.fault)
         label_free = LabelFreeEstimate.of(comparison, widths)
         announce("Looking for causes")
-        return cls(label_free, blame_columns(comparison, by_chance), usable.rows, usable.missing)
+        blames = blame_columns(comparison, by_chance)
+        return cls(label_free, blames, usable.rows, usable.missing, usable.clipped)
 
     @property
     def comparison(self) -> Comparison:

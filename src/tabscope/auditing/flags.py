@@ -4,6 +4,7 @@ import numpy as np
 
 from tabscope.auditing import checks
 from tabscope.core.results import Flag
+from tabscope.counting.summary import Summary, missing_code
 from tabscope.models.exposure import Exposure
 from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
@@ -28,14 +29,28 @@ def context_flags(
     return flags
 
 
-def query_flags(prepared: Prepared, hashes: np.ndarray, query: Table, x: np.ndarray) -> list[Flag]:
-    """What is amiss in a query, which comes without its target and is encoded as ``x``."""
+def counted_flags(
+    summary: Summary, twin_chance: float, with_impossible: bool, most: int | None
+) -> list[Flag]:
+    """What was found while counting a query. Each flag lists at ``most`` so many rows.
+
+    Scores that are no probabilities count as missing, unless they were assessed ``with_impossible``.
+    """
+    missing, dropped = missing_code(with_impossible), {missing_code(not with_impossible)}
+    if not checks.is_overlap(summary.flags.of_code["overlap"], summary.rows, twin_chance):
+        dropped.add("overlap")
+    return [
+        flag | {"code": "missing_prediction"} if flag["code"] == missing else flag
+        for flag in summary.flags.flags(most)
+        if flag["code"] not in dropped
+    ]
+
+
+def column_flags(prepared: Prepared, query: Table, empty: np.ndarray) -> list[Flag]:
+    """What is amiss in the columns of a query, less its target. ``empty`` marks features."""
     preparation, flags = prepared.preparation, []
-    for owner in np.unique(preparation.owners[np.isnan(x).all(0)]):
+    for owner in np.unique(preparation.owners[empty]):
         flags.append(Flag(code="empty_in_query", columns=[preparation.used[owner].name], rows=[]))
-    shared = checks.overlapping_rows(hashes, checks.row_hashes(x))
-    if rows := query.frame.index[shared].tolist():
-        flags.append(Flag(code="overlap", columns=[], rows=rows))
     matched = [found for column in preparation.columns if (found := query.find(column.name))]
     if extra := [name for name in query.frame.columns if name not in matched]:
         flags.append(Flag(code="extra_columns", columns=extra, rows=[]))
@@ -44,7 +59,7 @@ def query_flags(prepared: Prepared, hashes: np.ndarray, query: Table, x: np.ndar
     return flags
 
 
-def respelt_categories(prepared: Prepared, query: Table) -> list[Flag]:
+def respelt_categories(prepared: Prepared, query: Table, code: str) -> list[Flag]:
     """Categories that we read as the context's, but that a model may not: ``RENT`` for ``rent``."""
     flags = []
     for column in prepared.preparation.used:
@@ -55,5 +70,5 @@ def respelt_categories(prepared: Prepared, query: Table) -> list[Flag]:
         usual = prepared.table.frame[column.name].astype("string").dropna().unique()
         known = column.spelling.keys(query, name).isin(column.categories).to_numpy(bool)
         if rows := query.frame.index[known & ~written.isin(usual).to_numpy(bool)].tolist():
-            flags.append(Flag(code="respelt_category", columns=[column.name], rows=rows))
+            flags.append(Flag(code=code, columns=[column.name], rows=rows))
     return flags

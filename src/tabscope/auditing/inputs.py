@@ -1,34 +1,30 @@
-"""The user's model, context and queries, read and checked. All of it is quick."""
+"""The user's model and context, read and checked. Unless the context is long, all of it is quick."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+
+import pandas as pd
 
 from tabscope.auditing.decision import decision_of
 from tabscope.auditing.options import Options
-from tabscope.core.results import Flag
-from tabscope.core.sample import Sample
+from tabscope.auditing.reading import BatchReader, Query, QueryReader
+from tabscope.counting.columns import ColumnCounter
+from tabscope.counting.context import MOST_HELD_ROWS, sampled_context
+from tabscope.counting.flags import MOST_LISTED
+from tabscope.counting.segments import Segmenter
+from tabscope.counting.summary import Summariser, Summary
 from tabscope.drift.calendar import calendar_features, clock_features
 from tabscope.estimation.calibration import Calibration
 from tabscope.models import stored
 from tabscope.models.devices import on_device
 from tabscope.models.kinds import Offer, source_of, task_for
-from tabscope.tables import Table, TableLike, load, load_query
+from tabscope.tables import Table, TableLike, load_query
+from tabscope.tables.limits import MAX_CELLS
 from tabscope.tables.prepared import Prepared
+from tabscope.tables.sources import Source, open_source
 
-
-@dataclass(frozen=True)
-class Query:
-    """One table of new rows."""
-
-    whole: Table  # as it came, with its target column if it has one
-    rows: Table  # without that column, which takes no part in anything but the scores
-    sample: Sample  # those rows as the model and the tests take them
-    flags: list[Flag]  # on cells that could not be read
-
-    @property
-    def has_target(self) -> bool:
-        """Whether it came with a target column."""
-        return len(self.rows.frame.columns) < len(self.whole.frame.columns)
+__all__ = ["ModelAndContext", "Query"]
 
 
 class ModelAndContext:
@@ -36,14 +32,35 @@ class ModelAndContext:
 
     def __init__(
         self,
-        context: TableLike,
+        context: TableLike | Source,
         target: str,
         options: Options,
         role: str = "the context",
     ) -> None:
-        """``role`` is what messages call a context that is no file."""
+        """``role`` is what messages call a context that is no file.
+
+        A long context is sampled and counted, unless it comes as a ``Table`` or the model is to be
+        fitted on it.
+        """
         self.options = options
-        self.table = table = load(context, role, options.read_options(target))
+        self.summary: Summary | None = None  # of every row, if the context is only a sample
+        source = open_source(context, role, options.read_options(target))
+        table = (
+            context if isinstance(context, Table) else source.if_short(MOST_HELD_ROWS, MAX_CELLS)
+        )
+        if table is not None:
+            self._prepare(table, target)
+            return
+        target = source.head().require(target, "the target")
+        table, weights = sampled_context(source, target, options.seed)
+        self._prepare(table, target, weights)
+        if self.model.frozen or self.model.in_context:
+            self._count(source)
+        else:
+            self._prepare(source.whole(), target)
+
+    def _prepare(self, table: Table, target: str, weights: pd.Series | None = None) -> None:
+        self.table, options = table, self.options
         self.roles = options.roles.of_context(table)
         self.stored_columns = {}
         if options.predictions is not None:
@@ -87,16 +104,51 @@ class ModelAndContext:
             frame=self._source.frame,
             dated=calendar_features(prepared.context, time),
             clocks=clock_features(prepared.context, prepared.preparation.feature_names),
+            weights=None if weights is None else weights[prepared.table.frame.index].to_numpy(),
         )
+        self.segmenter = None
+        if options.segment is not None and prepared.table.find(options.segment):
+            self.segmenter = Segmenter.of(
+                str(options.segment), prepared.table, prepared.preparation, is_whole=False
+            )
+
+    def _count(self, source: Source) -> None:
+        """Count every row of a long context, and learn the categories that its sample lacks."""
+        predictor = None
+        if not self.model.in_context:
+            predictor = self.model.condition(self.context, self.options.seed)
+        batches = BatchReader(self.reader, predictor, "class")
+        summariser = Summariser(self.decision, self.segmenter, self.column_counter)
+        with self.model.threads():
+            summary = summariser.of_source(source, batches.of_context)
+        assert summary.columns
+        preparation = self.prepared.preparation.with_categories(summary.columns.unseen)
+        counted = ("unparsed_in_context", "no_label", "merged_labels")
+        flags = [flag for flag in self.prepared.flags if flag["code"] not in counted]
+        self.prepared = replace(self.prepared, preparation=preparation, flags=flags)
+        del self.reader, self.column_counter
+        self.flags = [f for f in summary.flags.flags(MOST_LISTED) if f["code"] != "unseen_category"]
+        self.summary = replace(summary, columns=self.column_counter.as_known(summary.columns))
+
+    @cached_property
+    def reader(self) -> QueryReader:
+        """Reads new rows as the context was read."""
+        frame_of = self._source.query_frame
+        return QueryReader.of(self.table, self.prepared, self.context, self.roles, frame_of)
+
+    @cached_property
+    def column_counter(self) -> ColumnCounter:
+        """Counts any table's columns on the context's cells."""
+        return ColumnCounter.of(self.prepared.preparation, self.context.x)
+
+    @property
+    def rows(self) -> int:
+        """How many labelled rows the whole context has."""
+        return self.summary.rows if self.summary else len(self.context.y)
 
     def read_query(self, source: TableLike, role: str = "the query") -> Query:
         """Read new rows as the context was read."""
-        whole = load_query(source, role, self.table, self.prepared.target.name)
-        rows = self.prepared.without_labels(whole)
-        encoded = self.prepared.preparation.encode(rows)
-        structure = self.roles.query_structure(rows, self.prepared.table)
-        sample = self.context.query(encoded.x, structure, self._source.query_frame(rows))
-        return Query(whole, rows, sample, encoded.flags)
+        return self.reader.read(load_query(source, role, self.table, self.prepared.target.name))
 
     def without_predictions(self, rows: Table) -> Table:
         """The rows less any stored predictions, which would sway whoever labels them."""

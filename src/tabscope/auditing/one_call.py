@@ -1,18 +1,22 @@
 """``tabscope.audit``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
-from tabscope.auditing.auditor import Auditor, read_labels
+from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.decision import Costs
 from tabscope.auditing.inputs import ModelAndContext
 from tabscope.auditing.options import Options
+from tabscope.auditing.queries import OpenQuery
 from tabscope.auditing.result import Audit
+from tabscope.core.progress import announce
 from tabscope.core.storage import PathLike
 from tabscope.models.stored import PredictionColumns
 from tabscope.tables import ReadKeywords, TableLike
 from tabscope.tables.labels import LabelTables
 from tabscope.tables.pair import read_tables
+from tabscope.tables.sources import open_source
 
 
 def audit(
@@ -51,7 +55,7 @@ def audit(
     """Say whether a model can be trusted on the ``query``, given the labelled ``context``.
 
     Args:
-        context: Labelled rows: a path, a frame or an array.
+        context: Labelled rows: a file, a folder, a pattern, a frame or any source of docs/sources.md.
         target: The column to predict.
         query: The rows to predict, whose target column may be absent, partly filled or full. By
             default a quarter of ``context`` is held out.
@@ -123,10 +127,18 @@ def audit(
         max_dim=max_dim,
         **reading,
     )
-    tables = read_tables(context, target, query, options.roles, seed, options.read_options(target))
-    # Whatever is wrong with the query or its labels is refused before the long work on the context.
-    inputs = ModelAndContext(tables.context, tables.target, options)
-    rows = inputs.read_query(tables.query)
-    known, notes = read_labels(inputs, rows, labels)
-    auditor = Auditor.of_inputs(inputs, len(rows.sample.x))
-    return auditor._audit(rows, known, notes, held_out=query is None)
+    announce("Reading the tables")
+    if query is None:
+        reading_options = options.read_options(target)
+        tables = read_tables(context, target, None, options.roles, seed, reading_options)
+        inputs = ModelAndContext(
+            open_source(tables.context, "", reading_options), tables.target, options
+        )
+        opened = replace(OpenQuery.of(inputs, tables.query, labels), held_out=True)
+    else:
+        inputs = ModelAndContext(context, target, options)
+        opened = OpenQuery.of(inputs, query, labels)
+    # Whatever is wrong with the query or its labels has been refused before the long work.
+    return Auditor.of_inputs(inputs, len(opened.first.sample.x) if opened.is_held else 0)._audit(
+        opened
+    )

@@ -1,6 +1,8 @@
 """The result of an audit."""
 
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,18 +13,23 @@ from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import AUDIT_FORMAT, Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.report import pages, terminal
-from tabscope.report.spreadsheet import check_table_name, table_bytes
+from tabscope.report.spreadsheet import check_table_name, table_bytes, table_writer
 from tabscope.tables import Table, sheets
 from tabscope.tables.ids import ROW, id_type
+
+
+class AuditedRows(NamedTuple):
+    """What an audit keeps of its query, and never stores."""
+
+    table: Table  # all its rows or, of a long one, its sample
+    id: str | None
+    predict: Callable[[], Iterator[pd.DataFrame]] | None  # reads a long one again, in batches
 
 
 class Audit:
     """Typed sections, and their renderings. docs/formats.md lists the keys of ``to_dict()``."""
 
-    def __init__(
-        self, sections: StoredAudit, query: tuple[Table, str | None] | None = None
-    ) -> None:
-        """``query`` is its rows and their id column, which are never stored."""
+    def __init__(self, sections: StoredAudit, query: AuditedRows | None = None) -> None:
         self._sections, self._query = sections, query
 
     @classmethod
@@ -58,8 +65,31 @@ class Audit:
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """One row per query row, as ``tabscope predict`` writes them."""
-        return pd.DataFrame(self._sections.predictions)
+        """One row per query row, as ``tabscope predict`` writes them.
+
+        A long query is read and predicted again for this. ``write_predictions`` holds less of it.
+        """
+        return pd.concat(self._predictions_in_batches(), ignore_index=True)
+
+    def write_predictions(self, path: PathLike) -> None:
+        """Write ``predictions`` to a CSV, TSV or Parquet file at ``path``, a batch at a time."""
+        path, types = Path(path), {}
+        check_table_name(path)
+        if self._query and self._query.id:
+            types["id"] = id_type(self._query.table, self._query.id)
+        with table_writer(path, types) as write:
+            for frame in self._predictions_in_batches():
+                write(frame)
+
+    def _predictions_in_batches(self) -> Iterable[pd.DataFrame]:
+        if self._sections.predictions is not None:
+            return [pd.DataFrame(self._sections.predictions)]
+        if not (self._query and self._query.predict):
+            raise InputError(
+                "This audit's query was too long for its predictions to be stored with it. "
+                "Run the audit again, and write them with --out or write_predictions."
+            )
+        return self._query.predict()
 
     def rows_to_label(self, count: int = 30) -> list[int]:
         """The unlabelled rows whose labels would tell most, as row numbers counted from 0.
@@ -81,6 +111,8 @@ class Audit:
             raise InputError("This audit is from a release that chose no rows. Run it again.")
         unlabelled = labelling.order[: len(labelling.order) - len(labelling.labelled)]
         chosen = sorted(unlabelled[: whole_number("The number of rows", count, 1)])
+        if self._sections.predictions is None:
+            return chosen
         return np.array(self._sections.predictions["row"])[chosen].tolist()
 
     def to_label(self, count: int = 30) -> pd.DataFrame:
@@ -88,12 +120,12 @@ class Audit:
         rows, target = self.rows_to_label(count), self._sections.target.name
         if self._query is None:
             return pd.DataFrame({ROW: rows, target: None})
-        return sheets.sheet_for(rows, self._query[0], target, self._query[1])
+        return sheets.sheet_for(rows, self._query.table, target, self._query.id)
 
     def write_to_label(self, path: PathLike, count: int = 30) -> None:
         """Write that sheet of ``count`` rows to ``path``, unless one there already holds labels."""
         path, sheet = Path(path), self.to_label(count)
-        query, id = self._query or (None, None)
+        query, id, _ = self._query or (None, None, None)
         check_table_name(path)
         sheets.check_unfilled(path, self._sections.target.name, list(sheet.columns), query)
         if sheet.empty:

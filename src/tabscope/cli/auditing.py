@@ -33,6 +33,9 @@ def audit(
     ] = None,
     html: o.Html = None,
     json: o.Json = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write every row's prediction, as it goes.")
+    ] = None,
     to_label: Annotated[
         Path | None, Option(metavar="FILE", help="Write the rows most worth labelling, to fill in.")
     ] = None,
@@ -77,18 +80,22 @@ def audit(
 ) -> None:
     """Estimate how a model does on a query, with few labels or none, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "to_label", "budget", "fail_on", "reading"):
+    for name in ("table", "html", "json", "out", "to_label", "budget", "fail_on", "reading"):
         del settings[name]
-    check_outputs([html, json, to_label], [table, query, calibration, *(labels or [])])
+    check_outputs([html, json, out, to_label], [table, query, calibration, *(labels or [])])
     with progress():
         from tabscope.auditing import one_call
         from tabscope.report.spreadsheet import check_table_name
         from tabscope.tables.sheets import check_unfilled
 
+        if out:
+            check_table_name(out)
         if to_label:
             check_table_name(to_label)
             check_unfilled(to_label, target)
         result = one_call.audit(table, **settings, **reading)
+        if out:
+            result.write_predictions(out)
         write_result(result, html, json)
         rows = len(result.rows_to_label(budget)) if to_label else 0
         if to_label and rows:

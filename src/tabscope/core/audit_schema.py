@@ -36,6 +36,8 @@ class Flag(Schema):
     code: str
     columns: list[str]
     rows: list[int]
+    count: Count | None = None  # if ``rows`` lists only the first
+    count_of_code: Count | None = None
 
 
 class Reason(Schema):
@@ -309,10 +311,60 @@ class CalibrationFile(Schema):
 
 
 class Labelling(Schema):
-    """By position in the query: its rows, the most worth labelling first, and the labelled last."""
+    """By position in the query: its rows, the most worth labelling first, and the labelled last.
+
+    A result that lists no predictions has only its sample's rows here, by their numbers, with the
+    ``ids`` of the first.
+    """
 
     order: list[Count]
     labelled: list[Count]
+    ids: list[str] = Field(default_factory=list)
+
+
+class Place(Schema):
+    """About where some rows lie. ``files`` has the file and the row in it of each end."""
+
+    first_row: Count
+    last_row: Count
+    rows: Count
+    files: list[tuple[str, Count]] | None
+
+
+class StretchFault(Place):
+    """A fault of a column there or, without one, of the predictions."""
+
+    column: str | None
+    change: str
+    size: float
+    relied_on: bool
+    degrades: bool = False
+
+
+class ColumnCount(Schema):
+    """``unseen`` rows have a category that the context lacks, and are not among the gaps."""
+
+    name: str
+    context_gaps: Count
+    query_gaps: Count
+    unseen: Count
+
+
+class Side(Schema):
+    """Of one table, how many rows were counted, had their scores taken, and were modelled."""
+
+    counted: Count
+    scored: Count
+    modelled: Count
+
+
+class Counts(Schema):
+    """What was counted of long tables, and what was sampled."""
+
+    context: Side
+    query: Side
+    columns: list[ColumnCount]
+    stretches: list[StretchFault]
 
 
 class Provenance(Schema):
@@ -363,24 +415,29 @@ class StoredAudit(Schema):
     labelling: Labelling | None = None
     topology: Topology | None
     attribution: Attribution
-    predictions: dict[str, list[Scalar]]
+    counts: Counts | None = None
+    predictions: dict[str, list[Scalar]] | None  # None for a long query
     provenance: Provenance
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if {len(column) for column in self.predictions.values()} != {self.rows.query}:
+        if self.predictions is None:
+            if self.counts is None:
+                raise ValueError("predictions may be left out only of a long query")
+        elif {len(column) for column in self.predictions.values()} != {self.rows.query}:
             raise ValueError("predictions should have one value for each query row")
         if self.reason_codes and len(self.reason_codes) != len(self.reasons):
             raise ValueError("reason_codes should have one entry for each reason")
         assessed = self.rows.query - self.rows.left_out
-        if self.labelling:
+        if self.labelling and self.predictions:
             order, labelled = self.labelling.order, self.labelling.labelled
             whole = len(order) == len(set(order)) == assessed
             if not whole or max(order + labelled, default=0) >= self.rows.query:
                 raise ValueError("labelling does not match the query's rows")
         for found in self.distributions:
             rows = (sum(b.context for b in found.bins), sum(b.query for b in found.bins))
-            if rows != (self.rows.context, assessed) or not all(rows):
+            wanted = (self.rows.context, self.rows.query if self.counts else assessed)
+            if rows != wanted or not all(rows):
                 raise ValueError("a distribution does not add up to the tables' rows")
         measures = {"auc", "precision", "recall"}
         if self.performance and self.observed and not measures <= self.observed.model_fields_set:

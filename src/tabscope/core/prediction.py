@@ -1,7 +1,7 @@
 """A predictive distribution per row, and the errors that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,6 +72,11 @@ class Prediction:
         outside = (self.distribution < -_NOISE) | (self.distribution > 1 + _NOISE)
         off = np.abs(self._sums - 1) > slack
         return off | outside.any(1) if outside.any() else off
+
+    def clipped(self) -> "Prediction":
+        """Scores that are no probabilities, made into some as a threshold would take them."""
+        inside = self.distribution.clip(1e-12, 1)
+        return replace(self, distribution=inside / inside.sum(1, keepdims=True))
 
     def errors(self, y: np.ndarray) -> np.ndarray:
         """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""

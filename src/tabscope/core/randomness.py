@@ -22,6 +22,7 @@ _STREAMS = {
     "rows to label": 15,
     "imitation": 16,
     "sampling": 17,
+    "stretches": 18,
 }
 
 

@@ -1,7 +1,7 @@
 """The words and plain records that results are made of."""
 
 import math
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 AUDIT_FORMAT = 2
 
@@ -34,6 +34,9 @@ class Flag(TypedDict):
     code: str
     columns: list[str]
     rows: list[int]
+    # Where ``rows`` lists only the first: how many there are, and how many with this code in all.
+    count: NotRequired[int]
+    count_of_code: NotRequired[int]
 
 
 def at_least(verdict: str, threshold: str) -> bool:

@@ -220,6 +220,11 @@ class Sample:
             sums += weight * np.where(np.isnan(column), -1000, np.arcsinh(column))
         return np.lexsort((self.y, sums))
 
+    @property
+    def ranks(self) -> np.ndarray:
+        """A number for each row, from 0, which the order that they came in cannot sway."""
+        return self._order_of_values.argsort()
+
     def shuffled(self, rng: np.random.Generator) -> np.ndarray:
         """The positions of the rows in a random order, which the order that they came in cannot sway."""
         return self._order_of_values[rng.permutation(len(self.x))]

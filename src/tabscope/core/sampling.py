@@ -48,13 +48,13 @@ class Grouping(NamedTuple):
         return Grouping(self.groups[rows], self.quotas)
 
     def bars(self, keys: np.ndarray) -> np.ndarray:
-        """For each group, the smallest key that is left out; 1 if all its rows are taken."""
+        """For each group, the largest key that is taken; 1 if it has room for more rows."""
         order = keys.argsort()
         order = order[self.groups[order].argsort(kind="stable")]
         sizes = self.sizes()
-        full = sizes > self.quotas
-        bars = np.ones(len(sizes))
-        bars[full] = keys[order[(sizes.cumsum() - sizes + self.quotas)[full]]]
+        bars = np.where(self.quotas > 0, 1.0, -1.0)
+        full = (sizes >= self.quotas) & (self.quotas > 0)
+        bars[full] = keys[order[(sizes.cumsum() - sizes + self.quotas - 1)[full]]]
         return bars
 
 
@@ -65,7 +65,7 @@ def wanted(
     bars = bars or [grouping.bars(keys) for grouping in groupings]
     marks = np.zeros(len(keys), bool)
     for grouping, own in zip(groupings, bars, strict=True):
-        marks |= keys < (own[0] if len(own) == 1 else own[grouping.groups])
+        marks |= keys <= (own[0] if len(own) == 1 else own[grouping.groups])
     return marks
 
 
@@ -98,7 +98,7 @@ def drawn(
     return Drawn(rows, weights, wanted(keys, groupings[:1]))
 
 
-def _level(prediction: Prediction) -> np.ndarray:
+def level_of(prediction: Prediction) -> np.ndarray:
     """What bands are cut on: a value, the chance of the second of two classes, or a confidence."""
     if prediction.mean is not None:
         return prediction.mean
@@ -118,7 +118,9 @@ class Design:
     def of(cls, reference: Prediction, seed: int, cuts: Sequence[float] = ()) -> "Design":
         """``cuts`` are any chances of the second of two classes at which a decision changes."""
         classes = reference.distribution.shape[1] if reference.mean is None else 0
-        edges = np.quantile(_level(reference), _CONFIDENCE_LEVELS if classes > 2 else _BAND_LEVELS)
+        edges = np.quantile(
+            level_of(reference), _CONFIDENCE_LEVELS if classes > 2 else _BAND_LEVELS
+        )
         if classes == 2:
             edges = np.r_[edges, 0.5, cuts]
         return cls(seed, np.unique(edges), classes if classes > 2 else 0)
@@ -130,7 +132,7 @@ class Design:
 
     def bands(self, prediction: Prediction) -> np.ndarray:
         """The band of each row."""
-        level, bands = _level(prediction), np.zeros(len(prediction), np.uint16)
+        level, bands = level_of(prediction), np.zeros(len(prediction), np.uint16)
         level = np.ascontiguousarray(level)
         for edge in self.edges:  # for so few, this is quicker than a search
             bands += level >= edge

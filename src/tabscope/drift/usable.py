@@ -1,6 +1,5 @@
 """Predictions that cannot be scored as they stand: missing ones, and those that are no probabilities."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ class Usable(NamedTuple):
     prediction: Prediction
     missing: np.ndarray
     fault: PredictionChange | None
+    clipped: bool
 
 
 def usable_predictions(
@@ -35,10 +35,10 @@ def usable_predictions(
     impossible = prediction.impossible_rows() & ~missing
     fault = None
     share = float(np.average(impossible, weights=weights))
-    if share > _FEW:
+    clipped = share > _FEW
+    if clipped:
         fault = PredictionChange("not_probabilities", share)
-        clipped = prediction.distribution.clip(1e-12, 1)
-        prediction = replace(prediction, distribution=clipped / clipped.sum(1, keepdims=True))
+        prediction = prediction.clipped()
     else:
         missing |= impossible
     share = float(np.average(missing, weights=weights))
@@ -47,10 +47,10 @@ def usable_predictions(
 
     rows = np.flatnonzero(~missing)
     if not missing.any():
-        return Usable(rows, prediction, missing, fault)
+        return Usable(rows, prediction, missing, fault, clipped)
     if len(rows) >= _FEWEST_SCORED:
-        return Usable(rows, prediction[rows], missing, fault)
+        return Usable(rows, prediction[rows], missing, fault, clipped)
     filled = np.where(missing[:, None], reference.distribution.mean(0), prediction.distribution)
     mean = None if prediction.mean is None else filled.mean(1)
     stand_in = Prediction(filled, mean, probabilistic=prediction.probabilistic)
-    return Usable(np.arange(len(missing)), stand_in, missing, fault)
+    return Usable(np.arange(len(missing)), stand_in, missing, fault, clipped)

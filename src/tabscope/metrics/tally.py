@@ -4,6 +4,7 @@ A metric that is a mean over rows is summed. One of decisions is scored on the c
 one of ranks on a fine histogram of the scores. Only the last is not exact.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -83,9 +84,17 @@ class Tally:
 
     @classmethod
     def of(
-        cls, metrics: Sequence[Metric], prediction: Prediction, y: np.ndarray, rule: DecisionRule
+        cls,
+        metrics: Sequence[Metric],
+        prediction: Prediction,
+        y: np.ndarray,
+        rule: DecisionRule,
+        exact: bool = False,
     ) -> "Tally":
-        """``y`` is NaN for rows that are not to be counted, and -1 for a class that is new."""
+        """``y`` is NaN for rows that are not to be counted, and -1 for a class that is new.
+
+        ``exact`` keeps every different score apart, however many there are.
+        """
         known = ~np.isnan(y)
         if not known.any():
             return cls()
@@ -105,7 +114,7 @@ class Tally:
         cells = (2 * prediction.point + chosen) * (classes + 1) + y.astype(int) % (classes + 1)
         confusion = np.bincount(cells, minlength=2 * classes * (classes + 1))
         scored = range(classes) if rule.positive is None else [rule.positive]
-        most = min(_MOST_LEVELS, _MOST_IN_ALL // len(scored))
+        most = sys.maxsize if exact else min(_MOST_LEVELS, _MOST_IN_ALL // len(scored))
         histograms = {c: Histogram.of(prediction.distribution[:, c], y == c, most) for c in scored}
         return cls(len(y), sums, confusion.reshape(classes, 2, -1), histograms)
 

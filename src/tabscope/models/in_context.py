@@ -20,6 +20,7 @@ class InContext(Model):
     gives_states = True
     can_adapt = True
     takes_changed_rows = True
+    in_context = True
 
     @property
     def name(self) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -35,12 +35,16 @@ class Offer:
     roles: set[str]  # the columns that are not features
 
 
+def _no_frame(table: Table) -> None:
+    return None
+
+
 class Source(NamedTuple):
     """A model, the context's frame for it, and how to make a query's. A network needs none."""
 
     model: Model
     frame: pd.DataFrame | None = None
-    query_frame: Callable[[Table], pd.DataFrame | None] = lambda _: None
+    query_frame: Callable[[Table], pd.DataFrame | None] = _no_frame
 
 
 def _stored(offer: Offer) -> Source | None:
@@ -76,14 +80,15 @@ def _network(offer: Offer) -> Source | None:
     own, context, queries = prepare_estimator(fitted, offer.table, offer.prepared, offer.roles)
     if holds_this_context(own, copied, context, offer.table, offer.roles):
         return Source(copied)
-    return Source(as_fitted(own, context), context.frame, queries)
+    return Source(as_fitted(replace(own, in_context=True), context), context.frame, queries)
 
 
 def _estimator(offer: Offer) -> Source | None:
     if not predicts(offer.model):
         return None
     own, context, queries = prepare_estimator(offer.model, offer.table, offer.prepared, offer.roles)
-    return Source(own, context.frame, queries)
+    in_context = is_network(in_context_model(offer.model))
+    return Source(replace(own, in_context=in_context), context.frame, queries)
 
 
 KINDS = (_stored, _network, _estimator)

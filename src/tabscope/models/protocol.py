@@ -86,6 +86,7 @@ class Model(ABC):
     can_adapt = False  # it can add labelled rows of a new kind to its context
     scored_class: int | None = None  # the class whose probability it gives, if it gives only one
     takes_changed_rows = False  # it reads our encoding, so it can predict rows that we make up
+    in_context = False  # it reads its context again for each prediction, which is slow
 
     @property
     @abstractmethod

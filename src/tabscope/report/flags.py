@@ -23,6 +23,8 @@ _SENTENCES = {
     "no score.",
     "respelt_category": "In {rows} of the query, {columns} is written otherwise than in the context, "
     "in its capitals or spaces. The model may take that for another category.",
+    "respelt_in_sample": "In {rows} of the query's sample, {columns} is written otherwise than in the "
+    "context, in its capitals or spaces. The model may take that for another category.",
     "empty_in_query": "The query has no usable value in {columns}.",
     "unparsed": "Cells of {columns} in {rows} of the query are not finite numbers or dates, and "
     "count as gaps.",
@@ -62,8 +64,9 @@ def as_reasons(flags: list[Flag]) -> list[Reason]:
         if alike := [flag for flag in flags if flag["code"] == code]:
             columns = [name for flag in alike for name in flag["columns"]]
             rows = sorted({row for flag in alike for row in flag["rows"]})
+            count = max(flag.get("count_of_code", len(rows)) for flag in alike)
             reasons.append(
-                Reason.of(code, columns=columns, rows=len(rows), first_rows=rows[:_LISTED_ROWS])
+                Reason.of(code, columns=columns, rows=count, first_rows=rows[:_LISTED_ROWS])
             )
     return reasons
 
@@ -73,7 +76,7 @@ def sentence(reason: Reason) -> str:
     count, first_rows = reason.figures["rows"], reason.figures["first_rows"]
     numbers = listed(f"#{row}" for row in first_rows)
     if count > len(first_rows):
-        numbers += f" and {count - len(first_rows)} more"
+        numbers += f" and {count - len(first_rows):,} more"
     return _SENTENCES[reason.code].format(
         columns=quoted(reason.figures["columns"]),
         rows=f"{counted(count, 'row')} ({numbers})",

@@ -58,8 +58,10 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
             ],
             "heat_map": [svg(topology_plots.heat_map(topology["heat_map"][d], d)) for d in (0, 1)],
         }
-    columns = audit["predictions"]
-    ids = dict(zip(columns.get("row", ()), columns.get("id", ()), strict=False))
+    if columns := audit["predictions"]:
+        ids = dict(zip(columns.get("row", ()), columns.get("id", ()), strict=False))
+    else:
+        ids = dict(zip(audit["labelling"]["order"], audit["labelling"]["ids"], strict=False))
     return render(
         "audit.html",
         **audit,
@@ -71,6 +73,7 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         scores=scores.of_audit(audit),
         segment_scores=scores.by_segment(audit),
         to_label=[ids.get(row, row) for row in to_label],
+        has_ids=bool(ids),
         parted=bool(separation) and audit_plots.parted(separation),
         pictures=pictures,
         tables_legend=[(maps.CONTEXT, "context"), (maps.QUERY, "query")],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tabscope.core.audit_schema import Reason
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Record, amount, title
-from tabscope.report import faults, flags, monitoring
+from tabscope.report import counts, faults, flags, monitoring
 from tabscope.report.options import option
 
 
@@ -164,6 +164,8 @@ _WORDINGS: dict[str, Callable[[Record, Sides], str]] = {
     "shifted_column": _shifted_column,
     "broken_predictions": _broken_predictions,
     "changed_predictions": _changed_predictions,
+    "broken_stretch": lambda figures, _: counts.sentence(figures, degrades=True),
+    "faulty_stretch": lambda figures, _: counts.sentence(figures, degrades=False),
     "narrow_interval": _narrow_interval,
     "better_challenger": _better_challenger,
     **monitoring.WORDINGS,

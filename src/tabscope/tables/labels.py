@@ -282,12 +282,17 @@ def settled(
     y = found["y"].to_numpy(float, copy=True)
     unknown = (y < 0) if classify else np.isnan(y) & found["text"].notna().to_numpy()
     counts = found["text"][unknown].value_counts().to_dict()
-    which = f"{quoted(counts)}, in {counted(unknown.sum(), 'row')} of the query,"
-    if not counts:
-        return y, {}, []
-    if classify and new_labels == "class":
-        return y, {}, [f"{which} is a new class."]
-    y[unknown] = np.nan
-    if classify and new_labels is None:
-        return y, counts, []
-    return y, {}, [f"{which} was taken as no label."]
+    if not (classify and new_labels == "class"):
+        y[unknown] = np.nan
+    return y, *explained(counts, classify, new_labels)
+
+
+def explained(
+    counts: dict[str, int], classify: bool, new_labels: str | None
+) -> tuple[dict[str, int], list[str]]:
+    """Of labels that are no class or no number, those that nothing explains, and notes on the rest."""
+    if not counts or (classify and new_labels is None):
+        return counts, []
+    which = f"{quoted(counts)}, in {counted(sum(counts.values()), 'row')} of the query,"
+    is_class = classify and new_labels == "class"
+    return {}, [f"{which} is a new class." if is_class else f"{which} was taken as no label."]

@@ -5,24 +5,32 @@ from dataclasses import replace
 import pandas as pd
 
 from tabscope.core.errors import InputError, counted
-from tabscope.tables.reader import load
-from tabscope.tables.sources import TableLike
+from tabscope.tables.sources import Source, TableLike, open_source
 from tabscope.tables.table import Table
+
+
+def open_query(source: TableLike | Source, role: str, context: Table) -> Source:
+    """Open a table with the context's options."""
+    options = context.options
+    wanted = (*options.wanted, *context.frame.columns)
+    sheet = options.query_sheet or options.sheet
+    return open_source(source, role, replace(options, sheet=sheet, wanted=wanted))
 
 
 def load_query(source: TableLike, role: str, context: Table, target: str) -> Table:
     """Read a table as the context was read. By position, it may leave out only the target."""
     options, names = context.options, list(context.frame.columns)
-    sheet, wanted = options.query_sheet or options.sheet, (*options.wanted, *names)
-    query = load(source, role, replace(options, sheet=sheet, wanted=wanted))
+    query = source if isinstance(source, Table) else open_query(source, role, context).whole()
     if options.sheet and not options.query_sheet and query.frame.equals(context.frame):
         raise InputError(
-            f"The sheet {sheet!r} would be both the context and {role}. Name the other with --query-sheet."
+            f"The sheet {options.sheet!r} would be both the context and {role}. "
+            "Name the other with --query-sheet."
         )
     if query.named and (context.named or any(map(context.find, query.frame.columns))):
         return query
     features = (name for name in names if name != context.find(target))
-    if isinstance(source, pd.DataFrame) and all(map(query.find, features)):  # named 0, 1 and so on
+    from_pandas = query.original is not None and query.as_given is pd.DataFrame
+    if from_pandas and all(map(query.find, features)):  # named 0, 1 and so on
         return query
     if (count := query.frame.shape[1]) == len(names) - 1:
         names.remove(context.require(target, "the target"))

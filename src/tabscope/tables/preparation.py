@@ -1,6 +1,6 @@
 """Preparation: decided on the context, imposed on the query."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,13 +97,19 @@ class Preparation:
             of_use = column.used or column.note == columns.CONSTANT
             if name is None or column.kind != "category" or not of_use:
                 continue
-            keys = column.spelling.keys(table, name).dropna()
-            new = keys[~keys.isin(column.categories)].drop_duplicates().sort_values()
-            if len(new):
-                categories = column.categories.append(pd.Index(new))
-                note = counted(len(categories), "value")
-                decided[place] = replace(column, used=True, note=note, categories=categories)
+            decided[place] = _with_categories(column, column.spelling.keys(table, name).dropna())
         return replace(self, columns=decided)
+
+    def with_categories(self, keys: Mapping[str, Collection[str]]) -> "Preparation":
+        """The same, for the ``keys`` of some columns that are in use."""
+        return Preparation(
+            [
+                _with_categories(own, pd.Series(list(keys[own.name]), dtype=own.categories.dtype))
+                if own.name in keys
+                else own
+                for own in self.columns
+            ]
+        )
 
     def encode(self, table: Table) -> Encoded:
         """Turn a table into numbers, matching its columns by name."""
@@ -124,7 +130,15 @@ class Preparation:
                 flags.append(Flag(code=code, columns=[column.name], rows=rows))
         if woken := [column.name for column in self.columns if _has_woken(column, table)]:
             flags.append(Flag(code="constant_in_context", columns=woken, rows=[]))
-        return Encoded(np.hstack(parts), flags)
+        return Encoded(np.vstack([part.T for part in parts]).T, flags)  # each column lies together
+
+
+def _with_categories(column: Column, keys: pd.Series) -> Column:
+    new = keys[~keys.isin(column.categories)].drop_duplicates().sort_values()
+    if not len(new):
+        return column
+    categories = column.categories.append(pd.Index(new))
+    return replace(column, used=True, note=counted(len(categories), "value"), categories=categories)
 
 
 def _has_woken(column: Column, table: Table) -> bool:

@@ -87,10 +87,10 @@ NUMBERS = Scale(_exact, _number_edges, "under {}", "{} or more")
 DATES = Scale(_date, _date_edges, "before {}", "{} or later")
 
 
-def _counts(context: pd.Series, query: pd.Series) -> pd.DataFrame:
-    """The rows of each value (index) on each side (columns)."""
-    sides = {"context": context.value_counts(), "query": query.value_counts()}
-    return pd.DataFrame(sides).fillna(0).astype(int).sort_index()
+def side_by_side(context: pd.Series, query: pd.Series) -> pd.DataFrame:
+    """The rows of each value (index) that occurs, on each side (columns), from each side's own."""
+    counts = pd.DataFrame({"context": context, "query": query}).fillna(0).astype(int)
+    return counts[counts.any(axis=1)].sort_index()
 
 
 def _shares(counts: pd.DataFrame) -> pd.DataFrame:
@@ -102,9 +102,8 @@ def _bin(label: str, kind: str, rows: pd.Series | np.ndarray) -> Bin:
     return Bin.model_validate({"label": label, "kind": kind, "context": context, "query": query})
 
 
-def of_levels(context: pd.Series, query: pd.Series, name: Callable[[str], str]) -> list[Bin]:
+def of_levels(counts: pd.DataFrame, name: Callable[[str], str]) -> list[Bin]:
     """The levels that moved most and the commonest, then all the others together."""
-    counts = _counts(context, query)
     shares = _shares(counts)[counts.max(axis=1) >= FEWEST]
     moved = (shares["query"] - shares["context"]).abs().nlargest(_MOST_LEVELS // 2).index
     by_size = shares.sort_values(["context", "query"], ascending=False, kind="stable").index
@@ -122,10 +121,14 @@ def of_levels(context: pd.Series, query: pd.Series, name: Callable[[str], str]) 
     return bins
 
 
-def of_values(context: np.ndarray, query: np.ndarray, scale: Scale) -> list[Bin]:
-    """Finite values in order: each alone if they are few or it is very common, and else in ranges."""
-    counts = _counts(pd.Series(context), pd.Series(query))
+def of_values(counts: pd.DataFrame, scale: Scale, grid: np.ndarray | None = None) -> list[Bin]:
+    """Finite values in order: each alone if they are few or it is very common, and else in ranges.
+
+    If they were counted on a ``grid``, any value that is not on it stands for all between two points.
+    """
     shares, alone = _shares(counts), counts.max(axis=1) >= FEWEST
+    if grid is not None:
+        alone &= counts.index.isin(grid)
     few = alone.sum() <= _MOST_RANGES and (shares[~alone].sum() <= 1 - _MOSTLY).all()
     if not few:
         alone &= (shares.max(axis=1) >= _SPIKE) | _far_off(counts.index.to_numpy())
@@ -133,8 +136,8 @@ def of_values(context: np.ndarray, query: np.ndarray, scale: Scale) -> list[Bin]
         (value, _bin(("" if few else "exactly ") + scale.name(value), "value", rows))
         for value, rows in counts[alone].iterrows()
     ]
-    rest = [side[~np.isin(side, counts.index[alone])] for side in (context, query)]
-    if not (ranges := [] if few else _ranges(rest, scale)) and not alone.all():
+    ranges = [] if few else _ranges(counts[~alone], scale, grid)
+    if not ranges and not alone.all():
         label = "other values" if placed else "any value"
         ranges = [(np.inf, _bin(label, "pooled", counts[~alone].sum()))]
     return [found for _, found in sorted(placed + ranges, key=lambda pair: pair[0])]
@@ -149,12 +152,13 @@ def _far_off(values: np.ndarray) -> np.ndarray:
     return marked
 
 
-def _ranges(sides: list[np.ndarray], scale: Scale) -> list[tuple[float, Bin]]:
+def _ranges(values: pd.DataFrame, scale: Scale, grid: np.ndarray | None) -> list[tuple[float, Bin]]:
     """Each range with its place in the order; none if the values cannot be cut in two."""
-    names = scale.edges(bulk) if (bulk := _bulk(sides)) else {}
-    edges = sorted(names)
-    places = (np.searchsorted(edges, side, "right") for side in sides)
-    counts = np.column_stack([np.bincount(at, minlength=len(edges) + 1) for at in places])
+    bulk = _bulk(values)
+    names = scale.edges(bulk) if bulk else {}
+    edges = sorted(edge for edge in names if grid is None or edge in grid)
+    counts = np.zeros((len(edges) + 1, 2), int)
+    np.add.at(counts, np.searchsorted(edges, values.index, "right"), values.to_numpy())
     while edges and (at := _edge_to_drop(counts)) is not None:
         counts[at] += counts[at + 1]
         counts = np.delete(counts, at + 1, 0)
@@ -173,12 +177,15 @@ def _ranges(sides: list[np.ndarray], scale: Scale) -> list[tuple[float, Bin]]:
     ]
 
 
-def _bulk(sides: list[np.ndarray]) -> _Bulk | None:
+def _bulk(values: pd.DataFrame) -> _Bulk | None:
     """Of both sides, if either has enough values."""
     marks = []
-    for side in (np.sort(side) for side in sides if len(side) >= 2 * FEWEST):
-        tail = max(FEWEST - 1, int(_TAIL * len(side)))
-        marks.append(side[[tail, len(side) // 2, -1 - tail]].tolist())
+    for counts in values.to_numpy().T:
+        rows = counts.sum()
+        if rows >= 2 * FEWEST:
+            tail = max(FEWEST - 1, int(_TAIL * rows))
+            places = counts.cumsum().searchsorted([tail, rows // 2, rows - 1 - tail], "right")
+            marks.append(values.index[places].tolist())
     if not marks:
         return None
     lows, middles, highs = zip(*marks, strict=True)

@@ -35,9 +35,14 @@ def _curve(
         called = prediction.point if positive is None else np.full(len(y), positive)
         claimed = prediction.distribution[np.arange(len(y)), called]
         # Bins of equal counts would leave the few rows that matter of a rare class in one.
-        return _binned(claimed, y == called, weights, claimed + claimed.mean() + 1e-9)
+        return _binned(
+            claimed,
+            y == called,
+            weights,
+            weights * (claimed + np.average(claimed, weights=weights) + 1e-9),
+        )
     if not prediction.probabilistic:
-        return _binned(prediction.mean, y, weights, np.ones(len(y)))
+        return _binned(prediction.mean, y, weights, weights)
     levels = (np.arange(_MOST_BINS) + 0.5) / _MOST_BINS
     below = np.average(y[:, None] <= prediction.quantiles(levels), 0, weights)
     return [
@@ -47,7 +52,11 @@ def _curve(
 
 
 def calibration_curves(
-    reference: Reference, prediction: Prediction, labels: np.ndarray, positive: int | None
+    reference: Reference,
+    prediction: Prediction,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    positive: int | None,
 ) -> schema.CalibrationCurves | None:
     """On held-out rows and, with enough labels, on the query. Mere scores have none."""
     if prediction.mean is None and not prediction.probabilistic:
@@ -64,7 +73,7 @@ def calibration_curves(
             "reference": _curve(
                 reference.prediction, reference.sample.y, reference.weights, positive
             ),
-            "query": _curve(prediction[known], labels[known], np.ones(known.sum()), positive)
+            "query": _curve(prediction[known], labels[known], weights[known], positive)
             if enough
             else None,
         }

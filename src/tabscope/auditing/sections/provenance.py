@@ -16,7 +16,7 @@ _PACKAGES = ("numpy", "numba", "pandas", "scikit-learn")
 
 
 def provenance(
-    inputs: ModelAndContext, identity: Identity, judge: Identity, query: np.ndarray | None = None
+    inputs: ModelAndContext, identity: Identity, judge: Identity, query_sha256: str | None = None
 ) -> Provenance:
     """From the identities of the model and its judge. A monitor has many queries, and gives none."""
     name, context = inputs.model.name, inputs.context
@@ -33,7 +33,7 @@ def provenance(
         softmax_temperature=identity.temperature,
         calibration=inputs.calibration.file,
         context_sha256=digest(context.x, context.y),
-        query_sha256=None if query is None else digest(query),
+        query_sha256=query_sha256,
     )
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tabscope.core import audit_schema as schema
 from tabscope.core.results import STATES
 from tabscope.estimation.comparison import Comparison
@@ -39,12 +37,14 @@ def estimate(label_free: LabelFreeEstimate) -> schema.Estimate:
     )
 
 
-def baselines(comparison: Comparison) -> schema.Baselines:
+def baselines(comparison: Comparison, reference_error: float) -> schema.Baselines:
     """The cheap estimates that ours stands beside."""
     prediction = comparison.prediction
     return schema.Baselines(
-        confidence=float(prediction.expected_errors().mean()) if prediction.probabilistic else None,
-        cross_validation=comparison.fitted.whole_reference.error,
+        confidence=comparison.query.mean(prediction.expected_errors())
+        if prediction.probabilistic
+        else None,
+        cross_validation=reference_error,
     )
 
 
@@ -97,16 +97,15 @@ def performance(
 
 
 def observed(
-    entries: dict[str, schema.MetricEntry], y: np.ndarray, unknown: int, decision: DecisionRule
+    entries: dict[str, schema.MetricEntry], rows: int, unseen: int, decision: DecisionRule
 ) -> schema.Observed | None:
-    """The plain score on the labelled rows. ``unknown`` counts the labels that were kept out."""
-    rows = np.count_nonzero(~np.isnan(y))
+    """The plain score on so many labelled ``rows``. ``unseen`` counts the labels of no known class."""
     if not rows:
         return None
     error = next(iter(entries))
     fields: dict[str, object] = {"metric": error, "value": entries[error].observed, "rows": rows}
     if error == "error_rate":
-        fields["unseen_class_rows"] = np.count_nonzero(y < 0) + unknown
+        fields["unseen_class_rows"] = unseen
     if decision.positive is not None:
         fields |= {name: entries[name].observed for name in _OF_THE_POSITIVE_CLASS}
     return schema.Observed.model_validate(fields)

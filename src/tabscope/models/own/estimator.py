@@ -60,6 +60,7 @@ class EstimatorModel(Model):
     frozen: bool
     learn: Callable[..., Any] = copies.fitted_copy
     notes: tuple[str, ...] = ()
+    in_context: bool = False
 
     @property
     def name(self) -> str:

@@ -1,0 +1,101 @@
+"""Which segment each row is in: that of its value or, in a column of many numbers, its quarter."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from tabscope.counting.batch import distinct_cells
+from tabscope.counting.columns import commonest
+from tabscope.tables import Preparation, Table
+from tabscope.tables.categories import Spelling
+from tabscope.tables.conventions import Convention, numbers_of
+
+GAP = "\t"  # the key of rows without a value, which no value's key can be
+MOST_REPORTED = 20
+_MOST_EXACT = 12  # different numbers, beyond which they are cut in quarters
+_MOST_FOLLOWED = 64  # of each table that is looked at
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """Only the ``followed`` segments are scored. The others are counted, and share one number."""
+
+    column: str
+    spelling: Spelling
+    convention: Convention | None = None
+    cuts: np.ndarray | None = None
+    quarter_names: dict[str, str] = field(default_factory=dict)
+    followed: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, column: str, look: Table, preparation: Preparation, is_whole: bool) -> "Segmenter":
+        """Decide from a ``look`` at some rows. ``is_whole`` says that they are the whole query."""
+        name = look.require(column, "the segment")
+        feature = next((own for own in preparation.used if look.find(own.name) == name), None)
+        spelling = feature.spelling if feature else Spelling.of(look, name)
+        found = cls(column, spelling, feature.convention if feature else None)
+        if look.kind(name) == "number":
+            values = pd.Series(found._numbers(look, name))
+            if values.nunique() > _MOST_EXACT:
+                cuts = values.quantile([0.25, 0.5, 0.75]).unique()
+                names = _by_their_ends(values, cuts) if is_whole else _by_their_cuts(cuts)
+                found = replace(found, cuts=cuts, quarter_names=names)
+        return found.following(found.largest_of(look))
+
+    def _numbers(self, table: Table, name: str) -> np.ndarray:
+        values = numbers_of(table, name, self.convention).values
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _codes(self, table: Table) -> tuple[np.ndarray, list[str]]:
+        """For each row the place of its key, and the keys."""
+        name = table.require(self.column, "the segment")
+        if self.cuts is None:
+            codes, distinct = distinct_cells(table, name)
+            return codes, self.spelling.keys(distinct, name).fillna(GAP).tolist()
+        values, count = self._numbers(table, name), len(self.cuts) + 1
+        codes = np.where(np.isnan(values), count, self.cuts.searchsorted(values))
+        return codes, [*map(str, range(count)), GAP]
+
+    def largest_of(self, table: Table) -> list[str]:
+        """The segments of these rows that are worth following."""
+        return largest(self.split(table)[1], _MOST_FOLLOWED)
+
+    def following(self, keys: list[str]) -> "Segmenter":
+        """With these followed too. Those that already are keep their numbers."""
+        return replace(self, followed=tuple(dict.fromkeys([*self.followed, *keys])))
+
+    def split(self, table: Table) -> tuple[np.ndarray, Counter[str]]:
+        """The number of each row's segment among the followed, and the size of every segment."""
+        codes, keys = self._codes(table)
+        sizes = pd.Series(np.bincount(codes, minlength=len(keys))).groupby(keys).sum()
+        places = pd.Index(self.followed, dtype=object).get_indexer(keys) % (len(self.followed) + 1)
+        return places.astype(np.uint16)[codes], commonest(Counter(sizes[sizes > 0].to_dict()))
+
+    def names(self, table: Table) -> dict[str, str]:
+        """What a report calls the segments of these rows: a value goes by its first spelling."""
+        names = self.quarter_names
+        if self.cuts is None:
+            name = table.require(self.column, "the segment")
+            keys = self.spelling.keys(table, name)
+            names = self.spelling.text(table, name).groupby(keys).first().to_dict()
+        return names | {GAP: "(gap)"}
+
+
+def largest(sizes: Counter[str], most: int = MOST_REPORTED) -> list[str]:
+    """The keys of the largest segments. Ties go by the key, and not by the order of the rows."""
+    return sorted(sizes, key=lambda key: (-sizes[key], key))[:most]
+
+
+def _by_their_ends(values: pd.Series, cuts: np.ndarray) -> dict[str, str]:
+    known = values.dropna()
+    ends = known.groupby(cuts.searchsorted(known)).agg(["min", "max"])
+    return {str(key): f"{low:g} to {high:g}" for key, (low, high) in ends.iterrows()}
+
+
+def _by_their_cuts(cuts: np.ndarray) -> dict[str, str]:
+    between = (f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts))
+    names = [f"up to {cuts[0]:g}", *between, f"over {cuts[-1]:g}"]
+    return {str(key): name for key, name in enumerate(names)}
