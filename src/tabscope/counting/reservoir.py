@@ -23,7 +23,11 @@ class Reservoir:
 
     @classmethod
     def of(
-        cls, batch: Batch, keys: np.ndarray, groupings: Sequence[Grouping], earlier: "Reservoir | None"
+        cls,
+        batch: Batch,
+        keys: np.ndarray,
+        groupings: Sequence[Grouping],
+        earlier: "Reservoir | None",
     ) -> "Reservoir":
         """Of one batch. Rows that the ``earlier`` ones have already outdone are not taken."""
         rows = np.arange(len(keys))
