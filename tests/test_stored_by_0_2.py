@@ -93,7 +93,7 @@ def test_the_monitor_is_shown_without_a_write_and_carries_on():
     assert ([w.index for w in monitor.recent], monitor.waiting, format_of("monitor-state")) == (
         [1],
         100,
-        3,
+        4,
     )
     truth = pd.read_csv("outcomes.csv").set_index("loan_id")["default"]
     served = pd.concat([monitor.predict("week1.csv"), served])[150:300]
@@ -204,3 +204,17 @@ def test_a_state_keeps_its_cuts_in_utc_and_its_ids_that_are_times():
     midnight = pd.Timestamp("2025-03-01")
     monitor.update(rows[:1].assign(at=midnight, day=midnight.tz_localize("Europe/Berlin")))
     assert [(window.start, window.rows) for window in monitor.close()] == [("2025-02-01", 20)]
+
+
+def test_a_state_whose_reference_would_now_be_sampled_still_holds_it_whole(monkeypatch):
+    monkeypatch.setattr("tabscope.auditing.inputs.MOST_HELD_ROWS", 100)
+    monkeypatch.setattr("tabscope.counting.context.MOST_HELD_ROWS", 100)
+    assert as_released(calendar()) == read("calendar-timeline.json")["windows"]
+    calendar().update("scored-next.csv")
+    assert (format_of("calendar-state"), calendar().update("scored-next.csv")) == (4, [])
+
+
+def test_a_batch_that_would_now_be_read_in_pieces_is_still_known(monkeypatch):
+    monkeypatch.setattr("tabscope.tables.sources.base.MOST_BATCH_ROWS", 25)
+    monitor = tabscope.Monitor("misread/reference.csv", "y", state="misread/state")
+    assert (monitor.update("misread/batch1.csv"), monitor.waiting, monitor.window) == ([], 30, 40)

@@ -65,7 +65,7 @@ def in_a_monitor(watcher, rows, tables, labels_first):
     if not labels_first:
         watcher.add_labels(tables)
     with watcher._store.reading() as history:
-        found = history.rows_numbered(range(len(rows))).labels
+        found = history.rows.numbered(np.arange(len(rows))).labels
     return found["text"].dropna().to_dict(), " ".join(watcher.notes)
 
 

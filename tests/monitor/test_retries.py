@@ -164,7 +164,8 @@ def test_relabel_undoes_a_bad_upload(run, scored, flipped, tmp_path, monkeypatch
 def test_periods_are_those_of_pandas(period, code):
     times = np.random.default_rng(0).uniform(-2e9, 4e9, 300).round()
     theirs, cutting = pd.to_datetime(times, unit="s").to_period(code), Cutting(period, dated=True)
-    assert cutting.periods(times) == theirs.asfreq("D", "start").astype(str).tolist()
+    ours = {at: name for name, places in cutting.by_period(times, 0, 0).items() for at in places}
+    assert ours == dict(enumerate(theirs.asfreq("D", "start").astype(str)))
     assert cutting.dates(times)[1] == str(theirs.max().asfreq("D", "end"))
 
 

@@ -16,6 +16,8 @@ import pytest
 import tabscope
 from tabscope import InputError
 from tabscope.monitor import alarm, history, records
+from tabscope.monitor.blocks import Place
+from tabscope.monitor.rows import Rows
 
 
 @pytest.mark.parametrize("id", [None, "loan"])
@@ -156,10 +158,10 @@ def test_a_damaged_state_is_named_and_never_started_afresh(monitor, stream, tmp_
     whole = (path := tmp_path / "state.db").read_bytes()
     statements = [
         "UPDATE windows SET json = replace(json, 'reliable', 'fine')",
-        "UPDATE rows SET x = substr(x, 9)",
-        "UPDATE rows SET x = substr(x, 2) WHERE number = 3",
+        "UPDATE blocks SET data = substr(data, 9)",
+        "UPDATE blocks SET data = zeroblob(length(data)) WHERE number = 1",
         "DELETE FROM about",
-        "DROP TABLE labels",
+        "DROP TABLE row_ids",
     ]
     for damage in [b"", b"words", whole[:5000], *statements]:
         path.write_bytes(damage if isinstance(damage, bytes) else whole)
@@ -189,15 +191,13 @@ def test_the_work_of_a_batch_does_not_grow_with_the_history(monitor, loans, tmp_
     watcher = monitor(state=tmp_path, id="loan")
     early = [work(seed) for seed in range(1, 9)][-1]
     with watcher._store.changing() as kept:
-        window, rows = kept.window(7), kept.rows(7)
+        window, rows = kept.window(7), kept.rows.numbered(np.arange(420, 480))
         for index in range(8, 300):
             keys, first = [f"0{index}{i:02}" for i in range(60)], 60 * index
-            kept.add_rows(number=range(first, first + 60), key=keys, period=[""] * 60, x=rows.x)
-            kept.place("", 60, index)
-            kept.serve(range(first, first + 60), rows.served)
-            kept.put_labels((key, records.Label(0.0, "no"), None) for key in keys)
+            copied = rows.with_columns(number=first + np.arange(60), key=keys)
+            kept.rows.add(copied, Place(index, str(index)))
             ahead = pd.DataFrame({"key": keys, "row": -1, "padded": True, "y": 0.0, "text": "no"})
-            kept.add_early_labels(ahead.assign(key=ahead["key"] + "x"), sheet=-1)
+            kept.early_labels.add(ahead.assign(key=ahead["key"] + "x", sheet=-1))
             window.index = index
             kept.put_window(window)
             kept.put_delivery(records.Delivery(digest=keys[0], first_row=first))
@@ -216,7 +216,7 @@ def test_a_copy_of_a_monitor_carries_on_by_itself(monitor, stream):
 def test_late_labels_score_the_answers_of_the_weights_that_gave_them(monitor, stream):
     (watcher := monitor(id="loan")).update(stream[:60].drop(columns="default"))
     with watcher._store.changing() as kept:  # as if earlier weights had said "no" of every row
-        kept.serve(range(60), [records.Served(np.array([0, 0.9, 0.1]))] * 60)
+        kept.rows.change(Rows.of(number=np.arange(60), prediction=np.tile([0, 0.9, 0.1], (60, 1))))
     (window,) = watcher.add_labels(stream[["loan", "default"]])
     assert window.observed["value"] == (stream["default"][:60] == "yes").mean()
     assert window.kind == "performance"

@@ -21,8 +21,13 @@ def monitor(
         list[Path] | None, Argument(metavar="STREAM", help="Batches, in order.")
     ] = None,
     window: Annotated[
-        str, Option(metavar="SIZE", help="Rows; or with --time, day, week, month or quarter.")
-    ] = "200",
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="Rows; or with --time, day, week, month or quarter. By default the state's, or "
+            "a size that suits the reference.",
+        ),
+    ] = None,
     false_alarm_rate: Annotated[float, Option(help="Per window, over all tests.")] = 0.05,
     labels: Annotated[
         list[Path] | None, Option(metavar="TABLE", help="Late labels, joined on --id; repeatable.")
@@ -92,8 +97,6 @@ def monitor(
     kept = [state / name for name in ("state.db", "state.json")] if state else []
     check_outputs([html, json, to_label, out], [reference, *(stream or []), *(labels or []), *kept])
     with progress():
-        import pandas as pd
-
         from tabscope.monitor.files import check_sheet
         from tabscope.monitor.monitor import Monitor
         from tabscope.report.spreadsheet import check_table_name
@@ -110,16 +113,13 @@ def monitor(
         watcher = Monitor(**settings, **reading)
         if labels:  # first, so that they inform the windows that the batches complete
             watcher.add_labels(labels, relabel=relabel)
-        served = []
-        for batch in stream or []:
-            if out:
-                served.append(watcher.update_and_predict(batch))
-            else:
+        if out:
+            watcher.update_and_write(stream or [], out)
+        else:
+            for batch in stream or []:
                 watcher.update(batch)
         if close:
             watcher.close()
-        if out:
-            watcher.write_predictions(pd.concat(served), out)
         write_result(watcher, html, json)
         asked = watcher.write_to_label(to_label) if to_label else 0
     windows, notes = watcher.recent, watcher.notes

@@ -1,7 +1,6 @@
 """Keeping the context current with the labelled rows of earlier windows."""
 
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,13 @@ from tabscope.core.sample import Sample
 from tabscope.estimation.blend import mixture
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.reference import Validated
+from tabscope.monitor.blocks import Place
 from tabscope.monitor.categories import Unseen, with_learned_categories
 from tabscope.monitor.history import History
+from tabscope.monitor.rows import Rows
 from tabscope.monitor.window import Adaptation
 from tabscope.tables import Preparation
+from tabscope.tables.ids import places_of
 from tabscope.tables.labels import is_real
 
 MOST_ROWS, _MOST_WINDOWS = 2000, 100
@@ -24,8 +26,10 @@ _MOST_WEIGHT = 0.5  # of the model that reads the new rows alone. All chosen on 
 
 def numbered(labels: pd.DataFrame, y: np.ndarray, classes: int, new: list[str]) -> np.ndarray:
     """``y``, with each of the ``new`` classes numbered after those of the reference."""
-    place = pd.Index(new, dtype=object).get_indexer(labels["text"])
-    return np.where((y < 0) & (place >= 0), classes + place, y) if classes else y
+    if not (classes and new):
+        return y
+    place = places_of(labels["text"].fillna(""), pd.Series(new))
+    return np.where((y < 0) & (place >= 0), classes + place, y)
 
 
 def _corrected(
@@ -39,6 +43,20 @@ def _corrected(
     misses = replace(new.with_feature(theirs), y=new.y - theirs)
     found = model.model.condition(misses, seed).predict(query.with_feature(ours))
     return Prediction(found.distribution + ours[:, None], found.point + ours)
+
+
+def _last(rows: Rows) -> Rows:
+    return rows.take(np.arange(len(rows))[-MOST_ROWS:])
+
+
+def _last_labelled(history: History, index: int) -> Rows:
+    """The last rows of a window that have both a label and their values."""
+    about, found = history.about, Rows.joined([])
+    for rows in history.rows.parts(Place(index)):
+        rows = rows.only(["x", "unseen", "y", "text"]).take(rows.has("x"))
+        known = is_real(rows.labels, about.classify, about.new_labels).to_numpy()
+        found = _last(Rows.joined([found, rows.take(known)]))
+    return found
 
 
 @dataclass(frozen=True)
@@ -57,32 +75,28 @@ class RecentRows:
 
         A window in which a column was broken that has since been mended would only mislead.
         """
-        about = history.about
-        x: list[np.ndarray] = []
-        unseen: list[Unseen] = []
-        labels, faults = [], []
+        parts: list[Rows] = []
+        faults = []
         for window in history.labelled_before(index, _MOST_WINDOWS):
             broken = [column.name for column in window.drift if column.fault]
             if not changed.issuperset(broken):
                 continue
-            rows = history.rows(window.index)
-            known = is_real(rows.labels, about.classify, about.new_labels).to_numpy()
-            if rows.x is not None and known.any():
-                if not x:
+            rows = _last_labelled(history, window.index)
+            if len(rows):
+                if not parts:
                     faults = broken
-                x.append(rows.x[known])
-                unseen = [*compress(rows.unseen, known), *unseen]
-                labels.append(rows.labels[known])
-            if sum(map(len, x)) >= MOST_ROWS:
+                parts.append(rows)
+            if sum(map(len, parts)) >= MOST_ROWS:
                 break
-        if not x:
+        if not parts:
             return None
-        totals = np.cumsum([len(part) for part in x])
-        new = min(MOST_ROWS, totals[min(len(x) - 1, int(totals.searchsorted(_FEWEST_NEW)))])
+        totals = np.cumsum([len(part) for part in parts])
+        new = min(MOST_ROWS, totals[min(len(parts) - 1, int(totals.searchsorted(_FEWEST_NEW)))])
+        rows = _last(Rows.joined(parts[::-1]))
         return cls(
-            x=np.vstack(x[::-1])[-MOST_ROWS:],
-            unseen=unseen[-MOST_ROWS:],
-            labels=pd.concat(labels[::-1])[-MOST_ROWS:],
+            x=rows.matrix("x").copy(),
+            unseen=rows.unseen,
+            labels=rows.labels,
             new=new,
             faults=faults,
         )

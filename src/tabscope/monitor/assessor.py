@@ -1,6 +1,7 @@
 """One window: what its rows show, and its verdict and alarm on the labels that have come."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,23 +14,45 @@ from tabscope.auditing.topology import TopologyReference
 from tabscope.auditing.verdict import Judgement
 from tabscope.core import audit_schema as schema
 from tabscope.core.audit_schema import Reason
-from tabscope.core.progress import listening
+from tabscope.core.prediction import Prediction
+from tabscope.core.progress import listening, track
 from tabscope.core.randomness import stream
 from tabscope.core.results import Record, above
 from tabscope.core.sample import Sample, Structure
+from tabscope.core.sampling import MOST_MODELLED, random_keys
 from tabscope.drift.permutation import MODEL, query_clusters
 from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.earlier import Miss, carried
 from tabscope.estimation.fitted_context import FittedContext
+from tabscope.metrics import Tally
 from tabscope.monitor import alarm, served
 from tabscope.monitor.adapting import numbered
-from tabscope.monitor.records import Rows
-from tabscope.monitor.sequential import SequentialTest
+from tabscope.monitor.rows import Rows
+from tabscope.monitor.sampled import Modelled, Sampler, WindowRows, no_labels
+from tabscope.monitor.sequential import Bets, SequentialTest
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables import Preparation
 from tabscope.tables.labels import settled
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
+
+
+@dataclass
+class _Totals:
+    """What is counted over every row of a window."""
+
+    labels: int = 0
+    unknown: Counter[str] = field(default_factory=Counter)
+    missing: int = 0  # rows without a prediction
+    scored: int = 0  # rows with a prediction and a label
+    # The sums of their errors: as they are judged, by the model as it was given, and as adapted.
+    errors: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def means(self) -> list[float | None]:
+        """Of those errors, if there are any."""
+        return (self.errors / self.scored).tolist() if self.scored else [None] * 3
 
 
 @dataclass
@@ -41,7 +64,7 @@ class WindowAssessor:
     topology: TopologyReference | None = None
     has_ids: bool = False
     preparation: Preparation | None = None  # None for rows that come encoded
-    remembered: int = 4  # windows whose evidence is kept, since labels mostly come for the last few
+    remembered: int = 8  # windows whose evidence is kept, since labels mostly come for the last few
     _evidence: dict[int, Evidence] = field(default_factory=dict)
 
     @property
@@ -64,21 +87,32 @@ class WindowAssessor:
         by_size = np.argsort(-np.bincount(self.fitted.context.y), kind="stable").tolist()
         return next(number for number in by_size if number != self.queries.decision.positive)
 
-    def sample(self, rows: Rows) -> Sample:
-        """Rows whose features are known, as a query."""
-        assert rows.x is not None
-        time, group = (None if np.isnan(key).any() else key for key in (rows.time, rows.group))
-        return self.fitted.context.query(rows.x, Structure(time, group))
+    @cached_property
+    def sampler(self) -> Sampler:
+        """How a long window is sampled."""
+        return Sampler(self.queries.design, self.fitted.reference.prediction)
 
-    def given(self, rows: Rows) -> np.ndarray:
-        """Their packed predictions, by the model as it was given."""
-        predictor = self.fitted.audited.predictor
-        return served.as_given(rows.served, lambda: predictor.predict(self.sample(rows)))
+    def predict(self, query: Sample) -> Prediction:
+        """By the model as it was given. A network is given some thousands of rows at a time."""
+        audited = self.fitted.audited
+        if not audited.model.gives_states or len(query.x) <= MOST_MODELLED:
+            return audited.predictor.predict(query)
+        parts = track(in_lots(len(query.x)), "Predicting")
+        return Prediction.joined([audited.predictor.predict(query.take(own)) for own in parts])
+
+    def sample(self, rows: Rows) -> Sample:
+        """Rows whose values are known, as a query."""
+        keys = (rows.floats("time"), rows.floats("group"))
+        time, group = (None if np.isnan(key).any() else key.copy() for key in keys)
+        return self.fitted.context.query(rows.matrix("x").copy(), Structure(time, group))
+
+    def completed(self, rows: Rows) -> Rows:
+        """The rows, each with a whole prediction. Earlier releases stored only some answers."""
+        return served.completed(rows, lambda own: self.predict(self.sample(rows.take(own))))
 
     def judge(
         self,
-        index: int,
-        rows: Rows,
+        window: WindowRows,
         earlier: Sequence[StoredWindow],
         new_labels: str | None,
         before: StoredWindow | None = None,
@@ -87,20 +121,26 @@ class WindowAssessor:
 
         If it was judged ``before``, what does not depend on labels stays as it was.
         """
-        labels = self._labels(rows, new_labels)
-        if rows.x is None:
+        if not window.has_values:
             assert before is not None
-            return self._judge_on_answers(before, rows, labels)
-        given, adaptation = self.given(rows), served.adaptation_of(rows.served)
-        evidence = self._judged_evidence(rows, given)
+            return self._judge_on_answers(before, Rows.joined(window), new_labels)
+        index, adaptation = window.index, served.adaptation_of(window)
+        modelled = self._modelled(window, new_labels)
+        evidence = self._judged_evidence(modelled, adaptation)
+        totals = self._totals(window, new_labels, adaptation, evidence.clipped)
         fields: Record
         if before is None:
-            fields = self._test_inputs(index, self._unadapted_evidence(rows, given)) | {
+            unlabelled = modelled
+            if window.is_long and totals.labels:
+                unlabelled = self.sampler.sample(self._parts(window), no_labels)
+            fields = self._test_inputs(index, self._unadapted_evidence(unlabelled)) | {
                 "index": index,
-                "first_row": rows.numbers[0],
-                "rows": len(rows.numbers),
-                "estimate": scores.estimate(evidence.label_free),
-                "without_prediction": int(evidence.missing.sum()),
+                "first_row": int(next(iter(window)).numbers[0]),
+                "rows": window.count,
+                "estimate": scores.estimate(
+                    self._judged_evidence(unlabelled, adaptation).label_free
+                ),
+                "without_prediction": totals.missing,
             }
         else:
             fields = {name: getattr(before, name) for name in before.model_fields_set}
@@ -110,42 +150,63 @@ class WindowAssessor:
         ]
         gap = index - alike[-1].index if alike else 0
         label_free = carried(evidence.label_free, [w.miss for w in alike if w.miss], gap)
+        labels = Labels(
+            y=self._pooled(self._labels(modelled.rows, new_labels), modelled.rows, adaptation),
+            unknown=dict(totals.unknown.most_common()),
+            tally=totals.tally if window.is_long else None,
+            borrowed=modelled.borrowed,
+        )
         with listening(lambda *_: None):  # the windows' own progress says enough
-            assessed = self.queries.assess(
-                replace(evidence, label_free=label_free), self._pooled(labels, rows, adaptation)
-            )
-        judgement, y, known = assessed.judgement, assessed.labels.y, assessed.labels.known
-        errors = evidence.comparison.prediction[known].errors(y[known])
-        to_label = []
+            assessed = self.queries.assess(replace(evidence, label_free=label_free), labels)
+        judgement, (error, as_given, as_adapted) = assessed.judgement, totals.means
+        to_label: list[str | int] = []
         if judgement.labels_needed:
-            to_label = self._order(rows, evidence, labels)
-            to_label = to_label[: min(judgement.labels_needed, _LISTED_ROWS)]
-        fields |= self._decision(judgement, fields["difference"], errors) | {
+            order = self._order(modelled, evidence, labels.known)
+            asked = modelled.rows.take(order[: min(judgement.labels_needed, _LISTED_ROWS)])
+            to_label = (asked.ids if self.has_ids else asked.numbers).tolist()
+        if adaptation is not None:
+            adaptation = adaptation.model_copy(update={"before": as_given, "after": as_adapted})
+        fields |= self._decision(judgement, fields["difference"], error, totals.scored) | {
             "baselines": assessed.baselines,
             "drift": sorted(assessed.columns, key=lambda column: -column.drift)[:_LISTED_COLUMNS],
             "metrics": assessed.metrics,
-            "labels": int(labels.known.sum()),
+            "labels": totals.labels,
             "with_labels": assessed.with_labels,
             "to_label": to_label,
-            "adaptation": self._scored(adaptation, rows, given[:, 0], labels, evidence.missing),
+            "adaptation": adaptation,
             "miss": None,
             "bets": None,
         }
-        if evidence.missing.any():
-            fields["reasons"].append(
-                Reason.of("unpredicted_rows", rows=int(evidence.missing.sum()))
-            )
-        if known.any():
-            clusters = query_clusters(evidence.comparison.query, self.fitted.context)
-            harder = evidence.risks[known].mean() / (evidence.risks.mean() or 1.0)
-            fields["miss"] = Miss.of(evidence.label_free, y)
-            fields["bets"] = self.sequential.bets(errors, clusters[known], harder)
+        if totals.missing:
+            fields["reasons"].append(Reason.of("unpredicted_rows", rows=totals.missing))
+        y = assessed.labels.y
+        if modelled.even is not None:
+            y = np.where(modelled.even[evidence.rows], y, np.nan)
+        if not np.isnan(y).all():
+            fields |= {"miss": Miss.of(evidence.label_free, y), "bets": self._bets(evidence, y)}
         return StoredWindow(**fields)
 
-    def rows_to_label(self, rows: Rows, new_labels: str | None) -> list[str | int]:
-        """The ids, or numbers, of a window's rows that have no label, the most worth labelling first."""
-        evidence = None if rows.x is None else self._judged_evidence(rows, self.given(rows))
-        return self._order(rows, evidence, self._labels(rows, new_labels))
+    def rows_to_label(self, window: WindowRows, new_labels: str | None, count: int) -> np.ndarray:
+        """The numbers of so many of a window's rows without a label, the most worth labelling first.
+
+        Those of a long window's sample come before any others.
+        """
+        if not window.has_values:
+            rows = Rows.joined(window)
+            order = stream(self.fitted.seed, "rows to label").permutation(len(rows))
+            return rows.numbers[order[~self._labels(rows, new_labels).known[order]]][:count]
+        modelled = self._modelled(window, new_labels)
+        evidence = self._judged_evidence(modelled, served.adaptation_of(window))
+        known = self._labels(modelled.rows, new_labels).known
+        first = modelled.rows.numbers[self._order(modelled, evidence, known)]
+        if len(first) >= count or not window.is_long:
+            return first[:count]
+        parts = []
+        for rows in self._parts(window):
+            missing = self._usable(rows.matrix("prediction"), evidence.clipped)[1]
+            parts.append(rows.numbers[~self._labels(rows, new_labels).known & ~missing])
+        others = np.setdiff1d(np.concatenate(parts), first)
+        return np.r_[first, others[random_keys(others, self.fitted.seed).argsort()]][:count]
 
     def lasting_rise(self, window: StoredWindow) -> Reason | None:
         """The sequential test's alarm, in a window whose own labels put it past the limit too."""
@@ -164,23 +225,78 @@ class WindowAssessor:
         y, unknown, _ = settled(rows.labels, bool(self.fitted.context.classes), new_labels)
         return Labels(y, unknown)
 
-    def _pooled(self, labels: Labels, rows: Rows, adaptation: Adaptation | None) -> Labels:
+    def _parts(self, window: WindowRows) -> Iterator[Rows]:
+        return map(self.completed, window)
+
+    def _modelled(self, window: WindowRows, new_labels: str | None) -> Modelled:
+        if not window.is_long:
+            return Modelled(self.completed(Rows.joined(window)))
+        parts = self._parts(window)
+        return self.sampler.sample(parts, lambda rows: self._labels(rows, new_labels).known)
+
+    def _pooled(self, labels: Labels, rows: Rows, adaptation: Adaptation | None) -> np.ndarray:
         """Labels by which an answer of a new class, once pooled, is right or wrong as it was."""
         if adaptation is None or not (adaptation.judged and adaptation.new_classes):
-            return labels
+            return labels.y
         classes, names = self.fitted.context.classes, adaptation.new_classes
-        answers = served.adapted_answers(rows.served, np.zeros(len(labels.y)), classes, names)
-        judged = np.array([_is_adapted(row.adaptation) for row in rows.served])
-        answered_new, y = judged & (answers >= classes), labels.y.copy()
+        answers = served.adapted_answers(rows, classes, names)
+        answered_new, y = served.is_judged_as_adapted(rows) & (answers >= classes), labels.y.copy()
         y[answered_new & (labels.y == self._pooled_class)] = -1
         y[answered_new & (answers == numbered(rows.labels, labels.y, classes, names))] = (
             self._pooled_class
         )
-        return replace(labels, y=y)
+        return y
 
-    def _unadapted_evidence(self, rows: Rows, given: np.ndarray) -> Evidence:
-        sample = self.sample(rows)
-        key = hash(tuple(part.tobytes() for part in (sample.x, rows.time, rows.group, given)))
+    def _usable(self, packed: np.ndarray, is_clipped: bool) -> tuple[Prediction, np.ndarray]:
+        """Predictions as they are scored, and marks for the rows that have none."""
+        prediction = served.unpacked(packed, self.fitted.reference.prediction)
+        missing = prediction.missing_rows()
+        if is_clipped:
+            return prediction.clipped(), missing
+        return prediction, missing | prediction.impossible_rows()
+
+    def _totals(
+        self,
+        window: WindowRows,
+        new_labels: str | None,
+        adaptation: Adaptation | None,
+        is_clipped: bool,
+    ) -> _Totals:
+        totals, classes, queries = _Totals(), self.fitted.context.classes, self.queries
+        for rows in self._parts(window):
+            labels = self._labels(rows, new_labels)
+            judged = served.as_judged(rows, self._pooled_class)
+            prediction, missing = self._usable(judged, is_clipped)
+            scored = labels.known & ~missing
+            totals.labels += int(labels.known.sum())
+            totals.unknown.update(labels.unknown)
+            totals.missing += int(missing.sum())
+            totals.scored += int(scored.sum())
+            prediction, y = prediction[scored], self._pooled(labels, rows, adaptation)[scored]
+            totals.errors[0] += prediction.errors(y).sum()
+            if window.is_long:
+                totals.tally += Tally.of(queries.metrics, prediction, y, queries.decision)
+            if adaptation is not None:
+                y = numbered(rows.labels, labels.y, classes, adaptation.new_classes)
+                adapted = served.adapted_answers(rows, classes, adaptation.new_classes)
+                totals.errors[1] += self._errors(rows.matrix("prediction")[:, 0], y)[scored].sum()
+                totals.errors[2] += self._errors(adapted, y)[scored].sum()
+        return totals
+
+    def _bets(self, evidence: Evidence, y: np.ndarray) -> Bets:
+        """On the labels ``y`` of the evidence's rows, allowing for those rows being the harder."""
+        comparison, known = evidence.comparison, ~np.isnan(y)
+        errors = comparison.prediction[known].errors(y[known])
+        clusters = query_clusters(comparison.query, self.fitted.context)
+        harder = evidence.risks[known].mean() / (comparison.query.mean(evidence.risks) or 1.0)
+        return self.sequential.bets(errors, clusters[known], harder)
+
+    def _unadapted_evidence(self, modelled: Modelled) -> Evidence:
+        rows = modelled.rows
+        sample = replace(self.sample(rows), weights=modelled.weights, plain=modelled.plain)
+        given = rows.matrix("prediction").copy()
+        parts = (sample.x, sample.row_weights, rows.floats("time"), rows.floats("group"), given)
+        key = hash(tuple(part.tobytes() for part in parts))
         evidence = self._evidence.pop(key, None)
         if evidence is None:
             prediction = served.unpacked(given, self.fitted.reference.prediction)
@@ -189,20 +305,20 @@ class WindowAssessor:
         self._evidence = dict([*self._evidence.items(), (key, evidence)][-self.remembered :])
         return evidence
 
-    def _judged_evidence(self, rows: Rows, given: np.ndarray) -> Evidence:
-        unadapted = self._unadapted_evidence(rows, given)
-        adaptation = served.adaptation_of(rows.served)
+    def _judged_evidence(self, modelled: Modelled, adaptation: Adaptation | None) -> Evidence:
+        unadapted = self._unadapted_evidence(modelled)
         if adaptation is None or not adaptation.judged:
             return unadapted
-        judged = served.as_judged(rows.served, given, self._pooled_class)[unadapted.rows]
+        judged = served.as_judged(modelled.rows, self._pooled_class)[unadapted.rows]
         learned = {at for at, name in enumerate(self.queries.columns) if name in adaptation.faults}
         return unadapted.adapted(served.unpacked(judged, unadapted.comparison.prediction), learned)
 
     def _test_inputs(self, index: int, evidence: Evidence) -> Record:
         """The fields of a window that come of testing its rows against the reference's."""
-        query, rng = evidence.comparison.query, stream(self.fitted.seed, "window test", index)
-        all_are_predicted = not evidence.missing[evidence.rows].any()
-        prediction = evidence.comparison.prediction if all_are_predicted else None
+        comparison, rng = evidence.comparison, stream(self.fitted.seed, "window test", index)
+        query, prediction = comparison.plain, None
+        if not evidence.missing[evidence.rows].any():
+            prediction = comparison.prediction[comparison.query.plain_rows]
         test = alarm.examine(self.fitted, query, self.rate, rng, prediction)
         difference = topology = None
         if test.p_value <= self.rate:
@@ -219,20 +335,24 @@ class WindowAssessor:
             "topology": topology,
         }
 
-    def _order(self, rows: Rows, evidence: Evidence | None, labels: Labels) -> list[str | int]:
-        """A row without a prediction is left out, since its label would be in no score."""
-        if evidence is None:
-            order = stream(self.fitted.seed, "rows to label").permutation(len(labels.y))
-        else:
-            order = evidence.rows[labelling_order(evidence.label_free, labels.known[evidence.rows])]
-            order = order[~evidence.missing[order]]
-        order = order[~labels.known[order]]
-        return [rows.ids[at] if self.has_ids else rows.numbers[at] for at in order]
+    def _order(self, modelled: Modelled, evidence: Evidence, known: np.ndarray) -> np.ndarray:
+        """The positions of the rows without a label, the most worth labelling first.
 
-    def _judge_on_answers(self, before: StoredWindow, rows: Rows, labels: Labels) -> StoredWindow:
+        A row without a prediction is left out, since its label would be in no score. One whose
+        values were not kept comes last.
+        """
+        order = evidence.rows[labelling_order(evidence.label_free, known[evidence.rows])]
+        order = order[~evidence.missing[order] & ~known[order]]
+        if modelled.borrowed is not None:
+            order = order[modelled.borrowed[order].argsort(kind="stable")]
+        return order
+
+    def _judge_on_answers(
+        self, before: StoredWindow, rows: Rows, new_labels: str | None
+    ) -> StoredWindow:
         """Judge a window of whose rows nothing is known but the model's answers."""
-        answers = np.array([row.prediction[0] for row in rows.served if row.prediction is not None])
-        errors = self._errors(answers, labels.y)[labels.known]
+        labels = self._labels(rows, new_labels)
+        errors = self._errors(rows.matrix("prediction", 1)[:, 0], labels.y)[labels.known]
         fields: Record = {
             "labels": len(errors),
             "observed": None,
@@ -244,7 +364,7 @@ class WindowAssessor:
             judgement, fields["with_labels"] = self.queries.assess_errors(errors, labels, differs)
             context = self.fitted.context
             clusters = query_clusters(context.query(errors[:, None]), context)
-            fields |= self._decision(judgement, before.difference, errors)
+            fields |= self._decision(judgement, before.difference, errors.mean(), len(errors))
             fields |= {
                 "metrics": {},
                 "to_label": [],
@@ -253,17 +373,17 @@ class WindowAssessor:
         return before.model_copy(update=fields)
 
     def _decision(
-        self, judgement: Judgement, difference: Reason | None, errors: np.ndarray
+        self, judgement: Judgement, difference: Reason | None, error: float | None, scored: int
     ) -> Record:
-        """The fields of a window that follow from its judgement and its labelled rows' errors."""
+        """The fields of a window that follow from its judgement and the mean error of its scored rows."""
         harms = judgement.harms
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
         if judgement.verdict == "cannot_assess" and difference is None:
             harms = []
         observed = None
-        if errors.size:
+        if error is not None:
             metric: schema.ErrorMetric = "error_rate" if self.fitted.context.classes else "mae"
-            observed = schema.Observed(metric=metric, value=errors.mean(), rows=len(errors))
+            observed = schema.Observed(metric=metric, value=error, rows=scored)
         return {
             "verdict": judgement.verdict,
             "harm": next(iter(harms), None),
@@ -276,25 +396,10 @@ class WindowAssessor:
     def _errors(self, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
         return 1.0 * (answers != y) if self.fitted.context.classes else np.abs(answers - y)
 
-    def _scored(
-        self,
-        adaptation: Adaptation | None,
-        rows: Rows,
-        answers: np.ndarray,
-        labels: Labels,
-        missing: np.ndarray,
-    ) -> Adaptation | None:
-        """An adaptation, with the error of the given ``answers`` and of the adapted ones."""
-        if adaptation is None:
-            return None
-        classes, scored = self.fitted.context.classes, labels.known & ~missing
-        before = after = None
-        if scored.any():
-            y = numbered(rows.labels, labels.y, classes, adaptation.new_classes)
-            adapted = served.adapted_answers(rows.served, answers, classes, adaptation.new_classes)
-            before = float(self._errors(answers, y)[scored].mean())
-            after = float(self._errors(adapted, y)[scored].mean())
-        return adaptation.model_copy(update={"before": before, "after": after})
+
+def in_lots(count: int) -> list[np.ndarray]:
+    """The positions of so many rows, in lots that a network can take at once."""
+    return np.array_split(np.arange(count), -(-count // MOST_MODELLED))
 
 
 def _is_adapted(adaptation: Adaptation | None) -> bool:

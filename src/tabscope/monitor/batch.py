@@ -2,19 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tabscope.auditing.checks import row_hashes
 from tabscope.auditing.inputs import ModelAndContext, Query
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, digest
-from tabscope.monitor.categories import Unseen, unseen_categories
+from tabscope.monitor import served
+from tabscope.monitor.categories import unseen_categories
+from tabscope.monitor.rows import OTHER, Rows
 from tabscope.tables import Preparation, Table
-from tabscope.tables.ids import as_text, ids, keys_of, without_zeros
+from tabscope.tables.ids import TEXT, as_text, keys_of, without_zeros, written_ids
 from tabscope.tables.labels import as_written
 from tabscope.tables.roles import Roles
 from tabscope.tables.table import loose
@@ -23,7 +26,7 @@ _EXACT = 2**52  # a float holds every whole number below this
 
 
 def _no_labels() -> pd.DataFrame:
-    return pd.DataFrame({"y": [], "text": []})
+    return pd.DataFrame({"y": np.empty(0), "text": pd.Series(dtype=TEXT)})
 
 
 @dataclass(frozen=True)
@@ -31,38 +34,44 @@ class Fingerprint:
     """A batch under one way of reading it: hashes of the whole, and each row's hash and time."""
 
     digests: list[str]
-    hashes: list[str]
+    hashes: np.ndarray
     time: np.ndarray
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows as they arrive. The first of the ``fingerprints`` is the one that is stored."""
+    """Rows as they arrive. The first of the ``fingerprints`` is the one that is stored.
+
+    The ``rows`` are numbered as in their table, and lack their values, which the ``sample`` has.
+    They have predictions only if those came with them, since a retry needs no others.
+    """
 
     name: str
     sample: Sample
-    prediction: Prediction  # of the model as it was given
+    rows: Rows
+    predict: Callable[[Sample], Prediction]  # by the model as it was given
     fingerprints: Sequence[Fingerprint]
-    local_time: np.ndarray
-    unseen: list[Unseen]
-    ids: list[str] | None = None
-    keys: list[str] | None = None
-    others: np.ndarray | None = None  # see ``other_cells``
     labels: pd.DataFrame = field(default_factory=_no_labels)
-    has_stored_scores: bool = False
+    continues: bool = False  # whether rows of the same file came just before it
 
     @classmethod
-    def of_sample(cls, sample: Sample, prediction: Prediction) -> "Batch":
+    def of_sample(cls, sample: Sample, predict: Callable[[Sample], Prediction]) -> "Batch":
         """Rows that have no table, and are never taken for a retry."""
-        time = known_or_nan(sample.structure.time, len(sample.x))
-        fingerprints = [Fingerprint([], hashes_of(sample.x), time)]
-        return cls("", sample, prediction, fingerprints, time, unseen=[{} for _ in sample.x])
+        count, structure, hashes = len(sample.x), sample.structure, row_hashes(sample.x)
+        rows = Rows.of(
+            number=np.arange(count),
+            hash=hashes,
+            time=structure.time,
+            local_time=structure.time,
+            group=structure.group,
+        )
+        return cls("", sample, rows, predict, [Fingerprint([], hashes, rows.floats("time"))])
 
     @classmethod
     def of_query(
         cls,
         query: Query,
-        prediction: Prediction,
+        predict: Callable[[Sample], Prediction],
         inputs: ModelAndContext,
         earlier: Sequence[Fingerprint],
         may_repeat: bool,
@@ -71,58 +80,65 @@ class Batch:
 
         Unless it ``may_repeat``, a batch that equals an earlier one is taken for new rows.
         """
-        rows, id, sample = query.rows, inputs.options.id, query.sample
+        table, id, sample = query.rows, inputs.options.id, query.sample
         preparation = inputs.prepared.preparation
-        written = None if id is None else ids(rows, id)
-        keys = None if written is None else keys_of(written).tolist()
-        own = fingerprint(rows, keys, sample.x, sample.structure.time, preparation, inputs.roles)
+        time, group = sample.structure.time, sample.structure.group
+        keys, named = None, {}
+        if id is not None:
+            written = written_ids(table, id)
+            keys = keys_of(written)
+            named = {"key": keys, "id": written.mask(written == keys), **other_cells(query, inputs)}
+        own = fingerprint(table, keys, sample.x, time, preparation, inputs.roles)
         if not may_repeat:
             own = replace(own, digests=[])
-        local_time = own.time
-        if inputs.roles.is_dated(inputs.table) and not np.isnan(local_time).any():
-            local_time = inputs.roles.local_times(rows, inputs.prepared.table)
+        local_time = time
+        if inputs.roles.is_dated(inputs.table) and time is not None:
+            local_time = inputs.roles.local_times(table, inputs.prepared.table)
+        unseen = [json.dumps(own) if own else None for own in unseen_categories(table, preparation)]
+        rows = Rows.of(
+            number=table.frame.index.to_numpy(int),
+            hash=own.hashes,
+            time=time,
+            local_time=local_time,
+            group=None if group is None else group.astype(float),
+            unseen=pa.array(unseen, pa.string()) if any(unseen) else None,
+            prediction=served.packed(predict(sample)) if inputs.stored_columns else None,
+            **named,
+        )
         labels = _no_labels()
         if query.has_target:
             labels = as_written(query.whole, inputs.prepared.target).dropna(subset="text")
-        return cls(
-            name=rows.name,
-            sample=sample,
-            prediction=prediction,
-            fingerprints=[own, *earlier],
-            local_time=local_time,
-            unseen=unseen_categories(rows, preparation),
-            ids=written,
-            keys=keys,
-            others=None if written is None else other_cells(query, inputs),
-            labels=labels,
-            has_stored_scores=bool(inputs.stored_columns),
-        )
+        return cls(table.name, sample, rows, predict, [own, *earlier], labels)
 
     @property
-    def group(self) -> np.ndarray:
-        """The number of each row's group, or NaN."""
-        return known_or_nan(self.sample.structure.group, len(self.sample.x))
+    def has_ids(self) -> bool:
+        """Whether its rows are known by their ids."""
+        return "key" in self.rows.table.column_names
+
+    def predicted(self, rows: Rows, places: np.ndarray) -> Rows:
+        """Some ``rows``, which lie at these ``places`` in the batch, each with a whole prediction."""
+        return served.completed(rows, lambda own: self.predict(self.sample.take(places[own])))
 
     def names(self, places: np.ndarray) -> list[str]:
         """What these rows are known by before they have a number: their features, and any id."""
-        hashes = self.fingerprints[0].hashes
-        own = self.keys or self.unseen
-        return [f"{hashes[at]} {own[at]}" for at in places.tolist()]
+        rows = self.rows.take(places)
+        pairs = zip(rows.hashes.tolist(), rows.keys if self.has_ids else rows.unseen, strict=True)
+        return [f"{number:x} {own}" for number, own in pairs]
 
 
-def known_or_nan(values: np.ndarray | None, count: int) -> np.ndarray:
-    """Times or groups as floats, all NaN if there are none."""
-    return np.full(count, np.nan) if values is None else values.astype(float)
+def head_of(hashes: np.ndarray) -> str:
+    """By which a batch without ids is found again at the start of a longer one."""
+    return f"{hashes[0]:x}"
 
 
-def hashes_of(x: np.ndarray) -> list[str]:
-    """A hash of each row's features."""
-    return [f"{number:x}" for number in row_hashes(x)]
-
-
-def text_digest(texts: list[str]) -> str:
-    """A hash of some texts, in their order."""
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+def text_digest(lots: Iterable[list[str]]) -> str:
+    """A hash of the JSON of one list of texts, which come in several lots."""
+    sha256, separator = hashlib.sha256(b"["), ""
+    for texts in filter(None, lots):
+        sha256.update((separator + json.dumps(texts)[1:-1]).encode())
+        separator = ", "
+    sha256.update(b"]")
+    return sha256.hexdigest()
 
 
 def _hidden_cells(rows: Table, x: np.ndarray, preparation: Preparation) -> dict[str, np.ndarray]:
@@ -137,31 +153,46 @@ def _hidden_cells(rows: Table, x: np.ndarray, preparation: Preparation) -> dict[
     return hidden
 
 
+def _times(time: np.ndarray | None, count: int) -> np.ndarray:
+    return np.full(count, np.nan) if time is None else time.astype(float)
+
+
+def digest_without_ids(
+    rows: Table, x: np.ndarray, time: np.ndarray | None, preparation: Preparation, roles: Roles
+) -> str:
+    """A hash of all that the user wrote of a batch."""
+    hidden = _hidden_cells(rows, x, preparation)
+    if time is not None:
+        hidden.pop(rows.require(roles.time, "the time"), None)
+    cells = (as_text(rows.frame[name][own]).tolist() for name, own in hidden.items())
+    return digest(x) + digest(_times(time, len(x))) + text_digest(cells)
+
+
 def fingerprint(
     rows: Table,
-    keys: list[str] | None,
+    keys: pd.Series | None,
     x: np.ndarray,
     time: np.ndarray | None,
     preparation: Preparation,
     roles: Roles,
 ) -> Fingerprint:
     """A batch is known by its ids' ``keys`` or, without any, by all that the user wrote of it."""
-    times = known_or_nan(time, len(x))
-    if keys is not None:
-        written = text_digest(keys)
+    if keys is None:
+        whole = digest_without_ids(rows, x, time, preparation, roles)
     else:
-        hidden = _hidden_cells(rows, x, preparation)
-        if time is not None:
-            hidden.pop(rows.require(roles.time, "the time"), None)
-        cells = [cell for name, own in hidden.items() for cell in as_text(rows.frame[name][own])]
-        written = digest(times) + text_digest(cells)
-    return Fingerprint([digest(x) + written], hashes_of(x), times)
+        whole = digest(x) + text_digest([keys.tolist()])
+    return Fingerprint([whole], row_hashes(x), _times(time, len(x)))
 
 
-def other_cells(query: Query, inputs: ModelAndContext) -> np.ndarray:
-    """The cells that no feature, time, group or stored score shows, as (rows, columns, 2) numbers.
+def other_column(name_hash: float) -> str:
+    """What ``Rows`` call a column of ``other_cells``."""
+    return f"{OTHER}{int(name_hash):x}"
 
-    Each is a hash of its column's name, and then its number or a hash of its text. A gap is NaN.
+
+def other_cells(query: Query, inputs: ModelAndContext) -> dict[str, np.ndarray]:
+    """By column, the cells that no feature, time, group or stored score shows.
+
+    Each is its number or a hash of its text. A gap is NaN.
     """
     rows, structure = query.rows, query.sample.structure
     shown = [inputs.options.id, *inputs.stored_columns.values()]
@@ -169,13 +200,21 @@ def other_cells(query: Query, inputs: ModelAndContext) -> np.ndarray:
         shown.append(inputs.roles.time)
     if structure.group is not None:
         shown.append(inputs.roles.group)
-    hidden = _hidden_cells(rows, query.sample.x, inputs.prepared.preparation)
-    names = [name for name in hidden if name not in map(rows.find, shown) and hidden[name].any()]
-    cells = np.full((len(rows.frame), len(names), 2), np.nan)
-    for place, name in enumerate(names):
-        text = without_zeros(keys_of(ids(rows, name)).str.lower()).to_numpy(object)
-        numbers = pd.to_numeric(text, errors="coerce").astype(float)
-        values = np.where(np.abs(numbers) < _EXACT, numbers, pd.util.hash_array(text) % _EXACT)
-        cells[:, place, 0] = pd.util.hash_array(np.array([loose(name)], object))[0] % _EXACT
-        cells[:, place, 1] = np.where(hidden[name] & rows.filled(name), values, np.nan)
+    cells = {}
+    for name, hidden in _hidden_cells(rows, query.sample.x, inputs.prepared.preparation).items():
+        if name not in map(rows.find, shown) and hidden.any():
+            name_hash = pd.util.hash_array(np.array([loose(name)], object))[0] % _EXACT
+            values = _as_numbers(rows, name)
+            cells[other_column(name_hash)] = np.where(hidden & rows.filled(name), values, np.nan)
     return cells
+
+
+def _as_numbers(rows: Table, name: str) -> np.ndarray:
+    column = rows.frame[name]
+    if column.dtype in (np.float64, np.int64) and not (column.abs() >= _EXACT).any():
+        return column.to_numpy(float)
+    codes, written = pd.factorize(written_ids(rows, name))
+    text = without_zeros(keys_of(written.array).str.lower()).to_numpy(object)
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    hashes = pd.util.hash_array(text, categorize=False) % _EXACT
+    return np.where(np.abs(numbers) < _EXACT, numbers, hashes)[codes]

@@ -1,18 +1,46 @@
 """Where a stream is cut into windows: after so many rows, or by the calendar."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tabscope.auditing.verdict import MIN_DISTINCT
 from tabscope.core.errors import InputError, quoted, whole_number
 
 PERIODS = ("day", "week", "month", "quarter")
-BY_ROWS = ""  # the period of every row, when windows are counted
 
+_SMALL_WINDOW, _SMALL_REFERENCE = (
+    200,
+    2000,
+)  # the default window, and the reference up to which it is
+_MOST_GROWN = 100_000  # beyond this, more rows would only make a window come later
+_OF_A_RARE_CLASS = 50  # so many rows give its recall to about 0.14
 _FAR = np.timedelta64(270, "D")  # a wrong year moves even a quarter further than this
 _FIRST_MONDAY = 4  # in days since 1970
+
+
+def default_window(rows: int, by_class: np.ndarray, positive: int | None) -> int:
+    """The rows of a window, for a reference of so many ``rows``, and so many ``by_class``.
+
+    That is a tenth of the reference, or what holds enough of the rarest class, to two digits. Among
+    many classes, one that the reference itself has too few of counts only if it is the ``positive``.
+    """
+    if rows <= _SMALL_REFERENCE:
+        return _SMALL_WINDOW
+    size = min(rows * _SMALL_WINDOW / _SMALL_REFERENCE, _MOST_GROWN)
+    for number, count in enumerate(by_class):
+        if count >= _OF_A_RARE_CLASS or (count and number == positive):
+            size = max(size, _OF_A_RARE_CLASS * rows / count)
+    step = 10 ** (len(str(int(size))) - 2)
+    return min(math.ceil(size / step) * step, rows)
+
+
+def counted_period(window: int) -> str:
+    """What stands for the period of a window that is cut by count. These sort as the windows do."""
+    return f"#{window:012}"
 
 
 @dataclass(frozen=True)
@@ -52,11 +80,18 @@ class Cutting:
             first = (days - (days - _FIRST_MONDAY) % length).astype("datetime64[D]")
         return first.astype("datetime64[D]"), (first + length).astype("datetime64[D]")
 
-    def periods(self, times: np.ndarray) -> list[str]:
-        """For each local time, the first day of its period."""
+    def by_period(self, times: np.ndarray, windows: int, waiting: int) -> dict[str, np.ndarray]:
+        """The positions of the rows of each period, which is named by its first day.
+
+        ``times`` are the rows' local times. They come after so many ``windows`` and ``waiting`` rows.
+        """
         if isinstance(self.size, int):
-            return [BY_ROWS] * len(times)
-        return self._bounds(times)[0].astype(str).tolist()
+            periods = windows + (waiting + np.arange(len(times))) // self.size
+            found = pd.Series(periods).groupby(periods).indices
+            return {counted_period(int(index)): places for index, places in found.items()}
+        days = self._bounds(times)[0].astype(int)
+        found = pd.Series(days).groupby(days).indices
+        return {str(np.datetime64(int(day), "D")): places for day, places in found.items()}
 
     def dates(self, times: np.ndarray) -> tuple[str | None, str | None]:
         """The first and the last day of a window with rows of these local times."""

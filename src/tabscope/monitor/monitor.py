@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,31 +9,34 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.decision import Costs
-from tabscope.auditing.inputs import ModelAndContext, Query
+from tabscope.auditing.inputs import ModelAndContext
 from tabscope.auditing.options import Options
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.models.stored import PredictionColumns
 from tabscope.monitor import alarm, files, labels, migrations, served, setup
-from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import History
-from tabscope.monitor.records import About
-from tabscope.monitor.retries import Arrival, recognise
+from tabscope.monitor.reading import Reader
+from tabscope.monitor.records import About, ReferenceSummary
+from tabscope.monitor.reference import Reference
+from tabscope.monitor.retries import Recogniser
+from tabscope.monitor.rows import Rows
+from tabscope.monitor.sampled import WindowRows
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window
+from tabscope.report import flags, pages, timeline
 from tabscope.report import monitoring as words
-from tabscope.report import pages, timeline
-from tabscope.report.flags import sentences
-from tabscope.tables import ReadKeywords, TableLike
-from tabscope.tables.ids import ROW, require_filled
-from tabscope.tables.labels import LabelTables, load_all
-from tabscope.tables.pair import table_notes
+from tabscope.tables import ReadKeywords, TableLike, load
+from tabscope.tables.ids import require_filled
+from tabscope.tables.labels import LabelTables, open_all
+from tabscope.tables.matching import open_query
+from tabscope.tables.sources import Source
+from tabscope.tables.sources.base import batch_rows
 
 TIMELINE_FORMAT = 2
 
@@ -43,10 +45,11 @@ class Monitor:
     """Watches a stream of rows against a labelled reference, which is the context.
 
     Args:
-        reference: Labelled rows: a path, a frame or an array.
+        reference: Labelled rows: a path, a frame, or any other source of a table.
         target: The column to predict.
         window: Rows per window, at least 20; or, given the dates as ``time``, one of ``"day"``,
-            ``"week"``, ``"month"`` and ``"quarter"``.
+            ``"week"``, ``"month"`` and ``"quarter"``. By default that of the state, or else a
+            size that suits the reference.
         false_alarm_rate: The chance that a window like the reference alarms, over all tests together.
         id: A column that names the rows, on which late labels are joined.
         model: As for ``audit``.
@@ -69,7 +72,7 @@ class Monitor:
         self,
         reference: TableLike,
         target: str = "y",
-        window: int | str = 200,
+        window: int | str | None = None,
         false_alarm_rate: float = 0.05,
         id: str | None = None,
         model: Any = "builtin",
@@ -116,46 +119,44 @@ class Monitor:
             device=device,
             **reading,
         )
+        self._folder = Path(state) if state else None
+        if migrations.began_earlier(self._folder):  # it knows even a long reference by every row
+            reference = load(reference, "the reference", options.read_options(target))
         inputs = ModelAndContext(reference, target, options, "the reference")
-        self._cutting = Cutting.of(window, inputs.roles.is_dated(inputs.table))
-        size = self._cutting.size
-        auditor = Auditor.of_inputs(inputs, size if isinstance(size, int) else 0)
-        self._requirements = auditor.requirements
+        is_dated = inputs.roles.is_dated(inputs.table)
+        asked = {} if window is None else {"window": Cutting.of(window, is_dated).size}
         self._inputs = inputs
+        self._reference = Reference(inputs, rate)
         self._target = inputs.prepared.target
         self._id = id
         self._adapts = adapt
-        self._assessor = WindowAssessor(
-            auditor.assessor,
-            rate,
-            topology=auditor.topology,
-            has_ids=id is not None,
-            preparation=inputs.prepared.preparation,
-        )
-        self._reference_notes = [
-            *table_notes(reference=inputs.table),
-            *sentences(auditor.flags).values(),
-            *auditor.notes,
-        ]
-        self.notes = list(self._reference_notes)
         self._borne_on: set[int] = set()
         self._reread: set[int] = set()
         self._last_digest: str | None = None  # of this object's latest batch
         self._first_sheet: int | None = None  # the number of its first table of labels
         self._early_note: str | None = None
 
-        self._provenance = auditor.provenance()
-        self._about = About(
-            setup=setup.of(inputs, self._provenance, size, rate),
-            weights=self._provenance.weights_sha256,
+        self._setup = setup.of(inputs, self._reference.provenance, rate) | asked
+        new_history = About(
+            setup={"window": self._reference.default_window} | self._setup,
+            piece_rows=batch_rows(inputs.table.frame.shape[1]),
         )
-        self._folder = Path(state) if state else None
         self._readings = migrations.Readings(inputs)
-        self._begin = partial(migrations.begin, self._folder, self._about, inputs)
+        self._begin = partial(
+            migrations.begin, self._folder, new_history, self._setup, self._readings
+        )
         self._store = Store(self._folder, self._begin)
         with self._reading() as history:
-            said = history.about.new_labels
-        if self._target.classes and new_labels and new_labels != said:
+            about = history.about
+        self._cutting = Cutting.of(about.setup.get("window", ""), is_dated)
+        self._reference.window = self._cutting.size
+        self._setup = self._setup | {"window": self._cutting.size}
+        self._stored_summary = about.reference
+
+        self.notes = self._reference_notes
+        if window is None and not about.rows:
+            self.notes.append(words.default_window(self._cutting.size, inputs.rows))
+        if self._target.classes and new_labels and new_labels != about.new_labels:
             with self._changing() as stream:
                 stream.read_new_labels_as(new_labels)
             self._reread = stream.borne_on
@@ -165,18 +166,31 @@ class Monitor:
 
         The other rows wait. A retry gives nothing: ``recent`` has its windows.
         """
-        query, batch = self._read(frame)
-        with self._changing() as stream:
-            self._take(stream, query, batch)
-        return self._windows(stream.assessed)
+        return self._windows(self._take(frame))
 
     def update_and_predict(self, frame: TableLike) -> pd.DataFrame:
         """Take the batch ``frame`` as ``update`` does, and give the predictions that it is judged on."""
-        query, batch = self._read(frame)
-        with self._changing() as stream:
-            arrival = self._take(stream, query, batch)
-            taken = replace(arrival, is_new=arrival.numbers < 0)
-            return self._predictions(stream, query, batch, taken)
+        with files.spool() as spool:
+            self._take(frame, spool)
+            with self._reading() as history:
+                return self._as_one_frame(self._served(spool, history))
+
+    def update_and_write(self, frames: Sequence[TableLike], path: PathLike) -> None:
+        """Take each of the batches ``frames``, and write those predictions to ``path``.
+
+        They are never held all at once, so the batches may be of any length.
+        """
+        with files.spool() as spool:
+            for frame in frames:
+                self._take(frame, spool)
+            with self._reading() as history, files.writer(Path(path), "id", history) as write:
+                kinds = (
+                    rows.take(np.array([places[0] for _, places in rows.by_adaptation()]))
+                    for rows in self._served(spool, history)
+                )
+                columns = self._as_one_frame(kinds).columns  # an adapted model may have more
+                for rows in self._served(spool, history):
+                    write(self._as_one_frame([rows]).reindex(columns=columns))
 
     def predict(self, frame: TableLike) -> pd.DataFrame:
         """What the model predicts of the rows in ``frame``, which are numbered as in the stream.
@@ -184,12 +198,13 @@ class Monitor:
         A row that has been taken in gets the prediction that it had. With ``adapt``, any other gets
         one from the labels so far, and will be judged on the last that it was given.
         """
-        query, batch = self._read(frame)
+        source = open_query(frame, "the batch", self._inputs.table)
         if self._adapts:
             with self._changing() as stream:
-                return self._predictions(stream, query, batch, recognise(stream.history, batch))
+                stream.serve_rows()
+                return self._predictions(stream, source)
         with self._reading() as history:
-            return self._predictions(self._stream(history), query, batch, recognise(history, batch))
+            return self._predictions(self._stream(history), source)
 
     def add_labels(self, frame: LabelTables, relabel: bool = False) -> list[Window]:
         """Join the labels in ``frame``, or in a list of tables, and give the windows that change.
@@ -197,15 +212,16 @@ class Monitor:
         They may come before their rows. A later label wins, but those of a table that has come
         before only do with ``relabel``.
         """
-        sheets, tables = load_all(frame, self._inputs.table.options), []
+        sources, tables = open_all(frame, self._inputs.table.options), []
         with self._changing() as stream:
             if self._first_sheet is None:
                 self._first_sheet = stream.history.about.sheets
-            for sheet in sheets:
-                tables.append(labels.read(sheet, self._inputs.prepared, self._id, stream.history))
-                stream.notes += table_notes(**{"table of labels": sheet})
-                if tables[-1].empty:
-                    stream.notes.append(f"{sheet.name} has no label filled in.")
+            for source in sources:
+                tables += labels.read(source, self._inputs.prepared, self._id, stream.history)
+            for table in tables:
+                stream.notes += table.notes
+                if table.labels.empty:
+                    stream.notes.append(f"{table.name} has no label filled in.")
             stream.take_labels(tables, relabel)
         return self._windows(sorted(stream.borne_on))
 
@@ -224,9 +240,11 @@ class Monitor:
         with self._reading() as history:
             if not -history.count <= window < history.count:
                 raise InputError(f"There is no window {window}: the monitor has {history.count}.")
-            rows = self._stream(history).rows(window % history.count)
-            new_labels = history.about.new_labels
-        return self._assessor.rows_to_label(rows, new_labels)[:count]
+            rows = WindowRows(history.rows, window % history.count)
+            numbers = self._reference.fit().rows_to_label(rows, history.about.new_labels, count)
+            if self._id is None:
+                return numbers.tolist()
+            return history.rows.numbered(numbers, ["key", "id"]).ids.tolist()
 
     def write_to_label(self, path: PathLike) -> int:
         """Write to ``path`` a sheet of the rows that the ``recent`` windows ask for, and count them.
@@ -239,8 +257,8 @@ class Monitor:
 
     def write_predictions(self, predictions: pd.DataFrame, path: PathLike) -> None:
         """Write ``predictions`` to ``path``, as CSV or as Parquet with the ids in the batches' type."""
-        with self._reading() as history:
-            files.write_predictions(Path(path), predictions, history)
+        with self._reading() as history, files.writer(Path(path), "id", history) as write:
+            write(predictions)
 
     @property
     def window(self) -> int | str:
@@ -262,12 +280,12 @@ class Monitor:
     def waiting(self) -> int:
         """How many rows wait for their window to end."""
         with self._reading() as history:
-            return sum(history.waiting().values())
+            return sum(size.rows for size in history.rows.waiting().values())
 
     @property
     def requirements(self) -> list[str]:
         """The limits that each window is held to."""
-        return list(self._requirements)
+        return list(self._summary.requirements)
 
     def to_dict(self) -> Record:
         """The timeline as plain data."""
@@ -276,20 +294,20 @@ class Monitor:
             "task": self._target.task,
             "target": self._target.name,
             "window": self._cutting.size,
-            "false_alarm_rate": self._assessor.rate,
+            "false_alarm_rate": self._reference.rate,
             "id": self._id,
             "reference": {
-                "rows": len(self._inputs.prepared.context.y),
+                "rows": self._inputs.rows,
                 "metric": "error_rate" if self._target.classes else "mae",
-                "error": self._assessor.fitted.whole_reference.error,
-                "limit": self._assessor.sequential.limit,
-                "notes": list(self._reference_notes),
+                "error": self._summary.error,
+                "limit": self._summary.limit,
+                "notes": self._reference_notes,
             },
             "requirements": self.requirements,
             "columns": self._inputs.prepared.preparation.records(),
             "windows": [vars(window) for window in self.windows],
             "waiting": self.waiting,
-            "provenance": self._provenance.model_dump(exclude={"query_sha256"}),
+            "provenance": self._summary.provenance.model_dump(exclude={"query_sha256"}),
         }
 
     def to_html(self) -> str:
@@ -307,61 +325,88 @@ class Monitor:
     def _repr_html_(self) -> str:
         return pages.framed(self.to_html())
 
-    def _read(self, frame: TableLike) -> tuple[Query, Batch]:
-        query = self._inputs.read_query(frame, "the batch")
-        with self._reading() as history:
-            readings = history.about.readings
-        batch = Batch.of_query(
-            query,
-            self._assessor.fitted.audited.predictor.predict(query.sample),
-            self._inputs,
-            earlier=self._readings.fingerprints(readings, query.rows),
-            may_repeat=self._id is not None or self._folder is not None,
+    @property
+    def _summary(self) -> ReferenceSummary:
+        """As the state has it, unless that is out of date or the reference has been fitted anyway."""
+        stored, reference = self._stored_summary, self._reference
+        if stored is None or stored.basis != reference.basis or reference.is_fitted:
+            return reference.summary
+        return stored
+
+    @property
+    def _reference_notes(self) -> list[str]:
+        counted = self._inputs.summary
+        notes = counted.all_notes if counted else self._inputs.table.notes
+        on_reading = [f"The reference {note}." for note in notes]
+        return [*on_reading, *map(flags.sentence, self._summary.flags), *self._summary.notes]
+
+    def _reader(self, history: History) -> Reader:
+        may_repeat = self._id is not None or self._folder is not None
+        return Reader(self._inputs, self._readings, self._reference.predict, history, may_repeat)
+
+    def _take(self, frame: TableLike, spool: files.Spool | None = None) -> list[int]:
+        """Take a table, wholly or not at all, and give the windows that gain rows."""
+        source = open_query(frame, "the batch", self._inputs.table)
+        with self._changing() as stream:
+            batches = self._checked_batches(source, stream)
+            digest = stream.take_table(source.name, batches, spool.add if spool else None)
+        self._last_digest = digest or None
+        return stream.assessed
+
+    def _checked_batches(self, source: Source, stream: Stream) -> Iterator[Batch]:
+        reader = self._reader(stream.history)
+        for query, batch in reader.batches(source):
+            if isinstance(self._cutting.size, str):
+                self._inputs.roles.require_dates(query.rows, self._inputs.prepared.table)
+            if self._id is not None:
+                blank = (batch.rows.keys == "").to_numpy(bool)
+                require_filled(query.rows, self._id, blank, "an id")
+                files.keep_id_type(query.rows, self._id, stream.history)
+            yield batch
+        stream.notes += reader.notes
+
+    def _served(self, spool: files.Spool, history: History) -> Iterator[Rows]:
+        """The spooled rows, with the adapted predictions that they have been given since."""
+        for rows in map(history.rows.as_rows, spool):
+            if not rows.has("adaptation").all():
+                rows = self._stream(history).as_served(rows, ["adaptation", "adapted"])[0]
+            yield rows
+
+    def _predictions(self, stream: Stream, source: Source) -> pd.DataFrame:
+        recogniser = Recogniser(stream.history)
+        return self._as_one_frame(
+            stream.serve(batch, recogniser.recognise(batch).numbers)
+            for _, batch in self._reader(stream.history).batches(source)
         )
-        return query, batch
 
-    def _take(self, stream: Stream, query: Query, batch: Batch) -> Arrival:
-        if isinstance(self._cutting.size, str):
-            self._inputs.roles.require_dates(query.rows, self._inputs.prepared.table)
-        if self._id is not None:
-            require_filled(query.rows, self._id, np.array(batch.keys, object) == "", "an id")
-            files.keep_id_type(query.rows, self._id, stream.history)
-        stream.notes += [*table_notes(batch=query.whole), *sentences(query.flags).values()]
-        arrival = stream.take_batch(batch)
-        self._last_digest = next(iter(batch.fingerprints[0].digests), None)
-        return arrival
-
-    def _predictions(
-        self, stream: Stream, query: Query, batch: Batch, arrival: Arrival
-    ) -> pd.DataFrame:
-        rows = stream.serve(batch, arrival)
-        frame = served.as_frame(rows, batch.prediction, self._target.classes, query.rows, self._id)
-        if (arrival.numbers >= 0).all():
-            frame[ROW] = arrival.numbers
-        return frame
+    def _as_one_frame(self, parts: Iterable[Rows]) -> pd.DataFrame:
+        classes, probabilistic = self._target.classes, self._summary.probabilistic
+        frames = [served.as_frame(rows, classes, probabilistic, bool(self._id)) for rows in parts]
+        return pd.concat(frames, ignore_index=True)
 
     def _stream(self, history: History) -> Stream:
-        return Stream(history, self._assessor, self._cutting, self._adapts, self._reread)
+        return Stream(history, self._reference.fit, self._cutting, self._adapts, self._reread)
 
     @contextmanager
     def _reading(self) -> Iterator[History]:
         with self._store.reading() as history:
-            setup.check(history.about.setup, self._about.setup, self._folder)
+            setup.check(history.about.setup, self._setup, self._folder)
             yield history
 
     @contextmanager
     def _changing(self) -> Iterator[Stream]:
         with self._store.changing() as history, self._inputs.model.threads():
-            setup.check(history.about.setup, self._about.setup, self._folder)
+            setup.check(history.about.setup, self._setup, self._folder)
             stream = self._stream(history)
             yield stream
-            if history.about.weights != self._about.weights:
-                history.change_about(weights=self._about.weights)
-                if not self._inputs.stored_columns:
+            if self._reference.is_fitted:
+                before, weights = history.about.weights, self._summary.provenance.weights_sha256
+                history.change_about(weights=weights, reference=self._summary)
+                if before and before != weights and not self._inputs.stored_columns:
                     stream.notes.append(words.WEIGHTS_CHANGED)
             early = 0
             if self._first_sheet is not None:
-                early = history.count_early_labels(self._first_sheet)
+                early = history.early_labels.count(self._first_sheet)
         self._borne_on |= stream.borne_on
         self._note_early_labels(early)
         self.notes += stream.notes

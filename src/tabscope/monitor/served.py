@@ -1,16 +1,18 @@
 """The predictions that rows were served, between their stored form and a ``Prediction``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from tabscope.core.prediction import Prediction
-from tabscope.monitor.records import Served
+from tabscope.monitor.rows import Rows
 from tabscope.monitor.window import Adaptation
 from tabscope.tables import Table
-from tabscope.tables.predictions import prediction_record
+from tabscope.tables.predictions import prediction_frame
+
+SERVED = ("prediction", "adaptation", "adapted")  # the columns of ``Rows`` that say what it was
 
 
 def packed(prediction: Prediction) -> np.ndarray:
@@ -23,48 +25,71 @@ def unpacked(values: np.ndarray, like: Prediction) -> Prediction:
     answers, distribution = values[:, 0], values[:, 1:]
     if like.mean is not None:
         return Prediction(distribution, answers, None, probabilistic=distribution.shape[1] > 1)
-    likeliest = like.decided is None and np.array_equal(answers, distribution.argmax(1))
-    decided = None if likeliest else answers.astype(int)
-    return Prediction(distribution, None, decided, like.probabilistic)
+    likeliest = Prediction(distribution, probabilistic=like.probabilistic)
+    if like.decided is None and np.array_equal(answers, likeliest.point):
+        return likeliest
+    return replace(likeliest, decided=answers.astype(int))
 
 
-def as_given(served: Sequence[Served], predict: Callable[[], Prediction]) -> np.ndarray:
-    """The packed predictions of the model as it was given. ``predict`` supplies what is not stored."""
-    stored = [row.prediction for row in served]
-    if all(values is not None and len(values) > 1 for values in stored):
-        return np.array(stored)
-    fresh = packed(predict())
-    for row, values in zip(fresh, stored, strict=True):
-        if values is not None:
-            row[: len(values)] = values
-    return fresh
+def completed(rows: Rows, predict: Callable[[np.ndarray], Prediction]) -> Rows:
+    """The rows, each with a whole ``prediction``. Where only the answer was stored, that stays.
+
+    ``predict`` supplies the rest, for the rows at some positions.
+    """
+    lengths = rows.lengths("prediction")
+    places = np.flatnonzero(lengths <= 1)
+    if not len(places):
+        return rows
+    fresh, answered = packed(predict(places)), lengths[places] == 1
+    fresh[answered, 0] = rows.take(places[answered]).matrix("prediction", 1)[:, 0]
+    return rows.updated(places, Rows.of(prediction=fresh))
 
 
-def as_judged(served: Sequence[Served], given: np.ndarray, pooled: int) -> np.ndarray:
-    """Packed predictions in which an adapted one replaces the ``given``, where that is judged.
+def _adapted(rows: Rows) -> list[tuple[Adaptation, np.ndarray, np.ndarray]]:
+    """Each adapted model, the positions of the rows that it served, and its packed predictions."""
+    found = []
+    for adaptation, places in rows.by_adaptation():
+        places = places[rows.has("adapted")[places]]
+        if adaptation and len(places):
+            found.append(
+                (adaptation, places, rows.only(["adapted"]).take(places).matrix("adapted"))
+            )
+    return found
+
+
+def as_judged(rows: Rows, pooled: int) -> np.ndarray:
+    """Packed predictions in which an adapted one replaces the given one, where that is judged.
 
     The metrics know only the reference's classes, so any new ones are ``pooled`` with one of those.
     """
-    judged, width = given.copy(), given.shape[1]
-    for row, own in zip(judged, served, strict=True):
-        if own.adaptation and own.adaptation.judged and own.adapted is not None:
-            row[:] = own.adapted[:width]
-            if own.adaptation.new_classes:
-                row[1 + pooled] += own.adapted[width:].sum()
-                row[0] = pooled if row[0] >= width - 1 else row[0]
+    judged = rows.matrix("prediction").copy()
+    width = judged.shape[1]
+    for adaptation, places, adapted in _adapted(rows):
+        if adaptation.judged:
+            judged[places] = adapted[:, :width]
+        if adaptation.judged and adaptation.new_classes:
+            judged[places, 1 + pooled] += np.nansum(adapted[:, width:], 1)
+            judged[places[adapted[:, 0] >= width - 1], 0] = pooled
     return judged
 
 
-def adaptation_of(served: Sequence[Served]) -> Adaptation | None:
+def is_judged_as_adapted(rows: Rows) -> np.ndarray:
+    """Mark the rows that are judged on an adapted model's predictions."""
+    marks = np.zeros(len(rows), bool)
+    for adaptation, places in rows.by_adaptation():
+        marks[places] = adaptation is not None and adaptation.judged
+    return marks
+
+
+def adaptation_of(parts: Iterable[Rows]) -> Adaptation | None:
     """What the model had learned for a window's rows, which may have been predicted at several times."""
-    adaptations = [row.adaptation for row in served if row.adaptation]
+    served_by = [adaptation for rows in parts for adaptation, _ in rows.by_adaptation()]
+    adaptations = [adaptation for adaptation in served_by if adaptation]
     if not adaptations:
         return None
     latest = adaptations[-1]
     learned_for_all = [
-        name
-        for name in latest.faults
-        if all(row.adaptation and name in row.adaptation.faults for row in served)
+        name for name in latest.faults if all(own and name in own.faults for own in served_by)
     ]
     return Adaptation(
         model=latest.model,
@@ -75,37 +100,34 @@ def adaptation_of(served: Sequence[Served]) -> Adaptation | None:
     )
 
 
-def adapted_answers(
-    served: Sequence[Served], given: np.ndarray, classes: int, new_classes: list[str]
-) -> np.ndarray:
-    """Each row's adapted answer, or else its ``given`` one. ``new_classes`` follow the reference's."""
-    answers = given.copy()
-    for place, row in enumerate(served):
-        if row.adaptation and row.adapted is not None:
-            answers[place] = row.adapted[0]
-            if classes and row.adapted[0] >= classes:
-                name = row.adaptation.new_classes[int(row.adapted[0]) - classes]
-                answers[place] = classes + new_classes.index(name)
+def adapted_answers(rows: Rows, classes: int, new_classes: list[str]) -> np.ndarray:
+    """Each row's adapted answer, or else its given one. ``new_classes`` follow the reference's."""
+    answers = rows.matrix("prediction")[:, 0].copy()
+    for adaptation, places, adapted in _adapted(rows):
+        answers[places] = adapted[:, 0]
+        for number, name in enumerate(adaptation.new_classes, start=classes):
+            answers[places[adapted[:, 0] == number]] = classes + new_classes.index(name)
     return answers
 
 
-def as_frame(
-    served: Sequence[Served], fresh: Prediction, classes: list[str], rows: Table, id: str | None
-) -> pd.DataFrame:
-    """The predictions of a batch's ``rows``, adapted wherever they were. ``fresh`` is today's."""
-    given = as_given(served, lambda: fresh)
-    by_model: dict[tuple[str, ...] | None, list[int]] = {}
-    for at, row in enumerate(served):
-        new_classes = tuple(row.adaptation.new_classes) if row.adaptation else None
-        by_model.setdefault(new_classes, []).append(at)
+def as_frame(rows: Rows, classes: list[str], probabilistic: bool, has_ids: bool) -> pd.DataFrame:
+    """The predictions of rows, adapted wherever they were, under the numbers in their ``row``.
+
+    ``probabilistic`` is said of the model as it was given.
+    """
+    like = Prediction(np.empty((0, 0)), None if classes else np.empty(0))
+    as_given = np.ones(len(rows), bool)
+    groups = []
+    for adaptation, places, adapted in _adapted(rows):
+        as_given[places] = False
+        groups.append((places, unpacked(adapted, like), adaptation.new_classes))
+    if as_given.any():
+        given = rows.matrix("prediction")[as_given]
+        prediction = unpacked(given, replace(like, probabilistic=probabilistic))
+        groups.insert(0, (np.flatnonzero(as_given), prediction, []))
+    named = Table(rows.ids.to_frame("id").set_axis(rows.table["row"].to_numpy()), "the rows")
     parts = []
-    for new_classes, places in by_model.items():
-        if new_classes is None:
-            prediction = unpacked(given[places], fresh)
-        else:
-            adapted = np.array([served[at].adapted for at in places])
-            prediction = unpacked(adapted, replace(fresh, probabilistic=True))
-        names = [*classes, *(new_classes or ())]
-        record = prediction_record(prediction, names, rows.take(np.array(places)), id)
-        parts.append(pd.DataFrame(record, places))
+    for places, prediction, new_classes in groups:
+        names, id = [*classes, *new_classes], "id" if has_ids else None
+        parts.append(prediction_frame(prediction, names, named.take(places), id).set_axis(places))
     return pd.concat(parts).sort_index().reset_index(drop=True)

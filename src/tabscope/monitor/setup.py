@@ -6,7 +6,6 @@ from tabscope.auditing.inputs import ModelAndContext
 from tabscope.core.audit_schema import Provenance
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
-from tabscope.models.builtin import SHIPPED
 from tabscope.tables.table import loose
 
 _CHOSEN = ("tolerance", "max_error", "require", "threshold", "positive", "costs", "folds")
@@ -17,16 +16,14 @@ def chosen(settings: Record) -> Record:
     return {name: settings[name] for name in _CHOSEN if settings.get(name) is not None}
 
 
-def of(inputs: ModelAndContext, provenance: Provenance, window: int | str, rate: float) -> Record:
-    """By the names that a refusal uses. A shipped model goes by its name, as its weights may change."""
+def of(inputs: ModelAndContext, provenance: Provenance, rate: float) -> Record:
+    """By the names that a refusal uses, all but the ``window``, which a state may supply."""
     options = inputs.options
-    is_shipped = isinstance(options.model, str) and options.model in SHIPPED
     return {
         "reference": provenance.context_sha256,
         "classes": inputs.prepared.target.classes,
-        "model": options.model if is_shipped else provenance.weights_sha256,
+        "model": provenance.weights_sha256,
         "column of predictions": sorted(map(loose, inputs.stored_columns.values())),
-        "window": window,
         "false-alarm rate": rate,
         "seed": provenance.seed,
         "id": options.id,

@@ -12,9 +12,11 @@ from tabscope.core.results import Record
 from tabscope.core.storage import check_format, make_folder, write_files
 from tabscope.monitor.history import REMEDY, TABLES, History
 
-FORMAT = 3
+FORMAT = 4
 STATE = "state.db"
 
+# The file shrinks when values are dropped, or early labels meet their rows.
+_SETTINGS = f"PRAGMA auto_vacuum = FULL; PRAGMA user_version = {FORMAT};"
 _PATIENCE = 24 * 3600  # seconds that a reader waits for a writer
 
 
@@ -23,10 +25,18 @@ def connect(path: Path) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(path, _PATIENCE, isolation_level=None))
 
 
-class Store:
-    """A history in memory or, given a folder, on disk.
+def format_of(path: Path) -> int:
+    """That of a state's file, which must be one that this release knows."""
+    with connect(path) as file:
+        version = file.execute("PRAGMA user_version").fetchone()[0]
+    check_format(version, path, FORMAT)
+    return version
 
-    ``begin`` fills a history where the folder has none in today's format. That one stays in memory
+
+class Store:
+    """A history in a folder or, without one, in a temporary database.
+
+    ``begin`` fills a history where the folder has none in today's format. That one stays temporary
     until the first change, so a folder that is only shown is only read.
     """
 
@@ -35,7 +45,7 @@ class Store:
         self._path = (folder or Path()) / STATE
         self._begin = begin
         self._turn = threading.RLock()
-        self._memory: sqlite3.Connection | None = None
+        self._begun: sqlite3.Connection | None = None
         self._begun_at: int | None = None  # when the file that it was begun from had last changed
         if folder:
             make_folder(folder)
@@ -43,23 +53,23 @@ class Store:
             pass
 
     def __getstate__(self) -> Record:
-        """A copy shares the folder. One of a history in memory has a history of its own."""
+        """A copy shares the folder. One of a temporary history has a history of its own."""
         with self._turn:
             return vars(self) | {
                 "_turn": None,
-                "_memory": self._memory and self._memory.serialize(),
+                "_begun": self._begun and self._begun.serialize(),
             }
 
     def __setstate__(self, state: Record) -> None:
         vars(self).update(state, _turn=threading.RLock())
-        if state["_memory"]:
-            self._memory = _in_memory()
-            self._memory.deserialize(state["_memory"])
+        if state["_begun"]:
+            self._begun = _temporary()
+            self._begun.deserialize(state["_begun"])
 
     @contextmanager
     def reading(self) -> Iterator[History]:
         """The latest history, which another process may have written."""
-        with self._explained(), self._connection() as connection, connection:
+        with explained(self._path), self._connection() as connection, connection:
             connection.execute("BEGIN")
             yield History(connection, self._path)
 
@@ -70,29 +80,24 @@ class Store:
             with self.reading() as history:
                 yield history
             return
-        with locked(self.folder, "lock", wait=True), self._explained():
+        with locked(self.folder, "lock", wait=True), explained(self._path):
             if not self._path.exists():  # written whole, so that an empty file can only be damage
-                with self._connection() as memory:
-                    write_files({self._path: memory.serialize()})
+                with self._connection() as begun:
+                    write_files({self._path: begun.serialize()})
             elif not self._is_on_disk():
-                with self._connection() as memory, connect(self._path) as file:
-                    memory.backup(file)  # in one transaction
+                with self._connection() as begun, connect(self._path) as file:
+                    begun.backup(file)  # in one transaction
             with connect(self._path) as file, file:
                 file.execute("BEGIN IMMEDIATE")
                 yield History(file, self._path)
 
     def _is_on_disk(self) -> bool:
-        if self.folder is None or not self._path.exists():
-            return False
-        with connect(self._path) as file:
-            version = file.execute("PRAGMA user_version").fetchone()[0]
-        check_format(version, self._path, FORMAT)
-        return version == FORMAT
+        return bool(self.folder) and self._path.exists() and format_of(self._path) == FORMAT
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         if self._is_on_disk():
-            self._memory = None
+            self._begun = None
             with connect(self._path) as file:
                 yield file
             return
@@ -100,25 +105,28 @@ class Store:
             changed_at = (
                 self._path.stat().st_mtime_ns if self.folder and self._path.exists() else None
             )
-            if self._memory is None or changed_at != self._begun_at:
-                memory = _in_memory()
-                memory.executescript(f"{TABLES} PRAGMA user_version = {FORMAT};")
-                with memory:
-                    memory.execute("BEGIN")
-                    self._begin(History(memory, self._path))
-                self._memory, self._begun_at = memory, changed_at
-            yield self._memory
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if any(cause in name for cause in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY")):
-                raise InputError(f"Cannot use {self._path}: {error}. It is as it was.") from error
-            raise InputError(f"{self._path} is damaged: {error}. {REMEDY}") from error
+            if self._begun is None or changed_at != self._begun_at:
+                begun = _temporary()
+                begun.executescript(f"{_SETTINGS} {TABLES}")
+                with begun:
+                    begun.execute("BEGIN")
+                    self._begin(History(begun, self._path))
+                self._begun, self._begun_at = begun, changed_at
+            yield self._begun
 
 
-def _in_memory() -> sqlite3.Connection:
-    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn an error of SQLite into a message that names the state."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if any(cause in name for cause in ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY")):
+            raise InputError(f"Cannot use {path}: {error}. It is as it was.") from error
+        raise InputError(f"{path} is damaged: {error}. {REMEDY}") from error
+
+
+def _temporary() -> sqlite3.Connection:
+    """SQLite holds it in memory until it is long, and then in a file that no other process sees."""
+    return sqlite3.connect("", isolation_level=None, check_same_thread=False)

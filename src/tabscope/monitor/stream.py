@@ -1,46 +1,65 @@
 """Rows and labels in, windows out: nothing is lost between batches, and nothing is counted twice."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from tabscope.auditing.verdict import MIN_DISTINCT
 from tabscope.core.errors import InputError
+from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track
 from tabscope.core.sample import Sample
+from tabscope.core.sampling import MOST_MODELLED
 from tabscope.drift.usable import usable_predictions
+from tabscope.monitor import served
 from tabscope.monitor.adapting import RecentRows
-from tabscope.monitor.assessor import WindowAssessor
-from tabscope.monitor.batch import Batch
+from tabscope.monitor.assessor import WindowAssessor, in_lots
+from tabscope.monitor.batch import Batch, head_of, text_digest
+from tabscope.monitor.blocks import Place
 from tabscope.monitor.categories import Unseen
-from tabscope.monitor.cutting import BY_ROWS, Cutting, far_off_periods
-from tabscope.monitor.history import NOT_ADAPTED, History
-from tabscope.monitor.labels import Labelling
-from tabscope.monitor.records import Delivery, Rows, Served
-from tabscope.monitor.retries import Arrival, recognise
+from tabscope.monitor.cutting import Cutting, far_off_periods
+from tabscope.monitor.history import History
+from tabscope.monitor.labels import Labelling, LabelTable
+from tabscope.monitor.records import Delivery
+from tabscope.monitor.retries import Arrival, Recogniser
+from tabscope.monitor.rows import NOT_ADAPTED, Rows
+from tabscope.monitor.sampled import RECENT_ROWS, WindowRows
 from tabscope.monitor.sequential import Wealth
-from tabscope.monitor.served import packed
 from tabscope.monitor.window import StoredWindow
 from tabscope.report import monitoring as words
 from tabscope.report.reasons import MONITOR, sentence
+from tabscope.tables.ids import keys_of_numbers
 
 _INFORMING = 6  # labelled windows that inform a later one
 _REVISITED = 3  # of the latest windows, when labels come for an earlier one
+# Rows that wait are thinned again once this many have values, and this share of them.
+_MOST_WITH_VALUES, _MOST_SHARE_WITH_VALUES = 2 * RECENT_ROWS, 0.1
+
+
+@dataclass
+class _Intake:
+    """What the batches of one table have brought so far."""
+
+    deliveries: list[Delivery] = field(default_factory=list)  # one for each batch
+    periods: list[Counter[str]] = field(default_factory=list)  # of each that had new rows
+    earlier_windows: set[int] = field(default_factory=set)  # that came of the others' rows
+    skipped: int = 0
+    without_prediction: int = 0
 
 
 @dataclass
 class Stream:
-    """One change to a history.
+    """One change to a history. ``fit`` gives the assessor, and is called only if that is needed.
 
     ``notes`` gathers what the user should be told, ``assessed`` the windows that have gained rows,
     and ``borne_on`` all that the change bears on: now or, if it is a retry, when it first came.
     """
 
     history: History
-    assessor: WindowAssessor
+    fit: Callable[[], WindowAssessor]
     cutting: Cutting
     adapts: bool = False
     reread: Collection[int] = ()  # windows that this run changed by saying what new labels are
@@ -48,57 +67,74 @@ class Stream:
     assessed: list[int] = field(default_factory=list)
     borne_on: set[int] = field(default_factory=set)
 
-    def take_batch(self, batch: Batch) -> Arrival:
-        """Take in the rows that are new, and any labels, and judge the windows that are due."""
-        history, arrival = self.history, recognise(self.history, batch)
-        if arrival.conflicts:
-            at, difference = min(arrival.conflicts.items())
-            raise InputError(
-                f"The id {(batch.ids or [])[at]!r} has already been given to a row with "
-                f"{difference}. Labels are joined on the id, so each row needs its own."
-            )
-        new = np.flatnonzero(arrival.is_new)
-        if len(new) < len(arrival.is_new):
-            self.notes.append(words.skipped(len(arrival.is_new) - len(new), batch.name))
-        first_new = history.about.rows
-        keys = np.array(batch.keys or list(map(str, arrival.numbers)), object)
-        delivery = arrival.repeats or Delivery(
-            digest=next(iter(batch.fingerprints[0].digests), ""),
-            first_row=first_new if len(new) else None,
+    @cached_property
+    def assessor(self) -> WindowAssessor:
+        """The models, fitted on the reference."""
+        return self.fit()
+
+    def take_table(
+        self,
+        name: str,
+        batches: Iterable[Batch],
+        on_served: Callable[[Rows], None] | None = None,
+    ) -> str:
+        """Take in a table's new rows and any labels, judge the windows that are due, and give its hash.
+
+        ``on_served`` is given each batch's rows with their predictions, as far as those are fixed.
+        """
+        history, first_new = self.history, self.history.about.rows
+        recogniser, labelling, intake = (
+            Recogniser(history),
+            Labelling(history, self.notes),
+            _Intake(),
         )
-        periods = self._add_rows(batch, keys, arrival.numbers, new) if len(new) else []
+        for batch in batches:
+            arrival = recogniser.recognise(batch)
+            self._take_batch(batch, arrival, labelling, intake)
+            if on_served:
+                on_served(self.serve(batch, arrival.numbers))
+        if intake.skipped:
+            self.notes.append(words.skipped(intake.skipped, name))
+        if intake.without_prediction:
+            self.notes.append(words.without_prediction(intake.without_prediction, name))
+        labelling.remark(name)
 
-        labelling = Labelling(history, self.notes)
-        labelling.meet_rows(keys[new].tolist(), arrival.numbers[new].tolist())
-        places = batch.labels.index.to_numpy(int)
-        came_before = arrival.numbers[places] < first_new
-        corrects = came_before & delivery.may_correct
-        labels = batch.labels.assign(key=keys[places], replaces=corrects)
-        labelling.take_own(labels[arrival.numbers[places] >= 0], batch.name)
+        windows = self._settle(labelling.changed, intake.periods, first_new)
+        whole = self._delivery_of_all(intake.deliveries)
+        if not (intake.periods or labelling.changed or whole.number):  # a retry, cut in another way
+            windows |= intake.earlier_windows
+        for delivery in intake.deliveries:
+            if delivery is not whole and delivery.number is None and delivery.rows:
+                history.put_delivery(delivery, windows)
+        self.borne_on.update(history.put_delivery(whole, [*windows, *self.reread]))
+        return whole.digest
 
-        windows = self._settle(history.windows_of(labelling.changed), periods)
-        if not (len(new) or labelling.changed or arrival.repeats):  # a retry, cut in another way
-            for earlier in history.deliveries_of_rows(arrival.numbers.tolist()):
-                windows.update(earlier.windows)
-        self.borne_on.update(history.put_delivery(delivery, [*windows, *self.reread]))
-        return arrival
+    def take_labels(self, tables: Sequence[LabelTable], relabel: bool = False) -> None:
+        """Take tables of labels. Unless to ``relabel``, those that have come before replace none.
 
-    def take_labels(self, tables: Sequence[pd.DataFrame], relabel: bool = False) -> None:
-        """Take tables of labels. Unless to ``relabel``, those that have come before replace none."""
-        labelling = Labelling(self.history, self.notes)
-        tables = [labelling.joined(table) for table in tables]
+        A file of a folder is also known by itself, so a folder that has grown gives only what is new.
+        """
+        history, labelling = self.history, Labelling(self.history, self.notes)
+        tables = [labelling.joined(table) for table in track(tables, "Joining the labels")]
         digests = labelling.digests(tables)
-        earlier = self.history.deliveries(digests)
-        labelling.take_tables(tables, is_retry=bool(earlier) and not relabel)
-        windows = self._settle(self.history.windows_of(labelling.changed))
+        earlier, are_retries, new_parts = history.deliveries(digests), [], []
+        for table in tables:
+            own = labelling.digests([table]) if table.is_part else []
+            has_come = bool(history.deliveries(own))
+            are_retries.append((has_come or bool(earlier)) and not relabel)
+            if own and not has_come and own != digests:
+                new_parts.append(Delivery(digest=own[0]))
+        labelling.take_tables(tables, are_retries)
+        windows = self._settle(labelling.changed)
+        for delivery in new_parts:
+            history.put_delivery(delivery, windows)
         delivery = earlier[0] if earlier else Delivery(digest=digests[0])
-        self.borne_on.update(self.history.put_delivery(delivery, [*windows, *self.reread]))
+        self.borne_on.update(history.put_delivery(delivery, [*windows, *self.reread]))
 
     def read_new_labels_as(self, new_labels: str) -> None:
         """Say what a label is that the reference lacks."""
-        history = self.history
-        history.change_about(new_labels=new_labels)
-        self.borne_on |= self._settle(history.windows_of(history.with_unknown_labels()))
+        self.history.change_about(new_labels=new_labels)
+        self.borne_on |= self._settle(self.history.rows.windows_with_unknown_labels())
 
     def close(self, after: str | None = None) -> None:
         """Make windows of the rows that wait, however few they are.
@@ -115,175 +151,240 @@ class Stream:
             if windows and not history.deliveries([digest]):
                 self.borne_on.update(history.put_delivery(Delivery(digest=digest), windows))
 
-    def serve(self, batch: Batch, arrival: Arrival) -> list[Served]:
-        """Each row's predictions: those that it was served, if it has come, and otherwise new ones.
+    def serve(self, batch: Batch, numbers: np.ndarray) -> Rows:
+        """A batch's predictions: those that a row was served, if it has come, and otherwise new ones.
 
         A new adapted prediction is kept until its row comes, since it is that which will be judged.
         """
-        history, given = self.history, packed(batch.prediction)
-        if self.adapts:
-            self._serve_rows(None)
-        rows = history.rows_numbered(arrival.numbers[~arrival.is_new].tolist())
-        by_number = dict(zip(rows.numbers, rows.served, strict=True))
-        served = [by_number.get(number) for number in arrival.numbers.tolist()]
-        ahead = np.flatnonzero([row is None for row in served])
-        if len(ahead):
-            unseen = [batch.unseen[at] for at in ahead]
-            fresh = self._predicted(batch.sample.take(ahead), unseen, given[ahead], history.count)
-            if self.adapts:
-                history.serve_ahead(batch.names(ahead), fresh)
-            for at, row in zip(ahead, fresh, strict=True):
-                served[at] = row
-        return [row for row in served if row is not None]
-
-    def rows(self, index: int) -> Rows:
-        """The rows of a window."""
-        return self._checked(self.history.rows(index))
-
-    def _checked(self, rows: Rows) -> Rows:
-        if rows.x is not None and rows.x.shape[1] != self.assessor.fitted.context.x.shape[1]:
-            raise self.history.damaged("its rows are not as wide as the reference's")
+        history, places = self.history, np.arange(len(numbers))
+        shown = numbers if (numbers >= 0).all() else batch.rows.numbers
+        rows = batch.rows.only(["key", "id", "prediction"]).with_columns(number=numbers, row=shown)
+        rows, has_come = self.as_served(rows)
+        rows = batch.predicted(rows, places)
+        ahead = places[~has_come]
+        if self.adapts and len(ahead):
+            unseen = batch.rows.take(ahead).unseen
+            fresh = self._adapted(batch.sample.take(ahead), unseen, history.count)
+            history.serve_ahead(batch.names(ahead), fresh)
+            rows = rows.updated(ahead, fresh)
         return rows
 
-    def _add_rows(
-        self, batch: Batch, keys: np.ndarray, numbers: np.ndarray, new: np.ndarray
-    ) -> list[str]:
-        """Let the rows at the positions ``new`` wait for their windows, and give their periods."""
-        history, about, own = self.history, self.history.about, batch.fingerprints[0]
-        local_time = (own.time if about.cut_in_utc else batch.local_time)[new]
-        periods = self.cutting.periods(local_time)
-        names = batch.names(new)
-        served_ahead = history.take_served_ahead(names)
-        unserved = (None if self.adapts else NOT_ADAPTED, None)
-        served = [served_ahead.get(name, unserved) for name in names]
-        history.add_rows(
-            number=numbers[new],
-            key=keys[new],
-            id=np.array(batch.ids or keys, object)[new],
-            hash=np.array(own.hashes, object)[new],
-            others=[None] * len(new) if batch.others is None else batch.others[new],
-            period=periods,
-            x=batch.sample.x[new],
-            unseen=[batch.unseen[at] for at in new.tolist()],
-            time=own.time[new],
-            local_time=local_time,
-            cluster=batch.group[new],
-            prediction=packed(batch.prediction[new]),
-            adaptation=[adaptation for adaptation, _ in served],
-            adapted=[adapted for _, adapted in served],
-        )
-        history.change_about(rows=about.rows + len(new))
-        usable = usable_predictions(batch.prediction, self.assessor.fitted.reference.prediction)
-        missing = int(usable.missing[new].sum())
-        if missing:
-            self.notes.append(words.without_prediction(missing, batch.name))
-        return periods
+    def as_served(
+        self, rows: Rows, columns: Sequence[str] = served.SERVED
+    ) -> tuple[Rows, np.ndarray]:
+        """The rows with these ``columns`` as the history has them, and marks for those that it has."""
+        stored = self.history.rows.numbered(rows.numbers, columns)
+        has_come = np.isin(rows.numbers, stored.numbers)
+        return rows.updated(np.flatnonzero(has_come), stored), has_come
 
-    def _predicted(
-        self, query: Sample, unseen: list[Unseen], given: np.ndarray, index: int
-    ) -> list[Served]:
-        """Predictions for rows of the window ``index``, adapted on the windows before it."""
-        recent = None
+    def serve_rows(self, window: int | None = None) -> None:
+        """Fix the predictions that are still open, in a window or among the rows that wait."""
+        before = self.history.count if window is None else window
+        for rows in self.history.rows.unserved(Place(window)):
+            changes = self._adapted(self.assessor.sample(rows), rows.unseen, before)
+            given = self.assessor.completed(rows).table["prediction"]
+            self.history.rows.change(changes.with_columns(number=rows.numbers, prediction=given))
+
+    def _take_batch(
+        self, batch: Batch, arrival: Arrival, labelling: Labelling, intake: _Intake
+    ) -> None:
+        if arrival.conflict:
+            at, difference = arrival.conflict
+            raise InputError(
+                f"The id {batch.rows.ids[at]!r} has already been given to a row with "
+                f"{difference}. Labels are joined on the id, so each row of {batch.name} needs "
+                "its own."
+            )
+        history, numbers, new = self.history, arrival.numbers, np.flatnonzero(arrival.is_new)
+        first_new, own = history.about.rows, batch.fingerprints[0]
+        delivery = arrival.repeats or Delivery(
+            digest=next(iter(own.digests), ""),
+            first_row=first_new if len(new) else None,
+            head=head_of(own.hashes) if own.digests and not batch.has_ids else None,
+            rows=len(new),
+        )
+        intake.deliveries.append(delivery)
+        intake.skipped += len(numbers) - len(new)
+        if len(new):
+            rows = self._new_rows(batch, numbers, new)
+            intake.periods.append(self._add_rows(rows, batch.labels["y"].reindex(new).to_numpy()))
+            intake.without_prediction += self._without_prediction(rows)
+            labelling.meet_rows(rows)
+        else:
+            for earlier in history.deliveries_of_rows(numbers):
+                intake.earlier_windows.update(earlier.windows)
+
+        labels = batch.labels[numbers[batch.labels.index] >= 0]
+        labelled = numbers[labels.index]
+        keys = batch.rows.keys[labels.index] if batch.has_ids else keys_of_numbers(labelled)
+        corrects = (labelled < first_new) & delivery.may_correct
+        labelling.take_own(labels.assign(number=labelled, joined=keys.array, replaces=corrects))
+
+    def _delivery_of_all(self, deliveries: list[Delivery]) -> Delivery:
+        """That of a table, from those of its batches."""
+        if len(deliveries) == 1:
+            return deliveries[0]
+        if not deliveries[0].digest:  # it is never taken for a retry
+            return Delivery(digest="")
+        digest = f"batches {text_digest([[delivery.digest for delivery in deliveries]])}"
+        return next(iter(self.history.deliveries([digest])), Delivery(digest=digest))
+
+    def _new_rows(self, batch: Batch, numbers: np.ndarray, new: np.ndarray) -> Rows:
+        """Those at the positions ``new``, with their values, and as they have been served."""
+        history = self.history
+        rows = batch.rows.take(new).with_columns(number=numbers[new], x=batch.sample.x[new])
+        rows = batch.predicted(rows, new)
+        if history.about.cut_in_utc:
+            rows = rows.with_columns(local_time=rows.floats("time"))
+        if not self.adapts:
+            rows = rows.with_columns(adaptation=np.full(len(new), NOT_ADAPTED))
+        if history.has_served_ahead:
+            rows = rows.updated(*history.take_served_ahead(batch.names(new)))
+        return rows
+
+    def _add_rows(self, rows: Rows, y: np.ndarray) -> Counter[str]:
+        """Let rows wait for their windows, and count them by period. ``y`` are their own labels."""
+        history, counts = self.history, Counter[str]()
+        waiting = sum(size.rows for size in history.rows.waiting().values())
+        by_period = self.cutting.by_period(rows.floats("local_time"), history.count, waiting)
+        for period, places in by_period.items():
+            own = rows if len(places) == len(rows) else rows.take(places)
+            if len(own) > MOST_MODELLED and not self.adapts:  # or else they are yet to be served
+                kept = self.assessor.sampler.kept([own.with_columns(y=y[places])], adapts=False)
+                own = own.with_values_of(np.isin(own.numbers, kept))
+            history.rows.add(own, Place(None, period))
+            counts[period] = len(own)
+        history.change_about(rows=history.about.rows + len(rows))
+        return counts
+
+    def _without_prediction(self, rows: Rows) -> int:
+        like = self.assessor.fitted.reference.prediction
+        prediction = served.unpacked(rows.matrix("prediction"), like)
+        return int(usable_predictions(prediction, like).missing.sum())
+
+    def _adapted(self, query: Sample, unseen: list[Unseen], index: int) -> Rows:
+        """The ``adaptation`` and ``adapted`` of rows of the window ``index``, from those before it."""
+        recent, lots = None, in_lots(len(query.x))
         if self.adapts:
             fitted, names = self.assessor.fitted, self.assessor.queries.columns
-            findings = fitted.profile.compare(query).findings
+            spread_out = query.take(np.arange(0, len(query.x), len(lots)))
+            findings = fitted.profile.compare(spread_out).findings
             changed = {names[query.owners[finding.feature]] for finding in findings}
             if index and len(query.x) < MIN_DISTINCT["query"]:  # too few to show it
                 changed |= {c.name for c in self.history.window(index - 1).drift if c.changed}
             recent = RecentRows.before(self.history, index, changed)
         if recent is None:
-            return [Served(row) for row in given]
-        adaptation, prediction = recent.predict(
-            self.assessor.fitted, self.assessor.preparation, query, unseen
-        )
-        pairs = zip(given, packed(prediction), strict=True)
-        return [Served(row, adaptation, adapted) for row, adapted in pairs]
+            return Rows.of(adaptation=np.full(len(query.x), NOT_ADAPTED))
+        predictions = []
+        for own in track(lots, "Adapting"):
+            adaptation, prediction = recent.predict(
+                fitted, self.assessor.preparation, query.take(own), unseen[own[0] : own[-1] + 1]
+            )
+            predictions.append(prediction)
+        number = self.history.add_adaptation(adaptation)
+        adapted = served.packed(Prediction.joined(predictions))
+        rows = Rows.of(adaptation=np.full(len(adapted), number), adapted=adapted)
+        return replace(rows, adaptations={number: adaptation})
 
-    def _serve_rows(self, index: int | None) -> None:
-        """Fix the predictions that are still open, in a window or among the rows that wait."""
-        numbers = self.history.unserved(index)
-        if numbers:
-            rows = self._checked(self.history.rows_numbered(numbers))
-            query, given = self.assessor.sample(rows), self.assessor.given(rows)
-            before = self.history.count if index is None else index
-            self.history.serve(rows.numbers, self._predicted(query, rows.unseen, given, before))
+    def _thin(self, place: Place, first_row: int = 0) -> None:
+        """Drop the values that a long window will never need, of its rows from ``first_row`` on."""
+        parts = map(self.assessor.completed, self.history.rows.parts(place))
+        kept = self.assessor.sampler.kept(parts, self.adapts)
+        self.history.rows.drop_values(place, kept, first_row)
 
     def _settle(
-        self, relabelled: set[int], periods: Sequence[str] = (), everything: bool = False
+        self,
+        relabelled: Collection[int | None],
+        brought: Sequence[Counter[str]] = (),
+        first_new: int = 0,
+        everything: bool = False,
     ) -> set[int]:
-        """Judge what is due now that rows of these periods have come. Gives the windows that change."""
+        """Judge what is due, and give the windows that change.
+
+        Batches have ``brought`` so many rows of each period, numbered from ``first_new``.
+        """
         history, count = self.history, self.history.count
-        grown, due = self._place(periods, everything)
-        touched = relabelled | grown
+        grown, due = self._place(brought, everything)
+        touched = {index for index in relabelled if index is not None} | grown
         first = min(touched, default=count)
         informed = range(max(first + 1, count - _REVISITED), count)
         before = {index: _outcome(history.window(index)) for index in range(first, count)}
         for index in track([*sorted({*touched, *informed}), *due], "Assessing the windows"):
-            if index in due or index in grown:
-                self._judge_afresh(index, due.get(index, BY_ROWS))
+            if index in due:
+                self._judge_afresh(index, due[index], first_new=0)
+            elif index in grown:  # the rows that it has asked for keep their values
+                self._judge_afresh(index, "", first_new)
             else:
-                self._judge_again(index, index in relabelled)
-        self._serve_rows(None)
+                self._judge_again(index, index in touched)
+        self.serve_rows()
+        for period, size in history.rows.waiting().items():
+            most = max(_MOST_WITH_VALUES, _MOST_SHARE_WITH_VALUES * size.rows)
+            if size.with_values > most and any(period in own for own in brought):
+                self._thin(Place(None, period))
         self._test_in_sequence(first)
         self.assessed += [*sorted(grown), *due]
         swayed = {index for index in before if _outcome(history.window(index)) != before[index]}
         return touched | swayed | set(due)
 
-    def _place(self, periods: Sequence[str], everything: bool) -> tuple[set[int], dict[int, str]]:
+    def _place(
+        self, brought: Sequence[Counter[str]], everything: bool
+    ) -> tuple[set[int], dict[int, str]]:
         """Give waiting rows their windows. Gives those that late rows joined, and the new ones' periods."""
         history, size = self.history, self.cutting.size
-        waiting, grown, sizes = history.waiting(), set(), list[tuple[str, int]]()
+        waiting = {period: own.rows for period, own in history.rows.waiting().items()}
+        grown, ending = set(), []
         if isinstance(size, int):
-            whole, rest = divmod(waiting.get(BY_ROWS, 0), size)
-            sizes = [(BY_ROWS, size)] * whole
-            if rest and everything:
-                sizes.append((BY_ROWS, rest))
+            ending = [period for period, count in waiting.items() if count == size or everything]
         else:
-            brought = Counter(periods)
             # Mistyped years add up among the rows that wait, but stay few in each batch.
-            far_off = far_off_periods(waiting) | far_off_periods(brought)
-            latest = max(brought.keys() - far_off, default="")
+            periods = {period for own in brought for period in own}
+            usual = {period for own in brought for period in own.keys() - far_off_periods(own)}
+            far_off = far_off_periods(waiting) | (periods - usual)
+            latest = max(periods - far_off, default="")
             for period, count in waiting.items():
                 ended = history.window_of_period(period)
                 if ended is not None:
-                    history.place(period, count, ended)
+                    history.rows.put_in_window(period, ended)
                     grown.add(ended)
                     self.notes.append(words.came_late(count, size, period))
                 elif everything or (period < latest and period not in far_off):
-                    sizes.append((period, count))
-                elif period in far_off and period in brought:
+                    ending.append(period)
+                elif period in far_off and period in periods:
                     self.notes.append(words.far_off(count, size, period))
-        due = {}
-        for index, (period, count) in enumerate(sizes, start=history.count):
-            history.place(period, count, index)
-            due[index] = period
+        due = dict(enumerate(ending, start=history.count))
+        for index, period in due.items():
+            history.rows.put_in_window(period, index)
         return grown, due
 
-    def _judged(self, index: int, rows: Rows, before: StoredWindow | None) -> StoredWindow:
-        earlier = list(self.history.labelled_before(index, _INFORMING))[::-1]
+    def _judged(self, rows: WindowRows, before: StoredWindow | None) -> StoredWindow:
+        earlier = list(self.history.labelled_before(rows.index, _INFORMING))[::-1]
         new_labels = self.history.about.new_labels
-        return self.assessor.judge(index, rows, earlier, new_labels, before)
+        return self.assessor.judge(rows, earlier, new_labels, before)
 
-    def _judge_afresh(self, index: int, period: str) -> None:
-        self._serve_rows(index)
-        rows = self.rows(index)
-        window = self._judged(index, rows, None)
-        window.start, window.end = self.cutting.dates(rows.local_time)
+    def _judge_afresh(self, index: int, period: str, first_new: int) -> None:
+        self.serve_rows(index)
+        if self.history.rows.size(index).rows > MOST_MODELLED:
+            self._thin(Place(index), first_new)
+        rows = WindowRows(self.history.rows, index)
+        window = self._judged(rows, None)
+        times = (part.floats("local_time") for part in rows)
+        ends = np.ravel([(own.min(), own.max()) for own in times])
+        window.start, window.end = self.cutting.dates(ends)
         self.notes += [sentence(remark, MONITOR) for remark in window.remarks]
         self.history.put_window(window, period)
 
     def _judge_again(self, index: int, relabelled: bool) -> None:
-        before, rows = self.history.window(index), self.rows(index)
-        could_be_informed = rows.x is not None and before.labels < before.rows
+        before, rows = self.history.window(index), WindowRows(self.history.rows, index)
+        could_be_informed = rows.has_values and before.labels < before.rows
         if relabelled or could_be_informed:
-            self.history.put_window(self._judged(index, rows, before))
+            self.history.put_window(self._judged(rows, before))
 
     def _test_in_sequence(self, first: int) -> None:
-        history, test = self.history, self.assessor.sequential
+        history = self.history
         wealth = history.window(first - 1).wealth if first else Wealth()
         for index in range(first, history.count):
             window = history.window(index)
-            wealth = test.after(wealth, window.bets, index)
+            wealth = self.assessor.sequential.after(wealth, window.bets, index)
             window.wealth = wealth
             window.lasting = self.assessor.lasting_rise(window)
             history.put_window(window)

@@ -1,5 +1,6 @@
 """The monitor's own sentences: the reasons that only a window has, and notes on what came in."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from tabscope.core.errors import counted, quoted
@@ -58,6 +59,14 @@ def without_prediction(rows: int, where: str) -> str:
     )
 
 
+def default_window(size: int | str, reference_rows: int) -> str:
+    """On a size that the user did not choose."""
+    return (
+        f"A window has {size:,} rows, which is the default for this reference of "
+        f"{reference_rows:,}. To choose another size, pass {option('window')}."
+    )
+
+
 def skipped(rows: int, batch: str) -> str:
     """On rows that have come before."""
     return f"Skipped {counted(rows, 'row')} of {batch}, already taken in."
@@ -91,7 +100,7 @@ def repeated_labels(replaced: int) -> str:
     )
 
 
-def unknown_labels(labels: list[str], classify: bool, new_labels: str | None) -> str:
+def unknown_labels(labels: Counter[str], classify: bool, new_labels: str | None) -> str:
     """On labels that are no class of the reference, or are words among numbers."""
     fate = "was taken as no label."
     if classify and new_labels == "class":
@@ -102,4 +111,4 @@ def unknown_labels(labels: list[str], classify: bool, new_labels: str | None) ->
             f"{option('new_labels', 'placeholder')}, or {option('new_labels', 'class')} to count "
             "it as an error."
         )
-    return f"{quoted(dict.fromkeys(labels))}, in {counted(len(labels), 'row')}, {fate}"
+    return f"{quoted(labels)}, in {counted(labels.total(), 'row')}, {fate}"

@@ -55,6 +55,11 @@ def ids(table: Table, name: str) -> list[str]:
     return written_ids(table, name).tolist()
 
 
+def keys_of_numbers(numbers: np.ndarray) -> pd.Series:
+    """Whole numbers as keys."""
+    return as_text(pd.Series(numbers, dtype=int))
+
+
 def whole_numbers(keys: pd.Series) -> np.ndarray:
     """The number that each key is, or -1 unless it is plain digits with no zero in front."""
     text = pa.array(keys, pa.large_string())

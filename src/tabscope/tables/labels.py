@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import InputError, counted, quoted
-from tabscope.tables import ReadOptions, Table, TableLike, Target, load, sheets
+from tabscope.tables import ReadOptions, Table, TableLike, Target, sheets
 from tabscope.tables.ids import (
     ROW,
     TEXT,
@@ -22,6 +22,7 @@ from tabscope.tables.ids import (
     shared_codes,
     without_zeros,
 )
+from tabscope.tables.sources import Source, open_source
 
 LabelTables = TableLike | Sequence[TableLike]
 NEW_LABELS = ("class", "placeholder")
@@ -40,13 +41,18 @@ def check_new_labels(new_labels: str | None) -> None:
         raise InputError(f"new_labels must be one of {quoted(NEW_LABELS)}.")
 
 
-def load_all(tables: LabelTables | None, options: ReadOptions) -> list[Table]:
-    """Read one table of labels, or several."""
+def open_all(tables: LabelTables | None, options: ReadOptions) -> list[Source]:
+    """Open one table of labels, or several."""
     if tables is None:
         return []
     sources = tables if isinstance(tables, list | tuple) else [tables]
     options = replace(options, header=True, wanted=(*options.wanted, ROW))
-    return [load(source, "the labels", options) for source in sources]
+    return [open_source(source, "the labels", options) for source in sources]
+
+
+def load_all(tables: LabelTables | None, options: ReadOptions) -> list[Table]:
+    """The same, each read whole."""
+    return [source.whole() for source in open_all(tables, options)]
 
 
 def as_written(table: Table, target: Target) -> pd.DataFrame:

@@ -32,11 +32,13 @@ from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import History
-from tabscope.monitor.labels import by_number
+from tabscope.monitor.labels import LabelTable, by_number
 from tabscope.monitor.records import About
+from tabscope.monitor.sampled import WindowRows
 from tabscope.monitor.store import Store
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window
+from tabscope.tables.ids import TEXT
 
 RATE = 0.05
 
@@ -48,21 +50,22 @@ def _run(
 
     def begin(history: History) -> None:
         classes = list(range(replay.context.classes))
-        history.about = About(setup={"classes": classes}, weights="", new_labels="class")
+        history.about = About(setup={"classes": classes}, new_labels="class")
 
     found = []
     with Store(None, begin).changing() as history:
-        stream = Stream(history, assessor, Cutting(sys.maxsize, dated=False), adapts)
+        stream = Stream(history, lambda: assessor, Cutting(sys.maxsize, dated=False), adapts)
         for index, (query, y) in enumerate(replay.windows):
-            prediction = assessor.fitted.audited.predictor.predict(query)
-            numbers = stream.take_batch(Batch.of_sample(query, prediction)).numbers
+            first = history.about.rows
+            stream.take_table("", [Batch.of_sample(query, assessor.predict)])
             stream.close()
-            closed, asked = history.window(index).result(), numbers
-            if labels is not None:
-                order = assessor.rows_to_label(stream.rows(index), "class") if labels else []
-                asked = np.array(order[:labels], int)
-            given = pd.DataFrame({"y": 1.0 * y[asked - numbers[0]], "text": "new", "name": ""})
-            stream.take_labels([by_number(given, asked)])
+            closed, asked = history.window(index).result(), first + np.arange(len(y))[:labels]
+            if labels:
+                asked = assessor.rows_to_label(WindowRows(history.rows, index), "class", labels)
+            given = pd.DataFrame({"y": 1.0 * y[asked - first], "text": "new"}).astype(
+                {"text": TEXT}
+            )
+            stream.take_labels([LabelTable("", by_number(given, asked))])
             found.append((closed, history.window(index).result()))
     return found
 

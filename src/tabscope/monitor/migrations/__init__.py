@@ -6,20 +6,37 @@ converted, so it names the ``readings`` under which a batch must also be looked 
 
 from pathlib import Path
 
-from tabscope.auditing.inputs import ModelAndContext
+from tabscope.core.results import Record
 from tabscope.monitor import store
 from tabscope.monitor.history import History
-from tabscope.monitor.migrations import format1, format2
+from tabscope.monitor.migrations import format1, format2, format3
 from tabscope.monitor.migrations.readings import Readings
 from tabscope.monitor.records import About
 
-__all__ = ["Readings", "begin"]
+__all__ = ["Readings", "began_earlier", "begin"]
 
 
-def begin(folder: Path | None, about: About, inputs: ModelAndContext, history: History) -> None:
-    """Fill a new history from an earlier state in the folder, if there is one."""
+def began_earlier(folder: Path | None) -> bool:
+    """Whether a folder's state is of an earlier format, or was once."""
+    if folder is None or not (folder / store.STATE).exists():
+        return folder is not None and (folder / format1.STATE).exists()
+    path = folder / store.STATE
+    with store.explained(path), store.connect(path) as file:
+        return store.format_of(path) < store.FORMAT or History(file, path).about.migrated
+
+
+def begin(
+    folder: Path | None, about: About, asked: Record, readings: Readings, history: History
+) -> None:
+    """Fill a new history from an earlier state in the folder, if there is one.
+
+    ``about`` is that of a history with no past, and ``asked`` the setup that a state must have.
+    """
     history.about = about
     if folder and (folder / store.STATE).exists():
-        format2.read(folder / store.STATE).write(history, inputs)
+        if store.format_of(folder / store.STATE) == format3.FORMAT:
+            format3.copy(folder / store.STATE, history, readings.inputs.context.x.shape[1])
+        else:
+            format2.read(folder / store.STATE).write(history, asked, readings)
     elif folder and (folder / format1.STATE).exists():
-        format1.read(folder / format1.STATE).write(history, inputs)
+        format1.read(folder / format1.STATE).write(history, asked, readings)

@@ -9,11 +9,10 @@ from pydantic import ConfigDict, model_validator
 from tabscope.core import audit_schema as schema
 from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Positive, Schema
-from tabscope.monitor.cutting import BY_ROWS
 from tabscope.monitor.history import REMEDY
 from tabscope.monitor.migrations.readings import FIRST
-from tabscope.monitor.migrations.state import ROW_FIELDS, EarlierState, WordedWindow
-from tabscope.monitor.records import About, Delivery, Label
+from tabscope.monitor.migrations.state import ROW_FIELDS, EarlierState, Label, WordedWindow
+from tabscope.monitor.records import About, Delivery
 from tabscope.monitor.setup import chosen
 from tabscope.monitor.window import StoredWindow
 
@@ -74,7 +73,7 @@ def read(path: Path) -> EarlierState:
     judged, count = len(in_window), len(in_window) + len(state.waiting)
     rows = []
     for number in range(0 if state.ids else judged, count):
-        row: Record = dict.fromkeys(ROW_FIELDS) | {"number": number, "period": BY_ROWS}
+        row: Record = dict.fromkeys(ROW_FIELDS) | {"number": number, "period": ""}
         row["key"] = state.ids[number] if state.ids else str(number)
         row["hash"] = state.row_hashes[number] if state.ids else None
         if number < judged:
@@ -86,7 +85,7 @@ def read(path: Path) -> EarlierState:
     return EarlierState(
         release=FIRST,
         about=About(setup=state.setup | setup, weights=weights, rows=count),
-        windows=[(BY_ROWS, _window(window, state, path)) for window in state.windows],
+        windows=[("", _window(window, state, path)) for window in state.windows],
         rows=rows,
         labels={
             key: Label(None, "(no class)") if classify and y < 0 else Label(y, f"{y:g}")

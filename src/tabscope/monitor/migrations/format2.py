@@ -11,8 +11,8 @@ from tabscope.core.schemas import Count, Schema
 from tabscope.monitor import store
 from tabscope.monitor.history import REMEDY
 from tabscope.monitor.migrations.readings import FIRST, SECOND
-from tabscope.monitor.migrations.state import EarlierState, WordedWindow, worded
-from tabscope.monitor.records import About, Delivery, Label
+from tabscope.monitor.migrations.state import EarlierState, Label, WordedWindow, worded
+from tabscope.monitor.records import About, Delivery
 from tabscope.monitor.window import StoredWindow
 
 
@@ -113,7 +113,7 @@ def _rows(file: sqlite3.Connection, path: Path) -> list[Record]:
                 "in_window": in_window,
                 "x": numbers(x),
                 "time": float(extras[0]),
-                "cluster": float(extras[-1] if len(extras) < 2 else extras[1]),
+                "group": float(extras[-1] if len(extras) < 2 else extras[1]),
                 "prediction": extras[2:] if len(extras) > 2 else prediction,
                 "adapted": numbers(adapted),
             }

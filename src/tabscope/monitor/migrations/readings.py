@@ -17,7 +17,7 @@ from tabscope.monitor.batch import Fingerprint, fingerprint
 from tabscope.tables import Table
 from tabscope.tables.cells import without_zero_fraction
 from tabscope.tables.earlier import Rules
-from tabscope.tables.ids import as_text, ids, keys_of
+from tabscope.tables.ids import as_text, keys_of, written_ids
 from tabscope.tables.prepared import Prepared
 
 FIRST, SECOND = "0.1.0", "0.2.0"
@@ -79,7 +79,7 @@ class Readings:
             with suppress(InputError):  # then it was never taken in
                 x = then.preparation.encode(table).x
                 time = inputs.roles.query_structure(table, then.table).time
-                keys = None if id is None else keys_of(ids(table, id)).tolist()
+                keys = None if id is None else keys_of(written_ids(table, id))
                 own = fingerprint(table, keys, x, time, then.preparation, inputs.roles)
                 found.append(replace(own, digests=[*own.digests, self._first_digest(table, x)]))
         return found

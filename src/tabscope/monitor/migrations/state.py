@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import ConfigDict, Field, model_validator
 
-from tabscope.auditing.inputs import ModelAndContext
 from tabscope.core.audit_schema import Reason
 from tabscope.core.results import Record
 from tabscope.core.schemas import Schema
-from tabscope.monitor.history import NOT_ADAPTED, REMEDY, History
+from tabscope.monitor.history import REMEDY, History
 from tabscope.monitor.migrations.readings import FIRST, Readings, converted
-from tabscope.monitor.records import About, Delivery, Label
+from tabscope.monitor.migrations.writing import as_y, write_deliveries, write_rows
+from tabscope.monitor.records import About, Delivery
+from tabscope.monitor.rows import NOT_ADAPTED
 from tabscope.monitor.setup import differences
 from tabscope.monitor.window import StoredWindow
 from tabscope.report.monitoring import WORDED
@@ -31,12 +32,19 @@ ROW_FIELDS = (
     "in_window",
     "x",
     "time",
-    "cluster",
+    "group",
     "prediction",
     "adapted",
 )
 
 _NEW_IN_SETUP = ("column of predictions", "time column", "group column")
+
+
+class Label(NamedTuple):
+    """``y`` is None for one that is no class of the reference, or a word among numbers."""
+
+    y: float | None
+    text: str | None
 
 
 def worded(sentence: str | None) -> Record | None:
@@ -110,9 +118,9 @@ class EarlierState:
     rows_of_first: int = 0  # how many rows release 0.1.0 took in, if another carried its state on
     first_encoding_waits: bool = False  # whether the rows that wait are encoded as it did
 
-    def write(self, history: History, inputs: ModelAndContext) -> None:
-        """Fill a history that so far has only today's ``about``."""
-        today, readings = history.about.setup, Readings(inputs)
+    def write(self, history: History, today: Record, readings: Readings) -> None:
+        """Fill a history that has only the ``about`` of a new one, if the setup is that of ``today``."""
+        inputs, piece_rows = readings.inputs, history.about.piece_rows or 1
         setup = self.about.setup | {name: today[name] for name in _NEW_IN_SETUP}
         if any(len(np.ravel(row["prediction"])) > 1 for row in self.rows[-1:]):
             if inputs.context.frame is None:  # they were stored scores, and now none are named
@@ -134,8 +142,7 @@ class EarlierState:
         if then and then.target.classes:
             self._renumber(earlier.class_numbers(then, inputs.prepared), len(today["classes"]))
         self._write_rows(history)
-        for delivery in self.deliveries:
-            history.put_delivery(delivery)
+        write_deliveries(history, self.deliveries, piece_rows)
 
     def _convert_features(self, history: History, then: Prepared, readings: Readings) -> None:
         encodings = {False: then, True: then}  # by whether a row waits
@@ -181,21 +188,29 @@ class EarlierState:
         ids = [_as_utf8(key) for key in columns["key"]]
         keys = keys_of(ids)
         keys = keys.where(~keys.duplicated(keep=False), written)
-        history.add_rows(
-            **(columns | {"key": keys.tolist()}),
-            id=ids,
-            local_time=columns["time"],
-            adaptation=[adaptations.get(index, NOT_ADAPTED) for index in columns["in_window"]],
+        labels = [self.labels.get(key, Label(None, None)) for key in columns["key"]]
+        write_rows(
+            history,
+            columns
+            | {
+                "key": keys.tolist(),
+                "id": ids,
+                "local_time": columns["time"],
+                "adaptation": [adaptations.get(at, NOT_ADAPTED) for at in columns["in_window"]],
+                "y": [label.y for label in labels],
+                "text": [label.text for label in labels],
+            },
         )
         key_of = dict(zip(written, keys, strict=True))
         early = {key: label for key, label in self.labels.items() if key not in key_of}
-        history.put_labels(
-            (key_of[key], label, None) for key, label in self.labels.items() if key in key_of
-        )
         frame = pd.DataFrame(list(early.values()), columns=["y", "text"])
         frame = frame.assign(
-            key=keys_of([_as_utf8(key) for key in early]), row=NO_ROW, padded=False
+            y=as_y(frame["y"], frame["text"], history.about.classify),
+            key=keys_of([_as_utf8(key) for key in early]),
+            row=NO_ROW,
+            padded=False,
+            sheet=0,
         )
-        history.add_early_labels(frame, sheet=0)
+        history.early_labels.add(frame)
         history.change_about(sheets=1)
         history.overrule((key_of.get(key, key), meaning) for key, meaning in self.overruled)
