@@ -128,12 +128,21 @@ def _reading(
     na: Annotated[
         Literal["value", "gap"] | None, Option(help="What NA is among text, if in doubt.")
     ] = None,
+    database: Annotated[
+        str | None,
+        Option(metavar="URL", help="Where a .sql table is run.  [default: TABSCOPE_DATABASE]"),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Count long files on this Dask cluster.")
+    ] = None,
 ) -> None:
-    """The options that settle an ambiguous file."""
+    """The options that settle an ambiguous file, or say where a table is read."""
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command those options, which it receives as ``**reading``."""
+    """Give a command those options, which it receives as ``**reading``, unless it has its own."""
     *own, _ = signature(command).parameters.values()
-    vars(command)["__signature__"] = Signature([*own, *signature(_reading).parameters.values()])
+    names = {parameter.name for parameter in own}
+    added = [p for p in signature(_reading).parameters.values() if p.name not in names]
+    vars(command)["__signature__"] = Signature([*own, *added])
     return command

@@ -1,6 +1,8 @@
 """The lines below a table that are no rows of it: remarks, and totals."""
 
 import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -41,27 +43,85 @@ def _is_remark(row: list[str], body: list[list[str]], apart: bool) -> bool:
     return short and (measured or (unlike and count < sparsest))
 
 
-def _summarises(rows: list[list[str]], body: pa.Table) -> bool:
+class _Sum(NamedTuple):
+    """Of a column's numbers: with the top row and without it, which may be a header."""
+
+    total: np.ndarray = np.zeros(2)
+    numbers: np.ndarray = np.zeros(2)
+    not_zero: np.ndarray = np.zeros(2)
+
+    def plus(self, values: np.ndarray, from_top: bool) -> "_Sum":
+        both = (values, values[1:] if from_top else values)
+        return _Sum(
+            self.total + [np.nansum(above) for above in both],
+            self.numbers + [np.isfinite(above).sum() for above in both],
+            self.not_zero + [np.count_nonzero(np.nan_to_num(above)) for above in both],
+        )
+
+
+Reading = tuple[str, str]  # a column of a grid, and a decimal mark
+EarlierSums = Callable[[Collection[Reading]], Mapping[Reading, _Sum]]
+
+
+class Sums:
+    """The sums of the rows of a long text that have gone by when its last ones come."""
+
+    def __init__(self) -> None:
+        self._known: dict[Reading, _Sum] = {}
+
+    def of(
+        self,
+        first_rows: Callable[[int], Iterable[pa.Table]],
+        count: int,
+        wanted: Collection[Reading],
+    ) -> Mapping[Reading, _Sum]:
+        """Read the first ``count`` rows again, unless these sums are known."""
+        sums = {reading: _Sum() for reading in wanted if reading not in self._known}
+        for place, grid in enumerate(first_rows(count) if sums else ()):
+            grid = grid[0 if place else header_row(rows_of(grid[:SAMPLE_ROWS])) :]
+            for column, mark in sums:
+                if column in grid.column_names:
+                    values = cells_of(grid[column]).read(mark).values
+                    sums[column, mark] = sums[column, mark].plus(values, from_top=not place)
+        self._known |= sums
+        return self._known
+
+
+def _summarises(rows: list[list[str]], body: pa.Table, earlier: EarlierSums | None) -> bool:
     """Whether some cell of these rows is its column's sum or mean, with or without the top row."""
-    for column, cells in zip(body.columns, zip(*rows, strict=True), strict=True):
-        whole = cells_of(pa.chunked_array([*column.chunks, pa.array(cells)]))
-        for values in (whole.read(mark).values for mark in MARKS if any(cells)):
-            for above in (values[: len(body)], values[1 : len(body)]):
-                sums = np.nansum(above) / np.array([[1], [max(1, np.isfinite(above).sum())]])
-                close = np.isclose(sums, values[len(body) :], rtol=1e-3, atol=0)
-                close[1] &= [
-                    bool(re.search(r"(?i)\b(average|avg|mean)\b", " ".join(r))) for r in rows
-                ]
-                if np.count_nonzero(np.nan_to_num(above)) > 1 and close.any():
-                    return True
+    read = {}
+    for name, cells in zip(body.column_names, zip(*rows, strict=True), strict=True):
+        whole = cells_of(pa.chunked_array([*body[name].chunks, pa.array(cells)]))
+        for mark in MARKS if any(cells) else ():
+            if not np.isnan(whole.read(mark).values[len(body) :]).all():
+                read[name, mark] = whole.read(mark).values
+    before = earlier(read) if earlier else {}
+    averages = [bool(re.search(r"(?i)\b(average|avg|mean)\b", " ".join(row))) for row in rows]
+    for reading, values in read.items():
+        sums = before.get(reading, _Sum()).plus(values[: len(body)], from_top=earlier is None)
+        for total, numbers, not_zero in zip(*sums, strict=True):
+            is_sum = np.isclose(total, values[len(body) :], rtol=1e-3, atol=0)
+            is_mean = np.isclose(total / max(1, numbers), values[len(body) :], rtol=1e-3, atol=0)
+            if not_zero > 1 and (is_sum | (is_mean & averages)).any():
+                return True
     return False
 
 
-def without_footer(grid: pa.Table, options: ReadOptions) -> tuple[pa.Table, list[str]]:
-    """The grid less its footer, and notes on what was left out."""
-    grid = grid[: 1 + max((_last_filled(column) for column in grid.columns), default=-1)]
-    top = header_row(rows_of(grid[:SAMPLE_ROWS]))
-    offset = max(top + 1, len(grid) - SAMPLE_ROWS)
+def filled_length(grid: pa.Table) -> int:
+    """How many rows there are up to the last that has a cell."""
+    return 1 + max((_last_filled(column) for column in grid.columns), default=-1)
+
+
+def without_footer(
+    grid: pa.Table, options: ReadOptions, earlier: EarlierSums | None = None
+) -> tuple[pa.Table, list[str]]:
+    """The grid less its footer, and notes on what was left out.
+
+    If it is only the end of a table, ``earlier`` gives the sums of the rest.
+    """
+    grid = grid[: filled_length(grid)]
+    top = 0 if earlier else header_row(rows_of(grid[:SAMPLE_ROWS]))
+    offset = max(0 if earlier else top + 1, len(grid) - SAMPLE_ROWS)
     rows = rows_of(grid[offset:])
     usual = np.median([sum(map(bool, row)) for row in rows if any(row)] or [0])
     full = len(rows)  # the rows from here on are short or marked, and may be remarks
@@ -81,7 +141,7 @@ def without_footer(grid: pa.Table, options: ReadOptions) -> tuple[pa.Table, list
         first = end
         while first and labelled(rows[first - 1]):
             first -= 1
-        if first < end and _summarises(rows[first:end], grid[top : offset + first]):
+        if first < end and _summarises(rows[first:end], grid[top : offset + first], earlier):
             last = (
                 "last row, which holds"
                 if end - first == 1

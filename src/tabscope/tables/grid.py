@@ -1,7 +1,10 @@
 """From a grid of written cells to a table: its margins, title, header and units."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -24,6 +27,11 @@ def as_grid(rows: list[dict[int, str]], columns: Sequence[int] | None = None) ->
     return pa.table(
         {str(c): pa.array([row.get(c) or None for row in rows], pa.string()) for c in columns}
     )
+
+
+def stacked(grids: Sequence[pa.Table]) -> pa.Table:
+    """The rows of grids that may differ in width."""
+    return pa.concat_tables(grids, promote_options="default")
 
 
 def rows_of(grid: pa.Table) -> list[list[str]]:
@@ -62,44 +70,121 @@ def header_row(rows: list[list[str]]) -> int:
     return int(np.argmax(counts > np.median(counts[counts > 0]) / 2)) if counts.any() else 0
 
 
-def from_grid(
-    grid: pa.Table,
-    name: str,
-    options: ReadOptions,
-    separator: str | None,
-    skipped: int = 0,
-    notes: Sequence[str] = (),
-    numeric: Collection[str] = (),
-) -> Table:
-    """Find the header, and drop the empty margins. The ``numeric`` columns were stored as numbers."""
-    if not grid.num_columns or not len(grid := _without(grid, [""] * grid.num_columns)):
-        raise InputError(f"{name} holds no table.")
-    start = 0 if options.header is False else header_row(rows_of(grid[:SAMPLE_ROWS]))
-    skipped, grid = skipped + start, grid[start:]
-    notes = [
-        *notes,
-        *[f"was read without {counted(skipped, 'line')} above its header"] * bool(skipped),
-    ]
-    top = rows_of(grid[:1])[0]
-    used = [i for i, column in enumerate(grid.columns) if top[i] or not _matches(column, "").all()]
-    head = rows_of(grid.select(used)[:SAMPLE_ROWS])
-    if named := _has_header(head) if options.header is None else options.header:
-        names, rows = head[0], len(grid) - 1
-        grid = _without(grid.select(used)[1:], names)
-        if len(grid) < rows:
-            notes.append(f"was read without {counted(rows - len(grid), 'repeat')} of its header")
-        if _starts_with_units([row for row in head if row != names]):
-            grid = grid[1:]
+@dataclass
+class Pass:
+    """What one reading of a grid has met so far."""
+
+    separator: str | None = None
+    bytes_read: int = 0
+    title_lines: int = 0
+    notes: list[str] = field(default_factory=list)  # on ragged lines and the footer
+    named: bool = True
+    repeats: int = 0  # of the header
+    has_units: bool = False
+    declared: dict[str, Kind] = field(default_factory=dict)
+
+    def set_bytes_read(self, count: int) -> None:
+        """Note how far the file has been read."""
+        self.bytes_read = count
+
+    def all_notes(self) -> tuple[str, ...]:
+        """Each completes "The table ..."."""
+        notes = list(self.notes)
+        if self.title_lines:
+            notes.append(f"was read without {counted(self.title_lines, 'line')} above its header")
+        if self.repeats:
+            notes.append(f"was read without {counted(self.repeats, 'repeat')} of its header")
+        if self.has_units:
             notes.append("was read without the row below its header, which holds units")
-    else:  # columns are known by position, so an empty one keeps its place
-        grid = grid.select(range(0 if separator else used[0], used[-1] + 1))
-        names = [""] * grid.num_columns
-        notes.append(NO_HEADER)
-    names = [given or f"column{index}" for index, given in enumerate(names)]
-    pairs = zip(names, grid.column_names, strict=True)
-    declared: dict[str, Kind] = {name: "number" for name, place in pairs if place in numeric}
-    frame = grid.to_pandas(types_mapper=pd.ArrowDtype).set_axis(names, axis=1)
-    return Table(frame, name, options, tuple(notes), separator, named, declared)
+        if not self.named:
+            notes.append(NO_HEADER)
+        return tuple(notes)
+
+
+@dataclass
+class Grid:
+    """Written cells, which come a stretch at a time. The ``numeric`` columns were stored as numbers."""
+
+    stretches: Callable[[Pass], Iterable[pa.Table]]
+    name: str
+    options: ReadOptions
+    numeric: Collection[str] = ()
+
+    def rows(self, state: Pass) -> Iterator[pa.Table]:
+        """The rows of data under their columns' names, without the empty margins."""
+        first, later = self._split(state)
+        if not len(first):
+            raise InputError(f"{self.name} holds no table.")
+        start = 0 if self.options.header is False else header_row(rows_of(first[:SAMPLE_ROWS]))
+        state.title_lines += start
+        first, following = first[start:], list(islice(later, 1))
+        used = _filled_columns(first)
+        if following and (len(used) < first.num_columns or self.options.ragged == "pad"):
+            used = sorted({*used, *self._filled_later})
+        head = rows_of(_columns(first[:SAMPLE_ROWS], used))
+        state.named = _has_header(head) if self.options.header is None else self.options.header
+        if state.named:
+            first, header = first[1:], head[0]
+            state.has_units = _starts_with_units([row for row in head if row != header])
+        else:  # columns are known by position, so an empty one keeps its place
+            used = list(range(0 if state.separator else used[0], used[-1] + 1))
+            header = [""] * len(used)
+        names = [given or f"column{index}" for index, given in enumerate(header)]
+        places = _columns(first, used).column_names
+        stored = [name for name, place in zip(names, places, strict=True) if place in self.numeric]
+        state.declared = dict.fromkeys(stored, "number")
+        repeats = 0
+        for stretch in chain([first], following, later):
+            rows = _columns(stretch, used)
+            if state.named:
+                rows = _without(rows, header)
+                repeats += len(stretch) - len(rows)
+            yield rows[1 if state.has_units and stretch is first else 0 :].rename_columns(names)
+        state.repeats = repeats
+
+    def table(self, rows: pa.Table, state: Pass) -> Table:
+        """Some of the ``rows`` as a table of strings."""
+        unique = rows.rename_columns([str(place) for place in range(rows.num_columns)])
+        frame = unique.to_pandas(types_mapper=pd.ArrowDtype, use_threads=False)
+        return Table(
+            frame.set_axis(rows.column_names, axis=1),
+            self.name,
+            self.options,
+            notes=state.all_notes(),
+            separator=state.separator,
+            named=state.named,
+            declared=state.declared,
+        )
+
+    def _split(self, state: Pass) -> tuple[pa.Table, Iterator[pa.Table]]:
+        """Enough rows to find the header in, and the later stretches. Blank rows are left out."""
+        grids = (grid for grid in self.stretches(state) if grid.num_columns)
+        later = (_without(grid, [""] * grid.num_columns) for grid in grids)
+        first = pa.table({})
+        for grid in later:
+            first = stacked([first, grid])
+            if len(first) >= 2 * SAMPLE_ROWS:
+                break
+        return first, later
+
+    @cached_property
+    def _filled_later(self) -> set[int]:
+        """It takes a pass of its own to know that a column without a name is empty."""
+        return {place for grid in self._split(Pass())[1] for place in _filled_columns(grid)}
+
+
+def _filled_columns(grid: pa.Table) -> list[int]:
+    def is_filled(column: pa.ChunkedArray) -> bool:
+        return not (_matches(column[:SAMPLE_ROWS], "").all() and _matches(column, "").all())
+
+    return [place for place, column in enumerate(grid.columns) if is_filled(column)]
+
+
+def _columns(grid: pa.Table, places: Sequence[int]) -> pa.Table:
+    """A stretch with no ragged line is narrower than one that has some."""
+    for place in range(grid.num_columns, places[-1] + 1):
+        grid = grid.append_column(str(place), pa.nulls(len(grid), pa.string()))
+    return grid.select(places)
 
 
 def _has_header(rows: list[list[str]]) -> bool:

@@ -1,7 +1,7 @@
 """Answers to what a file can leave open. Each is needed only when a message asks for it."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from tabscope.core.errors import InputError, quoted
 
@@ -26,6 +26,28 @@ class ReadKeywords(TypedDict, total=False):
     rename_repeats: bool
     case: Literal["keep", "ignore"] | None
     na: Literal["value", "gap"] | None
+    database: str | None
+    scheduler: str | None
+
+
+class Secret:
+    """Text that is never shown, and does not leave this process: its pickle is empty."""
+
+    def __init__(self, text: str = "") -> None:
+        self._text = text
+
+    def reveal(self) -> str:
+        """The text itself."""
+        return self._text
+
+    def __repr__(self) -> str:
+        return "<hidden>"
+
+    def __reduce__(self) -> tuple[type["Secret"], tuple[()]]:
+        return Secret, ()
+
+    def __deepcopy__(self, memo: object) -> "Secret":
+        return self
 
 
 @dataclass(frozen=True)
@@ -41,10 +63,17 @@ class ReadOptions:
     rename_repeats: bool = False
     case: str | None = None
     na: str | None = None
+    database: str | Secret | None = None  # the URL for .sql files, which is kept as a secret
+    scheduler: str | None = None
     wanted: tuple[object, ...] = ()  # the names that a frame's index may supply as columns
     footers: bool = True  # whether remarks below the table are looked for
 
     def __post_init__(self) -> None:
+        if self.database is not None and not isinstance(self.database, Secret):
+            url: Any = self.database
+            if hasattr(url, "render_as_string"):  # SQLAlchemy's URL prints without its password
+                url = url.render_as_string(hide_password=False)
+            object.__setattr__(self, "database", Secret(str(url)))
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{name} must be one of {quoted(choices)}.")

@@ -17,6 +17,7 @@ from tabscope.core.results import Kind
 from tabscope.tables.cells import WAYS, Cells
 from tabscope.tables.limits import check_columns
 from tabscope.tables.options import ReadOptions
+from tabscope.tables.survey import Survey, WholeColumn
 
 
 def loose(name: object) -> str:
@@ -66,6 +67,8 @@ class Table:
     as_given: Callable[[pd.DataFrame], Any] = pd.DataFrame  # makes rows of that its kind again
     cells: dict[str, Cells] = field(default_factory=dict)  # whole, and shared with every part
     places: np.ndarray | None = None  # of its rows in ``cells`` and ``original``; None for all
+    survey: Survey | None = None  # of the long table, if these are some of its rows
+    surveyed_as: dict[str, str] = field(default_factory=dict)  # its names for renamed columns
 
     def __post_init__(self) -> None:
         check_columns(self.name, self.frame.shape[1])
@@ -94,11 +97,14 @@ class Table:
 
     def renamed(self, names: list[str], note: str) -> "Table":
         """The table under other column names, with a note that says why."""
-        pairs = zip(self.frame.columns, names, strict=True)
+        pairs = list(zip(self.frame.columns, names, strict=True))
+        surveyed_as = {new: self.surveyed_as.get(old, old) for old, new in pairs}
         declared = {new: self.declared[old] for old, new in pairs if old in self.declared}
         own, notes = self.detached(), (*self.notes, note)
         frame = own.frame.set_axis(names, axis=1)
-        return replace(own, frame=frame, notes=notes, declared=declared, cells={})
+        return replace(
+            own, frame=frame, notes=notes, declared=declared, cells={}, surveyed_as=surveyed_as
+        )
 
     def find(self, name: object) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing alone."""
@@ -201,6 +207,23 @@ class Table:
         """The decimal mark, or order of dates, of the other columns that leave no doubt."""
         ways = [way for way in WAYS[kind] if self._shown[way] not in ([], [column])]
         return ways[0] if len(ways) == 1 else None
+
+    def agrees_so_far(self, column: str, kind: str, way: str) -> bool:
+        """Whether this is a batch, and no earlier one has put this way of reading in doubt."""
+        name = self.surveyed_as.get(column, column)
+        return self.survey is not None and self.survey.is_settled(name, kind, way)
+
+    def whole_column(self, column: str, kind: str) -> WholeColumn | None:
+        """For a batch, the evidence of the long table. That may take a pass over it."""
+        if self.survey is None:
+            return None
+        # These would ask next, and each take a pass of its own.
+        in_doubt = (
+            self.surveyed_as.get(name, name)
+            for name, cells in self.cells.items()
+            if cells.kind == kind and len(cells.best_ways(kind)) == len(WAYS[kind])
+        )
+        return self.survey.column(self.surveyed_as.get(column, column), kind, also=in_doubt)
 
     @cached_property
     def _shown(self) -> dict[str, list[str]]:

@@ -107,6 +107,14 @@ def _is_comparable(values: np.ndarray, size: float) -> bool:
     return not abs(np.log(typical_size(values) / size)) > np.log(_COMPARABLE)
 
 
+def depends_on_size(unit: str, wanted: str) -> bool:
+    """Whether ``converted`` needs the values' typical size to choose between these units."""
+    if unit == wanted or {unit, wanted} <= {"", *_MULTIPLES}:
+        return False
+    named = unit or wanted
+    return unit == SHORT_CLOCK or ("" in (unit, wanted) and (named == "%" or not _is_sure(named)))
+
+
 def converted(values: np.ndarray, unit: str, wanted: str, size: float) -> np.ndarray:
     """Values in another unit, or gaps. ``size`` is typical of values in that unit.
 

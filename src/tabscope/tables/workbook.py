@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from tabscope.core.errors import InputError, quoted
 from tabscope.tables.footers import without_footer
-from tabscope.tables.grid import as_grid, from_grid
+from tabscope.tables.grid import Grid, Pass, as_grid
 from tabscope.tables.limits import check_bytes, check_size
 from tabscope.tables.options import ReadOptions
 from tabscope.tables.table import Table
@@ -103,4 +103,6 @@ def from_workbook(data: bytes, name: str, options: ReadOptions) -> Table:
             "query with --query-sheet."
         )
     grid, notes, numeric = found[0]
-    return from_grid(grid, name, options, None, 0, notes, numeric)
+    chosen, state = Grid(lambda _: [grid], name, options, numeric), Pass(notes=notes)
+    (rows,) = chosen.rows(state)
+    return chosen.table(rows, state)

@@ -15,7 +15,7 @@ from pyarrow import parquet
 from tabscope import InputError, read_table
 from tabscope.core.progress import listening
 from tabscope.core.storage import check_outputs
-from tabscope.tables import ReadOptions, Table, limits, load
+from tabscope.tables import ReadOptions, Table, blocks, limits, load
 from tabscope.tables.sources import base, open_source
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -179,7 +179,7 @@ def test_a_folder_that_is_not_one_table_is_refused(tmp_path, other, message):
         opened(tmp_path)
 
 
-@pytest.mark.parametrize("ending", ["parquet"])
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
 def test_a_file_that_changes_or_vanishes_between_passes_is_an_error(tmp_path, ending):
     path = write(tmp_path / f"t.{ending}", x=np.arange(200) / 2)
     source = opened(path)
@@ -223,10 +223,10 @@ def test_a_held_table_keeps_its_numbers_and_its_batches_have_their_own_cells():
     assert source.take(np.array([102, 498])).own_column("x").tolist() == [102, 498]
 
 
-@pytest.mark.parametrize("name", ["t.parquet", None])
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", None])
 def test_the_limits_apply_only_to_what_is_held_whole(tmp_path, monkeypatch, name):
     monkeypatch.setattr(limits, "MAX_ROWS", 100)
-    monkeypatch.setattr(limits, "MAX_BYTES", 10**5)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
     x = np.arange(300) / 2
     source, shares = opened(write(tmp_path / name, x=x) if name else pd.DataFrame({"x": x})), []
     with listening(lambda _, share: shares.append(share)):

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from tabscope.core.errors import InputError
 from tabscope.core.progress import announce
 from tabscope.tables import limits
+from tabscope.tables.survey import Survey
 from tabscope.tables.table import Table
 
 Result = TypeVar("Result")
@@ -91,13 +93,6 @@ class Held(Part):
             yield self.table.sliced(slice(start, start + size))
 
 
-def numbered(batches: Iterable[Table], start: int) -> Iterator[Table]:
-    """Batches that follow each other, with their rows numbered from ``start``."""
-    for batch in batches:
-        yield batch.numbered(pd.RangeIndex(start, start + len(batch.frame)))
-        start += len(batch.frame)
-
-
 @dataclass(frozen=True)
 class Source:
     """Its rows are numbered from 0 through all the parts, but one held table keeps its numbers.
@@ -122,7 +117,7 @@ class Source:
         rows_read = bytes_read = 0
         for part in self.parts:
             start = rows_read
-            for batch in self._batches_of(part, start, columns):
+            for batch in self.batches_of(part, start, columns):
                 share = (bytes_read + part.share_read * part.stored_bytes) / max(1, stored)
                 announce(f"{stage} {self.name}", rows_read / rows if rows else share)
                 rows_read += len(batch.frame)
@@ -163,7 +158,7 @@ class Source:
             if count > rows or max(count, known) * batch.frame.shape[1] > cells:
                 return None
         table = found[0] if len(found) == 1 else Table.joined(found)
-        return replace(table, name=self.name)
+        return replace(table, name=self.name, survey=None)
 
     def head(self) -> Table:
         """Its first batch."""
@@ -172,25 +167,27 @@ class Source:
     def take(self, numbers: np.ndarray) -> Table:
         """The rows of these numbers, which are in order, read again. They may be a cluster's."""
         if self._held is not None:
-            return self._held.take(self._held.frame.index.get_indexer(numbers)).detached()
+            rows = self._held.take(self._held.frame.index.get_indexer(numbers)).detached()
+            return replace(rows, survey=self._survey, surveyed_as={})
         if not len(numbers):
             return self.head().take(np.arange(0)).detached()
-        found, start = [], 0
-        for piece in self._pieces():
+        found, start, asked = [], 0, numbers
+        numbers = self.row_numbers(asked)
+        for piece in self.pieces:
             if start > numbers[-1]:
                 break
-            if piece.rows is not None and not _within(numbers, start, piece.rows).size:
+            if piece.rows is not None and not within(numbers, start, piece.rows).size:
                 start += piece.rows
                 continue
-            for batch in self._batches_of(piece, start):
+            for batch in self.batches_of(piece, start):
                 announce(f"Reading {self.name}", numbers.searchsorted(start) / len(numbers))
-                own = _within(numbers, start, len(batch.frame))
+                own = within(numbers, start, len(batch.frame))
                 if own.size:
                     found.append(batch.take(own - start).detached())
                 start += len(batch.frame)
                 if start > numbers[-1]:
                     break
-        return replace(Table.joined(found), name=self.name)
+        return replace(Table.joined(found), name=self.name).numbered(pd.Index(asked))
 
     def reduce(
         self,
@@ -216,15 +213,37 @@ class Source:
         only = self.parts[0] if len(self.parts) == 1 else None
         return only.table if isinstance(only, Held) else None
 
-    def _pieces(self) -> list[Part]:
+    @cached_property
+    def pieces(self) -> list[Part]:
+        """The parts, cut as short as they can be read."""
         return [piece for part in self.parts for piece in part.pieces()]
 
-    def _batches_of(
+    def batches_of(
         self, part: Part, start: int, columns: Collection[str] | None = None
     ) -> Iterator[Table]:
-        batches = part.batches(columns)
-        return batches if self._held is not None else numbered(batches, start)
+        """The batches of one part or piece, whose first row has the number ``start``."""
+        for batch in part.batches(columns):
+            if batch is not self._held:
+                batch = replace(batch, survey=self._survey, surveyed_as={})
+            if self._held is None:
+                batch = batch.numbered(pd.RangeIndex(start, start + len(batch.frame)))
+            start += len(batch.frame)
+            yield batch
+
+    def row_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """The numbers that ``batches`` gives to the rows that a cluster has numbered by part."""
+        places, offsets = np.divmod(numbers, PART_STRIDE)
+        starts = np.cumsum([0, *(part.rows or 0 for part in self.parts)])
+        return starts[places] + offsets
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def _within(numbers: np.ndarray, start: int, rows: int) -> np.ndarray:
+def within(numbers: np.ndarray, start: int, rows: int) -> np.ndarray:
+    """Those of the sorted numbers that belong to so many rows from ``start``."""
     return numbers[slice(*numbers.searchsorted([start, start + rows]))]

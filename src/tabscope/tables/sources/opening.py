@@ -1,40 +1,28 @@
 """From whatever the user gives as a table to a ``Source``."""
 
-import codecs
 import os
-import re
 import sys
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from bs4 import UnicodeDammit
 
 from tabscope.core import paths
 from tabscope.core.errors import InputError
 from tabscope.core.progress import track
 from tabscope.core.storage import PathLike
-from tabscope.tables import delimited, formats, limits
+from tabscope.tables import formats
 from tabscope.tables.options import ReadOptions
-from tabscope.tables.sources import folders, streams
+from tabscope.tables.sources import cluster, databases, folders, streams, text
 from tabscope.tables.sources.base import Held, Part, Source
-from tabscope.tables.sources.files import File, reading
+from tabscope.tables.sources.files import File
 from tabscope.tables.sources.parquet import parquet_parts
 from tabscope.tables.table import Table
-from tabscope.tables.workbook import from_workbook
 
 TableLike: TypeAlias = PathLike | pd.DataFrame | np.ndarray | Table | Source
-
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ENCODINGS = [
-    "utf-8",
-    "windows-1252",
-]  # tried in this order, after any that a byte order mark names
-_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def open_source(given: TableLike, role: str, options: ReadOptions) -> Source:
@@ -45,6 +33,8 @@ def open_source(given: TableLike, role: str, options: ReadOptions) -> Source:
         return Source(given.name, [Held(given)])
     if isinstance(given, str | os.PathLike):
         source = _from_path(Path(given), options)
+    elif type(given).__module__.startswith("dask") and hasattr(type(given), "columns"):
+        source = cluster.DaskFrame.of(given, role, options)
     elif _is_stream(given):
         source = Source(role, streams.kept_parts(streams.tables_of(given, role), role, options))
     else:
@@ -74,7 +64,8 @@ def _from_path(path: Path, options: ReadOptions) -> Source:
     parts: dict[Path, Part]
     if not stored:
         first = folders.FirstFile()
-        parts = {each: _Whole(file, each, options) for each, file in files.items()}
+        opened = {each: text.part_of(file, each, options, first) for each, file in files.items()}
+        parts = {each: part for each, part in opened.items() if part is not None}
     elif len(stored) == len(files):
         first = None
         parts = {Path(part.file.name): part for part in parquet_parts(stored, options)}
@@ -84,7 +75,18 @@ def _from_path(path: Path, options: ReadOptions) -> Source:
             f"{stored[0].name} is Parquet, and {other.name} is not. Choose among them with a "
             f"pattern, such as {str(root / '**' / '*.parquet')!r}."
         )
-    return Source(str(path), folders.members(parts, root, first) if parts else [])
+    members = folders.members(parts, root, first) if parts else []
+    return _of_files(str(path), members, options, files.values())
+
+
+def _of_files(
+    name: str, parts: Sequence[Part], options: ReadOptions, files: Iterable[File]
+) -> Source:
+    """Workers cannot see a temporary copy, as is made of a pipe or of gzipped Parquet."""
+    copied = any(file.spool or (file.packed and file.start(4) == b"PAR1") for file in files)
+    if options.scheduler is None or copied:
+        return Source(name, parts)
+    return cluster.SharedFiles(name, parts, options.scheduler)
 
 
 def _is_parquet(file: File, path: Path) -> bool:
@@ -93,48 +95,14 @@ def _is_parquet(file: File, path: Path) -> bool:
 
 def _from_file(file: File, path: Path, options: ReadOptions) -> Source:
     if _is_parquet(file, path):
-        return Source(file.name, parquet_parts([file], options))
-    table = _Whole(file, path, options).table()
+        return _of_files(file.name, parquet_parts([file], options), options, [file])
+    if paths.suffix(path) == ".sql":
+        query = text.decoded(file.contents(), file.name)
+        return Source(file.name, databases.queried_parts(query, file.name, options))
+    part = text.part_of(file, path, options)
+    if part is None:
+        raise InputError(f"{file.name} holds no table.")
+    if isinstance(part, text.TextPart):
+        return _of_files(file.name, [part], options, [file])
+    table = part.table()
     return Source(file.name, [] if table.frame.empty else [Held(table)])
-
-
-@dataclass
-class _Whole(Part):
-    """A file in a format that can only be read at once."""
-
-    file: File
-    path: Path
-    options: ReadOptions
-
-    def batches(self, columns: Collection[str] | None = None) -> Iterator[Table]:
-        table = self.table()
-        if not table.frame.empty:
-            yield from Held(table).batches()
-
-    def table(self) -> Table:
-        with reading(self.file.name):
-            return self._read().with_distinct_names()
-
-    def _read(self) -> Table:
-        data, name, options, path = self.file.contents(), self.file.name, self.options, self.path
-        if data.startswith(_WORKBOOK_MARKS):
-            return from_workbook(data, name, options)
-        limits.check_size(name, rows := data.count(b"\n") - 1, 1)
-        data = _in_utf8(data, name)
-        # Standard input has no suffix, so ARFF and JSON are also known by how they start.
-        if paths.suffix(path) == ".arff" or re.match(rb"(?i)(?:\s*+%.*+)*+\s*+@relation\s", data):
-            return formats.from_arff(data.decode(), name, options)
-        if paths.suffix(path) in (".jsonl", ".ndjson") or re.match(rb'[\s\[]*\{\s*"', data):
-            return formats.from_json(data.decode(), name, options)
-        return delimited.from_text(data, rows, name, options)
-
-
-def _in_utf8(data: bytes, name: str) -> bytes:
-    if data in _EMPTY:
-        raise InputError(f"{name} holds no table.")
-    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
-    known = encoding in (decoded.detector.sniffed_encoding, *_ENCODINGS)
-    if not known or decoded.contains_replacement_characters or "\0" in text:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it so.")
-    return decoded.markup if encoding == "utf-8" else text.encode()

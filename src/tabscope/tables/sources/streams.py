@@ -8,7 +8,7 @@ import pyarrow as pa
 from tabscope.core.progress import announce
 from tabscope.tables import formats
 from tabscope.tables.options import ReadOptions
-from tabscope.tables.sources import base, schemas
+from tabscope.tables.sources import base, schemas, sql_types
 from tabscope.tables.sources.base import Part, Size
 from tabscope.tables.sources.files import Spool, reading
 from tabscope.tables.table import Table
@@ -56,6 +56,7 @@ def kept_parts(tables: Iterable[pa.Table], name: str, options: ReadOptions) -> l
     start = 0
     with stream.spool.filling():
         for table in base.rebatched(tables):
+            table = sql_types.simplified(table, name)
             announce(f"Fetching {name}")
             stream.schema = _widened(stream.schema, table.schema) if parts else table.schema
             columns = zip(table.column_names, table.columns, strict=True)
