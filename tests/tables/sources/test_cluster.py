@@ -61,15 +61,10 @@ def test_one_file_is_shared_by_row_groups_and_a_killed_worker_changes_nothing(cl
     assert shares == sorted(shares) and len(shares) > 4 and shares[-1] == 1
 
 
-def test_text_files_are_numbered_by_part_until_their_lengths_are_known(cluster, tmp_path):
+def test_the_rows_of_text_files_have_the_same_numbers_as_here(cluster, tmp_path):
     for place, rows in enumerate([slice(500), slice(0), slice(500, None)]):
         FRAME[rows].to_csv(tmp_path / f"{place}.csv", index=False)
-    source = on(cluster, tmp_path)
-    numbers, values = map(np.array, zip(*source.reduce(lister(), operator.add), strict=True))
-    assert numbers[500] == 2 * 2**40
-    assert list(zip(source.row_numbers(numbers), values, strict=True)) == EXPECTED
-    assert source.take(numbers[499:501]).frame["x"].tolist() == ["249.5", "250.0"]
-    assert source.reduce(lister(), operator.add) == EXPECTED
+    assert on(cluster, tmp_path).reduce(lister(), operator.add) == EXPECTED
 
 
 def test_a_workers_error_reaches_the_user(cluster, tmp_path):

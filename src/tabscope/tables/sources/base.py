@@ -19,7 +19,6 @@ from tabscope.tables.table import Table
 Result = TypeVar("Result")
 BATCH_CELLS, MOST_BATCH_ROWS = 3_000_000, 131_072  # some 25 MB of numbers
 MOST_BATCH_BYTES = 2**26  # which only rows of long text reach
-PART_STRIDE = 2**40  # between the numbers of parts whose lengths a worker cannot know
 
 
 def batch_rows(columns: int) -> int:
@@ -68,6 +67,12 @@ class Part(ABC):
 
         A batch has at least those of the ``columns`` that the part has.
         """
+
+    def count(self) -> int:
+        """How many rows it has, even if that takes reading them."""
+        if self.rows is None:
+            return sum(len(batch.frame) for batch in self.batches())
+        return self.rows
 
     def size(self) -> Size:
         """What the stated limits are checked against before it is read whole."""
@@ -153,7 +158,7 @@ class Source:
             return None
         found, count = [], 0
         for batch in self.batches():
-            found.append(batch)
+            found.append(_with_its_file(batch) if len(self.parts) > 1 else batch)
             count += len(batch.frame)
             if count > rows or max(count, known) * batch.frame.shape[1] > cells:
                 return None
@@ -165,14 +170,13 @@ class Source:
         return next(self.batches())
 
     def take(self, numbers: np.ndarray) -> Table:
-        """The rows of these numbers, which are in order, read again. They may be a cluster's."""
+        """The rows of these numbers, which are in order, read again."""
         if self._held is not None:
             rows = self._held.take(self._held.frame.index.get_indexer(numbers)).detached()
             return replace(rows, survey=self._survey, surveyed_as={})
         if not len(numbers):
             return self.head().take(np.arange(0)).detached()
-        found, start, asked = [], 0, numbers
-        numbers = self.row_numbers(asked)
+        found, start = [], 0
         for piece in self.pieces:
             if start > numbers[-1]:
                 break
@@ -187,7 +191,7 @@ class Source:
                 start += len(batch.frame)
                 if start > numbers[-1]:
                     break
-        return replace(Table.joined(found), name=self.name).numbered(pd.Index(asked))
+        return replace(Table.joined(found), name=self.name)
 
     def reduce(
         self,
@@ -199,8 +203,8 @@ class Source:
         """Summarise all the rows: here, or on a cluster, where each worker takes whole parts.
 
         ``summarise`` is given one or more batches that follow each other, and ``merge`` the results
-        for neighbouring rows, the earlier first. Both must pickle. On a cluster, a part after one
-        of unknown length is numbered from its place among the parts times 2**40.
+        for neighbouring rows, the earlier first. Both must pickle. Rows have the same numbers
+        on a cluster as here.
         """
         return summarise(self.batches(columns, stage))
 
@@ -230,18 +234,18 @@ class Source:
             start += len(batch.frame)
             yield batch
 
-    def row_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        """The numbers that ``batches`` gives to the rows that a cluster has numbered by part."""
-        places, offsets = np.divmod(numbers, PART_STRIDE)
-        starts = np.cumsum([0, *(part.rows or 0 for part in self.parts)])
-        return starts[places] + offsets
-
     @cached_property
     def _survey(self) -> Survey:
         return Survey(self)
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _with_its_file(batch: Table) -> Table:
+    """Among many files, a note that numbers lines needs the name of its own."""
+    notes = (f"{note}, in {batch.name}" if "ragged line" in note else note for note in batch.notes)
+    return replace(batch, notes=tuple(notes))
 
 
 def within(numbers: np.ndarray, start: int, rows: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from tabscope.core.progress import announce, listening
 from tabscope.tables import formats
 from tabscope.tables.options import ReadOptions
 from tabscope.tables.sources import base
-from tabscope.tables.sources.base import PART_STRIDE, Held, Part, Result, Source
+from tabscope.tables.sources.base import Held, Part, Result, Source
 from tabscope.tables.table import Table
 
 _CONNECT_SECONDS = 15
@@ -72,67 +72,57 @@ def _computed(client: Any, tasks: Sequence[Any], stage: str) -> list[Any]:
 
 @dataclass
 class _Job:
-    """What every task needs. As one key of the graph, it reaches each worker once."""
+    """What every task needs."""
 
     summarise: Callable[[Iterator[Table]], Any]
     merge: Callable[[Any, Any], Any]
-    columns: Collection[str] | None
-    source: Source | None = None
-
-    def counted(self, batches: Iterable[Table]) -> tuple[Any, list[int]]:
-        """The summary, or None if there are no rows, and how many there were."""
-        lengths: list[int] = []
-
-        def counting() -> Iterator[Table]:
-            for batch in batches:
-                lengths.append(len(batch.frame))
-                yield batch
-
-        with listening(lambda *_: None):
-            rest = counting()
-            first = list(itertools.islice(rest, 1))
-            summary = self.summarise(itertools.chain(first, rest)) if first else None
-        return summary, [sum(lengths)]
-
-
-def _of_pieces(job: _Job, starts: dict[int, int]) -> tuple[Any, list[int]]:
-    """``starts`` has the number of the first row of each piece, by its place in the source."""
-    source = job.source
-    assert source is not None
-    return job.counted(
-        batch
-        for place, start in starts.items()
-        for batch in source.batches_of(source.pieces[place], start, job.columns)
-    )
-
-
-def _merged(job: _Job, earlier: tuple[Any, list[int]], later: tuple[Any, list[int]]) -> Any:
-    lengths = earlier[1] + later[1]
-    if not any(earlier[1]) or not any(later[1]):
-        return (earlier[0] if any(earlier[1]) else later[0]), lengths
-    return job.merge(earlier[0], later[0]), lengths
-
-
-def _reduced(
-    client: Any, job: _Job, work: Callable[..., Any], shares: Iterable[tuple[Any, ...]], stage: str
-) -> tuple[Any, list[int]]:
-    """Merge neighbours as a tree, so that a worker holds few summaries at a time."""
-    delayed = require("dask").delayed
-    sent = delayed(_Sealed(job), pure=False, traverse=False).job
-    level = [delayed(work, pure=False)(sent, *share) for share in shares]
-    signs_of_progress = [delayed(len)(task) for task in level]
-    while len(level) > 1:
-        pairs = zip(level[0::2], level[1::2], strict=False)
-        odd_one = level[-1:] if len(level) % 2 else []
-        level = [delayed(_merged)(sent, *pair) for pair in pairs] + odd_one
-    return _computed(client, [*level, *signs_of_progress], stage)[0]
+    columns: Collection[str] | None = None
+    source: Source | None = None  # whose parts are the pieces that are shared out
 
 
 class _Sealed:
     """Dask would look inside a dataclass for tasks, and rebuild it."""
 
-    def __init__(self, job: _Job) -> None:
-        self.job = job
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+def _sent(value: object) -> Any:
+    """A value as one key of Dask's graph, so that it reaches each worker once."""
+    return require("dask").delayed(_Sealed(value), pure=False).value
+
+
+def _quietly(job: _Job, batches: Iterator[Table]) -> Any:
+    with listening(lambda *_: None):  # a thread of this process would show its own progress
+        return job.summarise(batches)
+
+
+def _of_pieces(job: _Job, starts: dict[int, int]) -> Any:
+    """``starts`` has the number of the first row of each piece, by its place in the source."""
+    source = job.source
+    assert source is not None
+    pieces = (
+        source.batches_of(source.parts[at], start, job.columns) for at, start in starts.items()
+    )
+    return _quietly(job, itertools.chain.from_iterable(pieces))
+
+
+def _merged(job: _Job, earlier: Any, later: Any) -> Any:
+    return job.merge(earlier, later)
+
+
+def _reduced(
+    client: Any, job: _Job, work: Callable[..., Any], shares: Iterable[tuple[Any, ...]], stage: str
+) -> Any:
+    """Merge neighbours as a tree, so that a worker holds few summaries at a time."""
+    delayed, sent = require("dask").delayed, _sent(job)
+    level = [delayed(work, pure=False)(sent, *share) for share in shares]
+    signs_of_progress = [delayed(id)(task) for task in level]
+    while len(level) > 1:
+        pairs = zip(level[0::2], level[1::2], strict=False)
+        odd_one = level[-1:] if len(level) % 2 else []
+        level = [delayed(_merged)(sent, *pair) for pair in pairs] + odd_one
+    return _computed(client, [*level, *signs_of_progress], stage)[0]
 
 
 @dataclass(frozen=True)
@@ -148,27 +138,31 @@ class SharedFiles(Source):
         columns: Collection[str] | None = None,
         stage: str = "Counting",
     ) -> Result:
-        if self.rows is None:
-            self.head()  # the first text file shows the columns that the others must have
-        job = _Job(summarise, merge, columns, Source(self.name, self.parts))
         with _connected(self.scheduler) as client:
-            runs = self._runs(_TASKS_PER_THREAD * max(1, sum(client.nthreads().values())))
-            shares = [(run,) for run in runs]
-            summary, lengths = _reduced(client, job, _of_pieces, shares, f"{stage} {self.name}")
-        if self.rows is None:
-            for part, length in zip(self.parts, lengths, strict=True):
-                part.rows = length
-        return summary
+            if self.rows is None:
+                self._measure(client)
+            source = Source(self.name, [piece for piece in self.pieces if piece.rows])
+            tasks = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
+            shares = [(run,) for run in _runs(source, tasks)]
+            job = _Job(summarise, merge, columns, source)
+            return _reduced(client, job, _of_pieces, shares, f"{stage} {self.name}")
 
-    def _runs(self, tasks: int) -> list[dict[int, int]]:
-        """Pieces of known lengths are shared out evenly. Any other is a task of its own."""
-        runs: dict[int, dict[int, int]] = {}
-        rows, start = self.rows, 0
-        for place, piece in enumerate(self.pieces):
-            runs.setdefault(start * tasks // rows if rows else place, {})[place] = start
-            known = piece.rows is not None and start < PART_STRIDE
-            start = start + (piece.rows or 0) if known else (place + 1) * PART_STRIDE
-        return list(runs.values())
+    def _measure(self, client: Any) -> None:
+        """Have the workers count the rows of text files, by whose numbers a sample is drawn."""
+        self.head()  # the first file shows the columns that the others must have
+        tasks = [_sent(part).count() for part in self.parts]
+        lengths = _computed(client, tasks, f"Measuring {self.name}")
+        for part, length in zip(self.parts, lengths, strict=True):
+            part.rows = length
+
+
+def _runs(source: Source, tasks: int) -> list[dict[int, int]]:
+    """Share the parts out evenly, each with the number of its first row."""
+    runs: dict[int, dict[int, int]] = {}
+    starts = list(itertools.accumulate((part.count() for part in source.parts), initial=0))
+    for place, start in enumerate(starts[:-1]):
+        runs.setdefault(start * tasks // starts[-1], {})[place] = start
+    return list(runs.values())
 
 
 @dataclass
@@ -203,9 +197,9 @@ def _as_table(frame: pd.DataFrame, length: int, name: str, options: ReadOptions)
 
 def _of_partition(
     job: _Job, frame: pd.DataFrame, rows: range, name: str, options: ReadOptions
-) -> tuple[Any, list[int]]:
+) -> Any:
     table = _as_table(frame, len(rows), name, options).numbered(pd.Index(rows))
-    return job.counted(Source(name, [Held(table)]).batches())
+    return _quietly(job, Source(name, [Held(table)]).batches())
 
 
 def _rows_at(frame: pd.DataFrame, places: np.ndarray, length: int, name: str) -> pd.DataFrame:
@@ -259,11 +253,11 @@ class DaskFrame(Source):
         stage: str = "Counting",
     ) -> Result:
         job = _Job(summarise, merge, columns)
-        options = require("dask").delayed(self.options, traverse=False, pure=False)
+        options = _sent(self.options)
         pairs = zip(self.parts, self._ranges, strict=True)
         shares = [(part.task, rows, self.name, options) for part, rows in pairs]
         with _connected(self.options.scheduler) as client:
-            return _reduced(client, job, _of_partition, shares, f"{stage} {self.name}")[0]
+            return _reduced(client, job, _of_partition, shares, f"{stage} {self.name}")
 
     @cached_property
     def _ranges(self) -> list[range]:

@@ -53,7 +53,7 @@ class TextPart(Part):
             # A row is kept back for the last batch, whose notes are complete.
             for rows in base.rebatched(grid.rows(state), spare=1):
                 self.share_read = state.bytes_read / max(1, self.stored_bytes)
-                yield self._placed(grid.table(rows, state).with_distinct_names())
+                yield replace(grid.table(rows, state), options=self.options).with_distinct_names()
         self.file.check_unchanged()
 
     @property
@@ -71,13 +71,6 @@ class TextPart(Part):
             text = Text(self.file.opened, name)
             self._grid = Grid(delimited.Delimited(text, options).grids, name, options)
         return self._grid
-
-    def _placed(self, batch: Table) -> Table:
-        """Among many files, the numbers of lines need their file's name."""
-        if self.first is None:
-            return batch
-        notes = (f"{n}, in {batch.name}" if "ragged line" in n else n for n in batch.notes)
-        return replace(batch, notes=tuple(notes), options=self.options)
 
 
 class WholePart(Part):
