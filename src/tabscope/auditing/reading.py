@@ -10,9 +10,10 @@ import pandas as pd
 
 from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
-from tabscope.counting.batch import Batch, distinct_cells
+from tabscope.counting.batch import Batch
 from tabscope.models.protocol import Predictor
 from tabscope.tables import Table, load_query
+from tabscope.tables.distinct import distinct_cells
 from tabscope.tables.labels import as_written
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.roles import Roles

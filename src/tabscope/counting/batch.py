@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Flag
@@ -64,17 +63,3 @@ class Batch:
             y=np.concatenate([part.y for part in parts]),
             prediction=Prediction.joined(predictions) if predictions else None,
         )
-
-
-def distinct_cells(table: Table, name: str) -> tuple[np.ndarray, Table]:
-    """A table of a column's different cells, and the place in it of each row's cell.
-
-    Working on those is far quicker than working on every row.
-    """
-    cells = table.cells[name]
-    if cells.native:
-        codes, distinct = pd.factorize(table.frame[name], use_na_sentinel=False)
-    else:
-        codes, distinct = table.own(cells.codes), cells.spellings
-    frame = pd.DataFrame({name: distinct})
-    return codes, replace(table, frame=frame, original=None, cells={}, places=None)

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from tabscope.counting.batch import distinct_cells
 from tabscope.counting.columns import commonest
 from tabscope.tables import Preparation, Table
 from tabscope.tables.categories import Spelling
 from tabscope.tables.conventions import Convention, numbers_of
+from tabscope.tables.distinct import distinct_cells
 
 GAP = "\t"  # the key of rows without a value, which no value's key can be
 MOST_REPORTED = 20

@@ -1,10 +1,12 @@
 """One column at a time: how its values in the query differ from those in the context."""
 
 import warnings
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special, stats
+
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 class Marginal(NamedTuple):
@@ -68,9 +70,12 @@ def _counts_p_value(first: np.ndarray, second: np.ndarray) -> float:
 
 def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     """Kolmogorov and Smirnov's, between ordered values."""
-    steps = np.concatenate([ours, theirs])
-    first, second = (side.searchsorted(steps, "right") / len(side) for side in (ours, theirs))
-    return float(np.abs(first - second).max())
+    few, many = sorted((ours, theirs), key=len)  # the gap is widest beside a value of either side
+    gaps = (
+        few.searchsorted(few, side) / len(few) - many.searchsorted(few, side) / len(many)
+        for side in _SIDES
+    )
+    return float(max(np.abs(gap).max() for gap in gaps))
 
 
 def _distance_p_value(apart: float, first: int, second: int) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -109,7 +108,8 @@ def sharing_contexts(folds: list[Fold], cuts: tuple[int, ...]) -> list[Fold]:
     """
     shared = []
     for start, stop in pairwise((0, *cuts, len(folds))):
-        given = reduce(np.intersect1d, (fold.given for fold in folds[start:stop]))
+        times_given = np.bincount(np.concatenate([fold.given for fold in folds[start:stop]]))
+        given = np.flatnonzero(times_given == stop - start)
         shared += [replace(fold, given=given) for fold in folds[start:stop]]
     return shared
 

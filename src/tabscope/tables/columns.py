@@ -15,6 +15,7 @@ from tabscope.tables.categories import Spelling, gap_words_meant
 from tabscope.tables.cells import LARGEST_EXACT, WAYS, Cells
 from tabscope.tables.conventions import Convention, Parsed, dates_of, numbers_of
 from tabscope.tables.dates import as_dates
+from tabscope.tables.distinct import distinct_cells
 from tabscope.tables.evidence import levels, link
 from tabscope.tables.table import Table
 from tabscope.tables.units import SECONDS, SHORT_CLOCK, SIGNS
@@ -25,6 +26,8 @@ _TICK = "one value, and gaps"
 _ENOUGH_TO_TELL = 20  # under this many cells, all-different values are no sign of an identifier
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid)$|^(?:index|row)$)|[a-z]I[Dd]$|^Unnamed: 0$")
 _MAYBE_ID_NAME = re.compile(r"(?i)(?:^|[\W_])(?:key|no|index)$")
+_UNSEEN, _GAP = -1, -2  # in place of a category's code
+_MOST_REMEMBERED = 5000
 _DATE_PARTS = ("month", "day_of_week", "hour")
 
 
@@ -41,6 +44,7 @@ class Column:
     convention: Convention | None = None
     parts: tuple[str, ...] = ()  # further features: those of a date, or clues in the text
     doubts: tuple[str, ...] = ()  # sentences on what the user may know better
+    _remembered: dict[str, int] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def features(self) -> list[str]:
@@ -51,10 +55,10 @@ class Column:
     def encode(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray, str | None]:
         """Features from column ``name``, where a written cell was lost, and the code of any flag."""
         if self.kind == "category":
-            keys = self.spelling.keys(table, name)
-            codes = self.categories.get_indexer(pd.Index(keys))
-            lost = (codes < 0) & keys.notna().to_numpy()
-            return np.where(codes < 0, np.nan, codes)[:, None], lost, None
+            places, codes = self._codes_of(table, name)
+            lost = codes == _UNSEEN
+            lost = lost.take(places) if lost.any() else np.zeros(len(places), bool)
+            return np.where(codes < 0, np.nan, codes).take(places)[:, None], lost, None
         if self.kind == "text":
             features = np.column_stack(clues.features(table, name, self.parts))
             return features, np.zeros(len(features), bool), None
@@ -63,6 +67,9 @@ class Column:
             parts = [_part(values, part) for part in self.parts]
         else:
             values, _, remark = numbers_of(table, name, self.convention)
+            finite = np.isfinite(values)
+            if not (self.parts or self.note == _TICK) and finite.all():
+                return values[:, None], ~finite, remark
             if np.isnan(values).all():  # true and false, where the context has 1 and 0
                 keys = Spelling().keys(table, name)
                 values = np.select([keys.isin(["0"]), keys.isin(["1"])], [0.0, 1.0], np.nan)
@@ -73,7 +80,24 @@ class Column:
             values = np.where(
                 values == 0, np.nan, values
             )  # 1 and 0, where the context has 1 and blank
-        return np.column_stack([values, *parts]), lost, remark
+        return np.array([values, *parts]).T, lost, remark
+
+    def _codes_of(self, table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """For each row the place of its cell among the different ones, and the code of each of those.
+
+        The batches of a long table repeat the same few, so their codes are remembered.
+        """
+        cells = table.cells[name]
+        few = not cells.native and len(cells.spellings) <= _MOST_REMEMBERED
+        written = cells.spellings.tolist() if few else []
+        if few and all(text in self._remembered for text in written):
+            return table.own(cells.codes), np.array([self._remembered[text] for text in written])
+        places, distinct = distinct_cells(table, name)
+        keys = self.spelling.keys(distinct, name)
+        codes = np.where(keys.isna(), _GAP, self.categories.get_indexer(pd.Index(keys)))
+        if few and len(self._remembered) <= _MOST_REMEMBERED:
+            self._remembered.update(zip(written, codes.tolist(), strict=True))
+        return places, codes
 
 
 def _part(seconds: np.ndarray, part: str) -> np.ndarray:

@@ -152,12 +152,15 @@ class Table:
 
     def detached(self) -> "Table":
         """The same rows, keeping no others alive. Their columns are interpreted afresh."""
-        original = self.original
-        if original is not None and self.places is not None:
-            original = original.iloc[self.places]
-        frame = pd.DataFrame({name: self.own_column(name) for name in self.cells}, copy=False)
-        whole = replace(self, frame=frame, original=original, cells={}, places=None)
-        return replace(whole, frame=self.frame)
+        if self.places is None:
+            return self
+        original = None if self.original is None else self.original.iloc[self.places]
+        taken = dict(self.frame.reset_index(drop=True).items())
+        cells = {
+            name: Cells(taken[name] if name in taken else self.own_column(name))
+            for name in self.cells
+        }
+        return replace(self, original=original, cells=cells, places=None)
 
     def own_column(self, name: str) -> pd.Series:
         """This table's rows of a column of ``cells``, numbered from 0."""
