@@ -1,5 +1,6 @@
 """Slow, obvious versions of the fast routines."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -107,3 +108,19 @@ def is_hole(n, graph, cycle):
     return len(_basis([*cycles, chain])) == len(cycles) and len(_basis([*boundaries, chain])) > len(
         boundaries
     )
+
+
+def counted_from_labels(found, values):
+    """Read each label as a person would, and count the values that it describes."""
+    counts, left = {}, values
+    for b in sorted(found, key=lambda b: ["value", "range", "pooled"].index(b.kind)):
+        ends = [float(n) for n in re.findall(r"-?\d[\d.]*(?:e[+-]\d+)?", b.label.replace(",", ""))]
+        if b.kind == "value":
+            inside = np.isclose(left, ends[0], rtol=1e-12, atol=0)
+        elif b.kind == "range":
+            low, high = [-np.inf] * ("under" in b.label) + ends + [np.inf] * ("more" in b.label)
+            inside = (low <= left) & (left < high)
+        else:
+            inside = np.ones(len(left), bool)
+        counts[b.label], left = inside.sum(), left[~inside]
+    return [counts[b.label] for b in found]

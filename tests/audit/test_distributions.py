@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from slow_twins import counted_from_labels
 
 import tabscope
 from tabscope.auditing.sections import bins
@@ -37,22 +38,6 @@ def drawn_values(rng):
         np.where(rng.random(size) < 0.4, 0, rng.random(size)),
     ][rng.integers(5)]
     return values * 10.0 ** rng.choice([-3, 0, 0, 4]) + rng.choice([0, 0, -50])
-
-
-def counted_from_labels(found, values):
-    """Read each label as a person would, and count the values that it describes."""
-    counts, left = {}, values
-    for b in sorted(found, key=lambda b: ["value", "range", "pooled"].index(b.kind)):
-        ends = [float(n) for n in re.findall(r"-?\d[\d.]*(?:e[+-]\d+)?", b.label.replace(",", ""))]
-        if b.kind == "value":
-            inside = np.isclose(left, ends[0], rtol=1e-12, atol=0)
-        elif b.kind == "range":
-            low, high = [-np.inf] * ("under" in b.label) + ends + [np.inf] * ("more" in b.label)
-            inside = (low <= left) & (left < high)
-        else:
-            inside = np.ones(len(left), bool)
-        counts[b.label], left = inside.sum(), left[~inside]
-    return [counts[b.label] for b in found]
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -71,10 +71,12 @@ class ContextCounts:
     def by_segment(self, segmenter: Segmenter) -> dict[str, Tally]:
         """By key, the model's record on every row of each segment, if it has seen none of them."""
         fitted, inputs, summary = self._fitted, self._inputs, self._inputs.summary
-        if fitted.exposed or not inputs.segmenter or fitted.whole_reference is fitted.reference:
+        if fitted.exposed or not inputs.segmenter:
             return {}
         if summary:
             segmenter = inputs.segmenter
+        elif fitted.whole_reference is fitted.reference:
+            return {}
         else:
             summariser = Summariser(self._assessor.decision, segmenter, is_whole=True)
             summary = summariser.of(self._batch(scored=True))

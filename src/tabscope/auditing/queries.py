@@ -21,14 +21,10 @@ from tabscope.counting.summary import Summariser, Summary, missing_code
 from tabscope.models.protocol import Predictor
 from tabscope.tables import TableLike
 from tabscope.tables.labels import LabelTables, explained, gather, load_all, settled
-from tabscope.tables.limits import MAX_CELLS
+from tabscope.tables.limits import MAX_CELLS, MOST_HELD_QUERY
 from tabscope.tables.matching import open_query
 from tabscope.tables.predictions import prediction_frame
 from tabscope.tables.sources import Source
-
-MOST_HELD = (
-    50_000  # rows. A longer query is read a batch at a time, and a result lists none of them
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class OpenQuery:
         """Whatever is wrong with the query's columns or its labels is refused here."""
         options, target = inputs.options, inputs.prepared.target
         source = open_query(query, "the query", inputs.table)
-        held = source.if_short(MOST_HELD, MAX_CELLS)
+        held = source.if_short(MOST_HELD_QUERY, MAX_CELLS)
         first = inputs.read_query(source.head() if held is None else held)
         for name, role in ((options.id, "the id"), (options.segment, "the segment")):
             if name is not None:

@@ -133,19 +133,23 @@ def predict(
     check_outputs([out], [table, query, *(labels or [])])
     with progress(), o.on_device(device):
         from tabscope.inference import predicting
-        from tabscope.report.spreadsheet import check_table_name, table_bytes
-        from tabscope.tables import ReadOptions, ids, load, load_query, roles
+        from tabscope.report.spreadsheet import check_table_name
+        from tabscope.tables import ReadOptions, roles, sources
 
         check_table_name(out)
-        context = load(table, "the context", ReadOptions(**reading))
-        rows = load_query(query, "the query", context, target)
-        named = roles.Roles(id=id, ignore=ignore or ())
-        predictions, notes = predicting.predict(
-            context, target, rows, model, seed, task, named, labels, new_labels
+        count, notes = predicting.predict(
+            context=sources.open_source(table, "the context", ReadOptions(**reading)),
+            target=target,
+            query=query,
+            out=out,
+            model=model,
+            seed=seed,
+            task=task,
+            roles=roles.Roles(id=id, ignore=ignore or ()),
+            label_tables=labels,
+            new_labels=new_labels,
         )
-        types = {"id": ids.id_type(rows, id)} if id else {}
-        write_files({out: table_bytes(predictions, out, types)})
-    tell([*notes, f"Wrote {counted(len(predictions), 'prediction')} to {out}."])
+    tell([*notes, f"Wrote {counted(count, 'prediction')} to {out}."])
 
 
 COMMANDS = (audit, predict)

@@ -1,5 +1,7 @@
 """Predictions as a table."""
 
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,17 +10,25 @@ import pandas as pd
 from tabscope.core.errors import counted, quoted
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
+from tabscope.core.results import Flag
 from tabscope.core.sample import Sample
+from tabscope.counting.context import sampled_context
+from tabscope.counting.flags import FlagCounts
 from tabscope.models import condition, load_model
 from tabscope.models.adapting import adapt, row_keys, with_new_categories
 from tabscope.models.protocol import Network, Predictor
 from tabscope.report.flags import sentences
-from tabscope.tables import ReadOptions, Table, labels
+from tabscope.report.spreadsheet import table_writer
+from tabscope.tables import Preparation, ReadOptions, Table, TableLike, labels, load_query
+from tabscope.tables.ids import id_type
 from tabscope.tables.labels import LabelTables, settled
+from tabscope.tables.limits import MAX_CELLS, MAX_ROWS, MOST_HELD_QUERY
+from tabscope.tables.matching import open_query
 from tabscope.tables.pair import table_notes
-from tabscope.tables.predictions import prediction_record
+from tabscope.tables.predictions import prediction_frame
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.roles import Roles
+from tabscope.tables.sources import Source
 
 _FOLDS = 5
 
@@ -80,27 +90,105 @@ def _cross_fitted(
 
 
 def predict(
-    context: Table,
+    context: Source,
     target: str,
-    query: Table,
+    query: TableLike,
+    out: Path,
     model: Any,
     seed: int,
     task: str | None,
     roles: Roles,
     label_tables: LabelTables | None = None,
     new_labels: str | None = None,
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[int, list[str]]:
     """Predict the query from the context, and from those of its own rows that have labels.
 
-    The labels are in its target column, or in ``label_tables``. Returns the predictions, and notes
-    on what was done.
+    The labels are in its target column, or in ``label_tables``. The predictions are written to
+    ``out``. Returns their number, and notes on what was done.
     """
-    prepared = Prepared.of(context, target, task, roles.of_context(context).left_out())
+    table, notes = context.if_short(MAX_ROWS, MAX_CELLS), []
+    if table is None:
+        table = sampled_context(context, target, seed)[0]
+        notes.append(f"The context was cut to a random sample of {len(table.frame):,} rows.")
+    prepared = Prepared.of(table, target, task, roles.of_context(table).left_out())
+    source = open_query(query, "the query", table)
+
+    def matched(rows: Table) -> Table:
+        return load_query(rows, "the query", table, target)
+
+    first = source.if_short(MOST_HELD_QUERY, MAX_CELLS)
+    if first is None and (label_tables or _is_partly_labelled(source, matched, prepared)):
+        first = source.whole()  # each labelled row is predicted from the others
+    head = matched(source.head() if first is None else first)
+    types = {} if roles.id is None else {"id": id_type(head, roles.id)}
+    with table_writer(out, types) as write:
+        if first is None:
+            batches = map(matched, source.batches(stage="Predicting"))
+            count, said = _in_batches(prepared, batches, load_model(model), seed, roles.id, write)
+        else:
+            frame, said = _at_once(prepared, head, model, seed, roles, label_tables, new_labels)
+            count = len(frame)
+            write(frame)
+    return count, [*table_notes(context=table), *notes, *said]
+
+
+def _is_partly_labelled(
+    source: Source, matched: Callable[[Table], Table], prepared: Prepared
+) -> bool:
+    head = matched(source.head())
+    if len(prepared.without_labels(head).frame.columns) == len(head.frame.columns):
+        return False
+    has_label: set[bool] = set()
+    for table in source.batches(stage="Looking for labels in"):
+        y = prepared.target.encode(matched(table))
+        has_label.update(np.unique(y >= 0 if prepared.target.classes else ~np.isnan(y)).tolist())
+        if len(has_label) > 1:
+            return True
+    return False
+
+
+def _notes_on_columns(prepared: Prepared, preparation: Preparation, flags: list[Flag]) -> list[str]:
+    unused = [column for column in preparation.columns if not column.used]
+    return [
+        *(f"{column.name!r} was left out: {column.note}." for column in unused),
+        *prepared.doubts,
+        *sentences(prepared.flags + flags).values(),
+    ]
+
+
+def _in_batches(
+    prepared: Prepared,
+    batches: Iterable[Table],
+    network: Network,
+    seed: int,
+    id: str | None,
+    write: Callable[[pd.DataFrame], None],
+) -> tuple[int, list[str]]:
+    """Predict a long query from the context alone."""
+    predictor, flags, count = condition(network, prepared.context, seed), FlagCounts(), 0
+    for batch in batches:
+        rows = prepared.without_labels(batch)
+        encoded = prepared.preparation.encode(rows)
+        prediction = predictor.predict(prepared.context.query(encoded.x))
+        write(prediction_frame(prediction, prepared.target.classes, rows, id))
+        flags += FlagCounts.of(encoded.flags)
+        count += len(prediction)
+    on_columns = _notes_on_columns(prepared, prepared.preparation, flags.flags())
+    return count, [*table_notes(query=rows), *on_columns, *predictor.identity().notes]
+
+
+def _at_once(
+    prepared: Prepared,
+    query: Table,
+    model: Any,
+    seed: int,
+    roles: Roles,
+    label_tables: LabelTables | None,
+    new_labels: str | None,
+) -> tuple[pd.DataFrame, list[str]]:
     rows = prepared.without_labels(query)
-    if roles.id is not None:
-        rows.require(roles.id, "the id")
     y, classes, notes = _learned_labels(
-        query, prepared, label_tables, new_labels, roles.id, context.options
+        query, prepared, label_tables, new_labels, roles.id, prepared.table.options
     )
     preparation, sample = prepared.preparation, prepared.context
     labelled = np.flatnonzero(~np.isnan(y))
@@ -115,12 +203,9 @@ def predict(
     prediction, predictor = _cross_fitted(
         load_model(model), sample.with_classes(len(classes)), encoded.x, y, seed
     )
-    unused = [column for column in preparation.columns if not column.used]
-    return pd.DataFrame(prediction_record(prediction, classes, rows, roles.id)), [
-        *table_notes(context=context, query=rows),
-        *(f"{column.name!r} was left out: {column.note}." for column in unused),
-        *prepared.doubts,
-        *sentences(prepared.flags + encoded.flags).values(),
+    return prediction_frame(prediction, classes, rows, roles.id), [
+        *table_notes(query=rows),
+        *_notes_on_columns(prepared, preparation, encoded.flags),
         *notes,
         *predictor.identity().notes,
     ]

@@ -8,6 +8,7 @@ from tabscope.report import words
 
 USUAL_LABELS = 30  # the default of --budget
 
+_MOST_STRETCHES = 2
 _SAID_BY_A_STEP = ("mend_column", "labels_needed")
 _ADVICE = {
     "reliable": ("Decide whether the error is low enough.", "The verdict does not say that it is."),
@@ -32,6 +33,16 @@ def check_predictions(reason_codes: list[Record]) -> list[Step]:
         return []
     detail = "The fault lies in the job that scores the rows, or in what joins the scores to them."
     return [Step("Check how the predictions were made and stored.", detail)]
+
+
+def _check_stretches(reason_codes: list[Record]) -> list[Step]:
+    steps = []
+    for figures in (r["figures"] for r in reason_codes if r["code"] == "broken_stretch"):
+        what = repr(figures["column"]) if figures["column"] else "the predictions"
+        rows = f"{figures['first_row']:,} to {figures['last_row']:,}"
+        detail = "The other rows do not show this fault, so look at what delivered these."
+        steps.append(Step(f"Check {what} in rows {rows}.", detail))
+    return steps[:_MOST_STRETCHES]
 
 
 def _fixable(audit: Record) -> list[Record]:
@@ -99,6 +110,7 @@ def next_steps(audit: Record) -> list[Step]:
     verdict = audit["verdict"]
     steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
     steps += check_predictions(audit["reason_codes"])
+    steps += _check_stretches(audit["reason_codes"])
     if needed := audit["labels_needed"]:
         steps.append(_label(audit, needed, "About that many should settle it."))
     if verdict == "degraded" and not steps:

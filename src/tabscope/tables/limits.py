@@ -8,6 +8,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
 
 _REMEDY = "Use a part of it. An audit or a monitor takes Parquet and CSV of any length."
+MOST_HELD_QUERY = 50_000  # rows. A longer query is read a batch at a time
 
 
 def too_large(name: str) -> InputError:
