@@ -192,6 +192,28 @@ def test_long_windows_alarm_at_the_stated_rate_and_when_a_column_moves_a_little(
     assert all(moved)
 
 
+@pytest.mark.parametrize("column", ["a", "score"])
+def test_a_fault_in_one_stretch_pages_and_is_placed(long_monitor, rows, short_batches, column):
+    inside = (rows.index >= 13_000) & (rows.index < 15_500)
+    wrong_values = 100 * rows["a"] if column == "a" else 1 - rows["score"]
+    watcher = long_monitor()
+    faulty = rows.assign(**{column: rows[column].mask(inside, wrong_values)})
+    (window,) = watcher.update(faulty.drop(columns=Y))
+    reason = window.reason_codes[0]
+    assert (window.kind, reason["code"]) == ("performance", "broken_stretch")
+    assert reason["figures"]["column"] == ("a" if column == "a" else None)
+    ends = reason["figures"]["first_row"], reason["figures"]["last_row"]
+    assert ends == pytest.approx((13_000, 15_500), abs=400)
+    assert "of the stream" in window.reason
+    (later,) = watcher.add_labels(rows[["id", Y]][:10])
+    assert (later.reason, window.reason[:13] in watcher.to_html()) == (window.reason, True)
+
+
+def test_rows_that_are_merely_sorted_have_no_fault(long_monitor, rows):
+    (window,) = long_monitor().update(rows.sort_values("a").drop(columns=Y))
+    assert (window.verdict, window.kind) == ("reliable", None)
+
+
 def test_the_rows_that_the_sample_favours_raise_no_alarm(long_monitor, rows):
     (window,) = long_monitor().update(rows.drop(columns=Y))
     assert (window.alarm, window.verdict, window.p_value > 0.05) == (False, "reliable", True)

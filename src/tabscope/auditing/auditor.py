@@ -107,9 +107,9 @@ class Auditor:
 
             self.topology = TopologyReference(fitted, options.capture, options.complexes)
         self._challengers = skill.challengers(fitted)
-        self._counts = ContextCounts(inputs, self.assessor)
+        self.counts = ContextCounts(inputs, self.assessor)
         self.flags = inputs.flags + flags.context_flags(
-            prepared, self._counts.hashes, fitted.exposure, options.seed
+            prepared, self.counts.hashes, fitted.exposure, options.seed
         )
         self.notes = [*prepared.doubts, *self.identity.notes]
         if inputs.calibration.note:
@@ -131,10 +131,10 @@ class Auditor:
         if opened.held_out and assessor.fitted.exposed:
             opened = replace(opened, has_labels=False, notes=[*opened.notes, _SEEN_TOO])
         with inputs.model.threads():
-            query = CountedQuery.of(opened, inputs, predictor, self._counts.summariser(opened.rows))
+            query = CountedQuery.of(opened, inputs, predictor, self.counts.summariser(opened.rows))
             stretches = []
             if query.is_sampled and not opened.held_out:
-                usual = self._counts.usual_marks(query.predicts_every_row)
+                usual = self.counts.usual_marks(query.predicts_every_row)
                 stretches = stretch_faults(query, usual, inputs, assessor)
             evidence = assessor.evidence(query.modelled.sample, query.modelled.prediction)
             faults = [as_reason(fault) for fault in stretches if fault.degrades]
@@ -152,7 +152,7 @@ class Auditor:
     ) -> list[Flag]:
         prepared, summary, evidence = self.inputs.prepared, query.summary, assessed.evidence
         at_hand, most = query.held or query.modelled, None if query.held else MOST_LISTED
-        found = flags.counted_flags(summary, self._counts.twin_chance, evidence.clipped, most)
+        found = flags.counted_flags(summary, self.counts.twin_chance, evidence.clipped, most)
         empty = np.isnan(at_hand.sample.x).all(0)
         if summary.columns:
             empty = summary.columns.gaps == summary.rows
@@ -174,7 +174,7 @@ class Auditor:
         theirs = Side(at_hand.table, at_hand.sample.x)
         if inputs.summary or not query.held:
             cells = inputs.column_counter.grids
-            ours = ours._replace(summary=self._counts.summary)
+            ours = ours._replace(summary=self.counts.summary)
             theirs = theirs._replace(summary=query.summary)
         elif not query.summary.columns:
             theirs = Side(at_hand.table.take(evidence.rows), evidence.comparison.query.x)
@@ -214,10 +214,10 @@ class Auditor:
 
             topology = topology_section(self.topology, prepared.table, rows, comparison)
         if query.segmenter:
-            reference = self._counts.by_segment(query.segmenter)
+            reference = self.counts.by_segment(query.segmenter)
             segments = segment_section(query, prepared.table, reference, self.assessor, assessed)
         if query.summary.columns:
-            context = self._counts.summary
+            context = self.counts.summary
             counts = counts_section(prepared.preparation, context, query, assessed, stretches)
         if held and held.prediction is not None:
             predictions = prediction_record(held.prediction, target.classes, held.table, options.id)

@@ -39,7 +39,7 @@ class ContextCounts:
         return Summariser(
             decision=self._assessor.decision,
             columns=self._inputs.column_counter if self.is_long(query_rows) else None,
-            blocks=self._block_counter if query_rows > MOST_MODELLED else None,
+            blocks=self.block_counter if query_rows > MOST_MODELLED else None,
             design=self._assessor.design if query_rows > MOST_MODELLED else None,
             context_rows=self._known_rows,
         )
@@ -49,7 +49,8 @@ class ContextCounts:
         return KnownRows(self.hashes)
 
     @cached_property
-    def _block_counter(self) -> BlockCounter:
+    def block_counter(self) -> BlockCounter:
+        """What counts the marks of a long query's blocks."""
         reference = self._fitted.whole_reference
         rows = slice(None, None, 1 + len(reference.rows) // _EDGE_ROWS)
         level = level_of(reference.prediction[rows])
@@ -59,7 +60,7 @@ class ContextCounts:
         """The context's share of each of the marks that a query's blocks count."""
         reference = self._fitted.whole_reference
         level = level_of(reference.prediction) if with_predictions else None
-        counts = self._block_counter.count(reference.sample.x, level, reference.rows).counts
+        counts = self.block_counter.count(reference.sample.x, level, reference.rows).counts
         return counts.sum(0) / len(reference.rows)
 
     @cached_property

@@ -13,8 +13,8 @@ from tabscope.core.randomness import stream
 from tabscope.counting import blocks
 from tabscope.counting.stretches import Stretch, odd_stretches
 
-_MOST_EXAMINED = 4
-_ROWS = 1000  # of each, which are enough to tell a fault from another population
+MOST_EXAMINED = 4
+EXAMINED_ROWS = 1000  # of each, which are enough to tell a fault from another population
 _MARGIN = 0.05  # at each end, which may belong to the sound rows beside it
 _HARMFUL_SHARE = 0.01  # of the query, from which a fault that the model relies on degrades it
 
@@ -25,7 +25,7 @@ def stretch_faults(
     """In the order of the rows. ``usual`` is the context's share of each of the blocks' marks."""
     summary = query.summary
     found = odd_stretches(blocks.joined(summary.blocks), usual, inputs.context.dated)
-    if not (stretches := found[:_MOST_EXAMINED]):
+    if not (stretches := found[:MOST_EXAMINED]):
         return []
     rng = stream(assessor.fitted.seed, "stretches")
     chosen = [_inner_rows(stretch, rng) for stretch in stretches]
@@ -43,22 +43,26 @@ def stretch_faults(
             rows=stretch.rows,
             files=[(first_file, first), (last_file, last)] if several else None,
         )
-        harmful = stretch.rows >= _HARMFUL_SHARE * summary.rows
-        for fault in _faults(evidence, stretch, assessor.columns, where):
-            faults.append(fault.model_copy(update={"degrades": fault.relied_on and harmful}))
+        faults += faults_in(evidence, stretch, assessor.columns, where, summary.rows)
     return sorted(faults, key=lambda fault: fault.first_row)
 
 
-def _inner_rows(stretch: Stretch, rng: np.random.Generator) -> np.ndarray:
+def inner_ends(stretch: Stretch) -> tuple[int, int]:
+    """The first and the last of its rows that are examined."""
     margin = int(_MARGIN * (stretch.last - stretch.first))
-    count = stretch.last - stretch.first + 1 - 2 * margin
-    return stretch.first + margin + np.sort(rng.choice(count, min(count, _ROWS), replace=False))
+    return stretch.first + margin, stretch.last - margin
 
 
-def _faults(
-    evidence: Evidence, stretch: Stretch, names: list[str], where: schema.Place
+def _inner_rows(stretch: Stretch, rng: np.random.Generator) -> np.ndarray:
+    first, last = inner_ends(stretch)
+    count = last - first + 1
+    return first + np.sort(rng.choice(count, min(count, EXAMINED_ROWS), replace=False))
+
+
+def faults_in(
+    evidence: Evidence, stretch: Stretch, names: list[str], where: schema.Place, rows: int
 ) -> list[schema.StretchFault]:
-    """Only columns whose counts set the stretch apart can be at fault in it."""
+    """In a table of so many ``rows``. Only columns whose counts set it apart can be at fault."""
     owners = evidence.comparison.query.owners
     odd = {int(owners[feature]) for feature in stretch.features if feature < len(owners)}
     faults = [
@@ -76,7 +80,8 @@ def _faults(
     if change:
         figures = {"column": None, "change": change.change, "size": change.size, "relied_on": True}
         faults.insert(0, schema.StretchFault.model_validate(where.model_dump() | figures))
-    return faults
+    harmful = stretch.rows >= _HARMFUL_SHARE * rows
+    return [fault.model_copy(update={"degrades": fault.relied_on and harmful}) for fault in faults]
 
 
 def as_reason(fault: schema.StretchFault) -> schema.Reason:

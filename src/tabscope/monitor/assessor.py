@@ -30,6 +30,7 @@ from tabscope.monitor.adapting import numbered
 from tabscope.monitor.rows import Rows
 from tabscope.monitor.sampled import Modelled, Sampler, WindowRows, no_labels
 from tabscope.monitor.sequential import Bets, SequentialTest
+from tabscope.monitor.stretches import StretchFinder, as_reason
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables import Preparation
 from tabscope.tables.labels import settled
@@ -64,6 +65,7 @@ class WindowAssessor:
     topology: TopologyReference | None = None
     has_ids: bool = False
     preparation: Preparation | None = None  # None for rows that come encoded
+    stretches: StretchFinder | None = None
     remembered: int = 8  # windows whose evidence is kept, since labels mostly come for the last few
     _evidence: dict[int, Evidence] = field(default_factory=dict)
 
@@ -99,6 +101,10 @@ class WindowAssessor:
             return audited.predictor.predict(query)
         parts = track(in_lots(len(query.x)), "Predicting")
         return Prediction.joined([audited.predictor.predict(query.take(own)) for own in parts])
+
+    def given(self, rows: Rows) -> Prediction:
+        """The rows' predictions by the model as it was given."""
+        return served.unpacked(rows.matrix("prediction"), self.fitted.reference.prediction)
 
     def sample(self, rows: Rows) -> Sample:
         """Rows whose values are known, as a query."""
@@ -141,6 +147,7 @@ class WindowAssessor:
                     self._judged_evidence(unlabelled, adaptation).label_free
                 ),
                 "without_prediction": totals.missing,
+                "stretches": self._stretch_faults(window),
             }
         else:
             fields = {name: getattr(before, name) for name in before.model_fields_set}
@@ -156,8 +163,10 @@ class WindowAssessor:
             tally=totals.tally if window.is_long else None,
             borrowed=modelled.borrowed,
         )
+        stretches = fields.get("stretches", [])
+        faults = [as_reason(fault) for fault in stretches if fault.degrades]
         with listening(lambda *_: None):  # the windows' own progress says enough
-            assessed = self.queries.assess(replace(evidence, label_free=label_free), labels)
+            assessed = self.queries.assess(replace(evidence, label_free=label_free), labels, faults)
         judgement, (error, as_given, as_adapted) = assessed.judgement, totals.means
         to_label: list[str | int] = []
         if judgement.labels_needed:
@@ -177,6 +186,7 @@ class WindowAssessor:
             "miss": None,
             "bets": None,
         }
+        fields["reasons"] += [as_reason(fault) for fault in stretches if not fault.degrades]
         if totals.missing:
             fields["reasons"].append(Reason.of("unpredicted_rows", rows=totals.missing))
         y = assessed.labels.y
@@ -282,6 +292,14 @@ class WindowAssessor:
                 totals.errors[1] += self._errors(rows.matrix("prediction")[:, 0], y)[scored].sum()
                 totals.errors[2] += self._errors(adapted, y)[scored].sum()
         return totals
+
+    def _stretch_faults(self, window: WindowRows) -> list[schema.StretchFault]:
+        def evidence_of(rows: Rows) -> Evidence:
+            return self._unadapted_evidence(Modelled(self.completed(rows)))
+
+        if self.stretches is None or not window.is_long:
+            return []
+        return self.stretches.faults(window, window.count, evidence_of)
 
     def _bets(self, evidence: Evidence, y: np.ndarray) -> Bets:
         """On the labels ``y`` of the evidence's rows, allowing for those rows being the harder."""

@@ -17,6 +17,7 @@ from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import text_digest
 from tabscope.monitor.cutting import default_window
 from tabscope.monitor.records import ReferenceSummary
+from tabscope.monitor.stretches import StretchFinder
 from tabscope.report.flags import as_reasons
 
 
@@ -66,6 +67,12 @@ class Reference:
             topology=self._auditor.topology,
             has_ids=self.inputs.options.id is not None,
             preparation=self.inputs.prepared.preparation,
+            stretches=StretchFinder(
+                self._auditor.counts,
+                self.inputs.context,
+                names=self._auditor.assessor.columns,
+                seed=self.inputs.options.seed,
+            ),
         )
 
     def fit(self) -> WindowAssessor:

@@ -9,6 +9,7 @@ A row has its ``number`` in the stream, and any of these. What is not known is n
 - ``adaptation``, the number of what the model had learned, once the row has been served; and
   ``adapted``, that model's prediction.
 - Its values: the features ``x``, and as JSON the ``unseen`` categories that are gaps among them.
+- ``marks``, which count the block of rows that it begins: see ``stretches``.
 - Its label, as ``y`` and ``text``; and ``sent_as``, that label's id if a later row may claim it.
 """
 

@@ -16,6 +16,7 @@ from tabscope.monitor.served import unpacked
 
 RECENT_ROWS = 10_000  # the last of a long window, whose values are kept to adapt on
 
+_TO_EXAMINE = 0.03  # of all rows keep their values too, to show what is wrong in an odd stretch
 _JITTER = 1e-9  # shares out the borrowers among rows of equal predictions
 
 Marks = Callable[[Rows], np.ndarray]
@@ -123,13 +124,15 @@ class Sampler:
         """The numbers of the rows whose values may be needed, whatever rows follow them."""
         plain = with_labels = None
         recent = labelled = np.empty(0, int)
+        samples = []
         for part in parts:
             part = part.only(["prediction", "y"])
+            samples.append(part.numbers[random_keys(part.numbers, self.design.seed) < _TO_EXAMINE])
             plain = self._with_wanted(plain, part, no_labels)
             if _any_label(part).any():
                 with_labels = self._with_wanted(with_labels, part, _any_label)
             if adapts:
                 recent = np.r_[recent, part.numbers][-RECENT_ROWS:]
                 labelled = np.r_[labelled, part.numbers[_any_label(part)]][-MOST_ROWS:]
-        samples = [rows.numbers for rows in (plain, with_labels) if rows is not None]
+        samples += [rows.numbers for rows in (plain, with_labels) if rows is not None]
         return np.concatenate([*samples, recent, labelled])

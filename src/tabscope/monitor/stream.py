@@ -35,7 +35,7 @@ from tabscope.tables.ids import keys_of_numbers
 
 _INFORMING = 6  # labelled windows that inform a later one
 _REVISITED = 3  # of the latest windows, when labels come for an earlier one
-# Rows that wait are thinned again once this many have values, and this share of them.
+# Rows that wait are thinned again once more have values than this many plus this share of them.
 _MOST_WITH_VALUES, _MOST_SHARE_WITH_VALUES = 2 * RECENT_ROWS, 0.1
 
 
@@ -247,8 +247,11 @@ class Stream:
         history, counts = self.history, Counter[str]()
         waiting = sum(size.rows for size in history.rows.waiting().values())
         by_period = self.cutting.by_period(rows.floats("local_time"), history.count, waiting)
+        may_be_long = isinstance(self.cutting.size, str) or self.cutting.size > MOST_MODELLED
         for period, places in by_period.items():
             own = rows if len(places) == len(rows) else rows.take(places)
+            if may_be_long and self.assessor.stretches:
+                own = self.assessor.stretches.counted(own, self.assessor.given(own))
             if len(own) > MOST_MODELLED and not self.adapts:  # or else they are yet to be served
                 kept = self.assessor.sampler.kept([own.with_columns(y=y[places])], adapts=False)
                 own = own.with_values_of(np.isin(own.numbers, kept))
@@ -259,8 +262,7 @@ class Stream:
 
     def _without_prediction(self, rows: Rows) -> int:
         like = self.assessor.fitted.reference.prediction
-        prediction = served.unpacked(rows.matrix("prediction"), like)
-        return int(usable_predictions(prediction, like).missing.sum())
+        return int(usable_predictions(self.assessor.given(rows), like).missing.sum())
 
     def _adapted(self, query: Sample, unseen: list[Unseen], index: int) -> Rows:
         """The ``adaptation`` and ``adapted`` of rows of the window ``index``, from those before it."""
@@ -318,7 +320,7 @@ class Stream:
                 self._judge_again(index, index in touched)
         self.serve_rows()
         for period, size in history.rows.waiting().items():
-            most = max(_MOST_WITH_VALUES, _MOST_SHARE_WITH_VALUES * size.rows)
+            most = _MOST_WITH_VALUES + _MOST_SHARE_WITH_VALUES * size.rows
             if size.with_values > most and any(period in own for own in brought):
                 self._thin(Place(None, period))
         self._test_in_sequence(first)

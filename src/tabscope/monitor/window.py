@@ -73,6 +73,7 @@ class StoredWindow(Schema):
     topology: schema.Descriptors | None
     estimate: schema.Estimate
     without_prediction: Count = 0
+    stretches: list[schema.StretchFault] = Field(default_factory=list)
 
     # What is judged again when labels come.
     verdict: Verdict

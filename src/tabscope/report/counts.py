@@ -35,7 +35,8 @@ def notes(counts: Record, lists_rows: bool) -> list[str]:
 
 def place(figures: Record) -> str:
     """Complete "In ...": some rows, and the files that they are in."""
-    rows = f"about rows {figures['first_row']:,} to {figures['last_row']:,} of the query"
+    table = figures.get("table", "the query")
+    rows = f"about rows {figures['first_row']:,} to {figures['last_row']:,} of {table}"
     if not figures["files"]:
         return rows
     (first_file, first), (last_file, last) = figures["files"]
