@@ -206,7 +206,8 @@ def test_a_fault_in_one_stretch_pages_and_is_placed(long_monitor, rows, short_ba
     assert ends == pytest.approx((13_000, 15_500), abs=400)
     assert "of the stream" in window.reason
     (later,) = watcher.add_labels(rows[["id", Y]][:10])
-    assert (later.reason, window.reason[:13] in watcher.to_html()) == (window.reason, True)
+    assert later.reason == window.reason
+    assert "look at what delivered these" in watcher.to_html()
 
 
 def test_rows_that_are_merely_sorted_have_no_fault(long_monitor, rows):

@@ -1,5 +1,9 @@
 """Folders, streams and long files: each row counts once, and a run with nothing new fits nothing."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -174,3 +178,56 @@ def test_a_run_with_nothing_new_does_no_modelling(scored, tmp_path, monkeypatch,
     assert run() == first
     with pytest.raises(ZeroDivisionError):
         tabscope.Monitor(scored(150), Y, id=id, state=tmp_path, **options).update(scored(50, 2))
+
+
+@pytest.mark.parametrize("id", [None, "id"])
+def test_a_daily_job_reads_its_reference_rows_and_labels_from_a_database(
+    run, scored, tmp_path, monkeypatch, short_batches, id
+):
+    monkeypatch.chdir(tmp_path)
+    rows = scored(200, 1).assign(row=range(200))
+    queries = {"reference": "* FROM reference", "log": "a, b, c, score, id FROM log"}
+    for name, query in (queries | {"labels": f'row, "{Y}" FROM log'}).items():
+        (tmp_path / f"{name}.sql").write_text(f"SELECT {query}")
+    command = (
+        "monitor reference.sql log.sql --labels labels.sql --target default --predictions score"
+    )
+    command += " --window 60 --database sqlite:///log.db --state state --json m.json"
+    for end in (70, 70, 200):
+        with closing(sqlite3.connect("log.db")) as database:
+            scored(250).to_sql("reference", database, index=False, if_exists="replace")
+            rows[:end].to_sql("log", database, index=False, if_exists="replace")
+        assert run(*command.split(), *(["--id", id] if id else []))[0] == 0
+        timeline = json.loads((tmp_path / "m.json").read_text())
+        assert [window["observed"]["rows"] for window in timeline["windows"]] == [60] * (end // 60)
+        assert timeline["waiting"] == end % 60
+
+
+def test_a_dask_frame_is_the_same_rows_however_it_is_partitioned(scores_monitor, scored, tmp_path):
+    frames = pytest.importorskip("dask.dataframe")
+    rows = scored(200, 1).assign(row=range(200))
+    watcher = scores_monitor(id=None, state=tmp_path)
+    for partitions in (3, 5):
+        watcher.update(frames.from_pandas(rows.drop(columns=[Y, "row"]), npartitions=partitions))
+    watcher.add_labels(frames.from_pandas(rows[["row", Y]], npartitions=4))
+    assert ([w.observed["rows"] for w in watcher.windows], watcher.waiting) == ([60] * 3, 20)
+
+
+def test_a_long_reference_is_counted_and_its_state_carries_on(scored, tmp_path, monkeypatch):
+    monkeypatch.setattr("tabscope.auditing.inputs.MOST_HELD_ROWS", 500)
+    monkeypatch.setattr("tabscope.counting.context.MOST_HELD_ROWS", 500)
+    reference, options = scored(3000), {"id": "id", "predictions": "score", "state": tmp_path}
+    for seed in (1, 2):
+        stream = pa.Table.from_pandas(reference).to_reader(700)
+        watcher = tabscope.Monitor(stream, Y, **options)
+        assert len(watcher.update(scored(300, seed))) == 1
+    error = ((reference["score"] > 0.5) != (reference[Y] == "yes")).mean()
+    found = watcher.to_dict()["reference"]
+    assert (watcher.window, found["rows"], found["error"]) == (300, 3000, pytest.approx(error))
+
+
+def test_no_password_reaches_the_state(scores_monitor, scored, tmp_path):
+    watcher = scores_monitor(state=tmp_path, database="postgresql://me:hunter2@127.0.0.1/log")
+    watcher.update(scored(60, 1))
+    assert b"hunter2" not in (tmp_path / "state.db").read_bytes()
+    assert "hunter2" not in json.dumps(watcher.to_dict()) + watcher.to_html()

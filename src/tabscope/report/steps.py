@@ -35,7 +35,8 @@ def check_predictions(reason_codes: list[Record]) -> list[Step]:
     return [Step("Check how the predictions were made and stored.", detail)]
 
 
-def _check_stretches(reason_codes: list[Record]) -> list[Step]:
+def check_stretches(reason_codes: list[Record]) -> list[Step]:
+    """A step for each of the first few broken stretches among the reasons."""
     steps = []
     for figures in (r["figures"] for r in reason_codes if r["code"] == "broken_stretch"):
         what = repr(figures["column"]) if figures["column"] else "the predictions"
@@ -110,7 +111,7 @@ def next_steps(audit: Record) -> list[Step]:
     verdict = audit["verdict"]
     steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
     steps += check_predictions(audit["reason_codes"])
-    steps += _check_stretches(audit["reason_codes"])
+    steps += check_stretches(audit["reason_codes"])
     if needed := audit["labels_needed"]:
         steps.append(_label(audit, needed, "About that many should settle it."))
     if verdict == "degraded" and not steps:

@@ -10,7 +10,7 @@ from tabscope.core.errors import counted
 from tabscope.core.results import Record, amount
 from tabscope.report import scores, timeline_plots, words
 from tabscope.report.chart_svg import svg
-from tabscope.report.steps import Step, check_predictions
+from tabscope.report.steps import Step, check_predictions, check_stretches
 from tabscope.report.templating import render
 from tabscope.report.terminal import COLOURS, grid, metrics_table, text
 
@@ -73,7 +73,7 @@ def _steps(window: Record, target: str) -> list[Step]:
         for column in window["drift"]
         if column.get("gain") is not None
     ]
-    found += check_predictions(window["reason_codes"])
+    found += check_predictions(window["reason_codes"]) + check_stretches(window["reason_codes"])
     if found or (window["kind"] != "performance" and not window["to_label"]):
         return found
     if window["to_label"]:
