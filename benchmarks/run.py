@@ -28,6 +28,8 @@ PARTS = {
     "nannyml": audits.against_nannyml,
     "cores": audits.second_core,
     "history": monitors.history,
+    "windows": monitors.six_windows,
+    "million": monitors.million,
     "cold": audits.cold,
 }
 
