@@ -26,6 +26,7 @@ _UNFILLED = pa.array(
 )
 _LEAST_OF_LENGTH = np.r_[0, 0, 10.0 ** np.arange(1, 20)]
 _PARSED_SHARE, _MANY_VALUES, _SAMPLE = 0.9, 20, 300
+_HEAD = 10 * _SAMPLE
 
 
 class Values(NamedTuple):
@@ -57,8 +58,9 @@ class Cells:
     is_known = staticmethod(units.is_known)
     converted = staticmethod(units.converted)
 
-    def __init__(self, column: pd.Series) -> None:
-        self.column = column
+    def __init__(self, column: pd.Series, coded: pa.DictionaryArray | None = None) -> None:
+        """``coded`` is the same text as its file stored it, which saves finding its distinct values."""
+        self.column, self._coded = column, coded
         self._readings: dict[str, Values] = {}
         self._best: dict[str, tuple[str, ...]] = {}
         dtype = column.dtype
@@ -67,14 +69,20 @@ class Cells:
 
     @cached_property
     def _factorised(self) -> tuple[np.ndarray, pd.Series]:
-        text, head = self._text, self._text[: 10 * _SAMPLE]
-        if len(head.unique()) == len(head):  # nothing would be gained
-            codes = np.arange(len(text))
+        if self._coded is not None:
+            text = self._coded.dictionary.cast(pa.string())
+            codes = self._coded.indices.fill_null(len(text)).to_numpy()
+            text = pa.concat_arrays([text, pa.nulls(min(1, self._coded.null_count), pa.string())])
+        elif isinstance(self.column.dtype, pd.CategoricalDtype):
+            codes, used = pd.factorize(self.column.cat.codes.to_numpy())
+            text = Cells(pd.Series(pd.Categorical.from_codes(used, dtype=self.column.dtype)))._text
+        elif len(self._text[:_HEAD].unique()) == len(self._text[:_HEAD]):  # nothing would be gained
+            codes, text = np.arange(len(self._text)), self._text
         else:
-            encoded = compute.dictionary_encode(text.fill_null("")).combine_chunks()
+            encoded = compute.dictionary_encode(self._text.fill_null("")).combine_chunks()
             codes, text = encoded.indices.to_numpy(), encoded.dictionary
         text = compute.utf8_trim_whitespace(text).fill_null("")
-        return codes, pd.Series(pd.array(text, "string[pyarrow]"))
+        return codes, pd.Series(pd.array(text, "string[pyarrow]"), copy=False)
 
     @cached_property
     def _text(self) -> pa.ChunkedArray:
@@ -120,6 +128,8 @@ class Cells:
         """The short cut for a column of bare numbers and gaps, with one kind of mark at most."""
         if self._timed or len(self._marks) > 1:
             return None
+        if self.native and isinstance(self.column.dtype, np.dtype) and self.column.dtype.kind != "m":
+            return self.column.to_numpy(float)  # which copies no floats
         if self.native:
             timed = self.column.dtype.kind == "m"
             column = self.column.dt.total_seconds() if timed else self.column

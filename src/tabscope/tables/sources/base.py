@@ -162,7 +162,7 @@ class Source:
             count += len(batch.frame)
             if count > rows or max(count, known) * batch.frame.shape[1] > cells:
                 return None
-        table = found[0] if len(found) == 1 else Table.joined(found)
+        table = Table.joined(found)
         return replace(table, name=self.name, survey=None)
 
     def head(self) -> Table:

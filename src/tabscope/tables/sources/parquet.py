@@ -1,6 +1,7 @@
 """Parquet files, whose footers give their rows and types before any data are read."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -12,6 +13,7 @@ from pyarrow import parquet
 
 from tabscope.core.errors import InputError
 from tabscope.tables import formats
+from tabscope.tables.cells import Cells
 from tabscope.tables.options import ReadOptions
 from tabscope.tables.sources import base, schemas
 from tabscope.tables.sources.base import Part, Size
@@ -19,6 +21,7 @@ from tabscope.tables.sources.files import File
 from tabscope.tables.table import Table
 
 _BUFFER_BYTES = 2**18  # for each column; with none, a row group of any length is read at once
+_CODED_BYTES = 3  # text that is stored in fewer to a row has few values, and a dictionary of them
 _UNNAMED_INDEX = "__index_level_"
 
 
@@ -33,6 +36,7 @@ class ParquetPart(Part):
     unpacked_bytes: int
     gapped: frozenset[str]  # the columns with a gap anywhere in the table
     empty: frozenset[str]  # and those with nothing else in this file
+    coded: list[str]  # the columns of text that are best read as dictionaries
     index: pd.RangeIndex  # of its rows in the frame that pandas would read
     key: pd.RangeIndex | None  # a named index that pandas stored in the footer alone
 
@@ -65,7 +69,7 @@ class ParquetPart(Part):
         schema = schemas.narrowed(self.schema, columns, also=_index_columns(self.schema))
         fitting = base.MOST_BATCH_BYTES * len(self.index) // max(1, self.unpacked_bytes)
         size, start = max(1, min(base.batch_rows(len(schema)), fitting)), 0
-        with self.file.in_use(), _opened(self.file) as file:
+        with self.file.in_use(), _opened(self.file, self.coded) as file:
             stored = file.schema_arrow.names
             wanted = None if stored == schema.names else [n for n in schema.names if n in stored]
             threads = pa.cpu_count() > 1
@@ -74,13 +78,23 @@ class ParquetPart(Part):
                 rows = slice(start, start + len(table))
                 if self.key is not None:
                     table = table.append_column(self.key.name, pa.array(np.asarray(self.key[rows])))
-                table = schemas.conformed(table, schema)
-                yield formats.from_arrow(
-                    table, self.file.name, self.options, self.gapped, self.index[rows]
-                )
+                yield self._as_batch(table, schema, self.index[rows])
                 start = rows.stop
         if start != self.rows:
             raise InputError(f"Cannot read {self.file.name}: it has fewer rows than it says.")
+
+    def _as_batch(self, stored: pa.Table, schema: pa.Schema, index: pd.RangeIndex) -> Table:
+        coded = {
+            field.name: stored[field.name].combine_chunks()
+            for field in schema
+            if field.name in self.coded and schemas.is_text(field.type)
+        }
+        wide = [f.with_type(pa.large_string()) if f.name in coded else f for f in schema]  # as in pandas
+        table = schemas.conformed(stored, pa.schema(wide, schema.metadata))
+        batch = formats.from_arrow(table, self.file.name, self.options, self.gapped, index)
+        for name in coded.keys() & batch.cells.keys():
+            batch.cells[name] = Cells(batch.cells[name].column, coded[name])
+        return batch
 
 
 def parquet_parts(files: Sequence[File], options: ReadOptions) -> list[ParquetPart]:
@@ -99,9 +113,10 @@ def parquet_parts(files: Sequence[File], options: ReadOptions) -> list[ParquetPa
     return parts
 
 
-def _opened(file: File) -> parquet.ParquetFile:
+def _opened(file: File, coded: Sequence[str] = ()) -> parquet.ParquetFile:
     return parquet.ParquetFile(
         pa.OSFile(bytes(file.path)),
+        read_dictionary=list(coded),
         buffer_size=_BUFFER_BYTES,
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
@@ -117,11 +132,14 @@ def _from_footer(file: File, options: ReadOptions) -> ParquetPart:
         footer, schema = opened.metadata, opened.schema_arrow
         groups = [footer.row_group(place) for place in range(footer.num_row_groups)]
     rows = sum(group.num_rows for group in groups)
-    gaps = dict.fromkeys(schema.names, 0)
+    gaps, sizes = dict.fromkeys(schema.names, 0), Counter[str]()
     for group in groups:
         for chunk in map(group.column, range(group.num_columns)):
+            sizes[chunk.path_in_schema] += chunk.total_uncompressed_size
             if chunk.path_in_schema in gaps and chunk.is_stats_set:
                 gaps[chunk.path_in_schema] += chunk.statistics.null_count or 0
+    text = [field.name for field in schema if schemas.is_text(field.type)]
+    distinct = len(gaps) == len(schema)
     with formats.converting(file.name):
         schema, index = _with_range_index(schema, rows)
     return ParquetPart(
@@ -132,6 +150,7 @@ def _from_footer(file: File, options: ReadOptions) -> ParquetPart:
         unpacked_bytes=sum(group.total_byte_size for group in groups),
         gapped=frozenset(name for name, count in gaps.items() if count),
         empty=frozenset(name for name, count in gaps.items() if count == rows),
+        coded=[name for name in text if distinct and sizes[name] < _CODED_BYTES * rows],
         index=index if index.name is None else pd.RangeIndex(rows),
         key=None if index.name is None else index,
     )
