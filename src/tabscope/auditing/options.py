@@ -14,6 +14,7 @@ from tabscope.models.devices import resolved
 from tabscope.models.stored import PredictionColumns
 from tabscope.tables import ReadKeywords, ReadOptions
 from tabscope.tables.labels import check_new_labels
+from tabscope.tables.options import Secret
 from tabscope.tables.roles import Roles
 
 
@@ -55,6 +56,7 @@ class Options:
         reading = {name: value for name, value in keywords.items() if name not in own}
         if unknown := reading.keys() - ReadKeywords.__annotations__.keys():
             raise TypeError(f"There is no option {min(unknown)!r}.")
+        reading["database"] = Secret.of(reading.get("database"))
         return cls(reading=reading, **{name: keywords[name] for name in own & keywords.keys()})
 
     def __post_init__(self) -> None:

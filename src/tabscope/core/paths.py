@@ -13,6 +13,8 @@ TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".data", ".parquet", ".pq", ".parq", ".arff", ".jsonl", ".ndjson"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 )
+# These cannot be read, but hold rows: to pass them over would count a table in part.
+_OTHER_DATA = (".bz2", ".xz", ".zst", ".lz4", ".snappy", ".orc", ".avro", ".feather", ".arrow")
 _LOGS_OF_VERSIONS = ("_delta_log", ".hoodie")  # beside these lie files that were since replaced
 
 
@@ -45,8 +47,8 @@ def files_of(path: Path) -> list[Path]:
     formats = {suffix(file) for file in found} & set(TABLE_SUFFIXES)
     if formats - {".txt"}:
         formats.discard(".txt")  # beside other tables, it is a note on them
-    if formats:  # Hive gives its files no suffix, but a number
-        tables = [f for f in found if suffix(f) in formats or re.fullmatch(r"[^.]*\d[^.]*", f.name)]
+    if formats:
+        tables = [file for file in found if suffix(file) in formats or _may_hold_rows(file)]
     else:
         tables = [file for file in found if not suffix(file) or file in matches]
     if not tables and pattern:
@@ -54,6 +56,11 @@ def files_of(path: Path) -> list[Path]:
     if not tables:
         raise InputError(f"{path} holds no tables: files ending in {quoted(TABLE_SUFFIXES)}.")
     return sorted(tables, key=_natural_order)
+
+
+def _may_hold_rows(file: Path) -> bool:
+    """Hive gives its files a number, and no suffix."""
+    return suffix(file) in _OTHER_DATA or (not suffix(file) and any(map(str.isdigit, file.name)))
 
 
 def would_read(given: Path, file: Path) -> bool:

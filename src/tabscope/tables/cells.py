@@ -47,6 +47,12 @@ def _bytes(chunk: pa.StringArray) -> np.ndarray:
     return np.frombuffer(data or b"", np.uint8)[start:end]
 
 
+def _all_match(text: pa.ChunkedArray | pa.Array, pattern: str) -> bool:
+    """Most text that does not is known by its first cells."""
+    found = (compute.match_substring_regex(cells, pattern) for cells in (text[:_SAMPLE], text))
+    return all(compute.all(some, min_count=0).as_py() for some in found)
+
+
 class Cells:
     """Nothing is parsed until it is asked for. Callers must not change the arrays they get."""
 
@@ -128,7 +134,11 @@ class Cells:
         """The short cut for a column of bare numbers and gaps, with one kind of mark at most."""
         if self._timed or len(self._marks) > 1:
             return None
-        if self.native and isinstance(self.column.dtype, np.dtype) and self.column.dtype.kind != "m":
+        if (
+            self.native
+            and isinstance(self.column.dtype, np.dtype)
+            and self.column.dtype.kind != "m"
+        ):
             return self.column.to_numpy(float)  # which copies no floats
         if self.native:
             timed = self.column.dtype.kind == "m"
@@ -163,11 +173,22 @@ class Cells:
             return Values(self.on_the_calendar(self.read_dates(self.spellings, way))[self.codes])
         if self._plain is not None and self._marks in ([], [way]):
             return Values(self._plain, (units.SECONDS if self.column.dtype.kind == "m" else "",))
+        if self._plain is not None and _all_match(self._text, r"^-?\d+([.,]\d+)?$"):
+            return Values(self._in_thousands(self._plain))
+        if _all_match(pa.array(self.spellings), r"^(\d{4}-\d\d-\d\d|$)"):  # ISO dates
+            return Values(np.full(len(self.column), np.nan))
         values, found = self.amounts(self.spellings, way)
         if not found.any():
             return Values(values[self.codes])
         values, kept = self.in_one_unit(values[self.codes], found[self.codes])
         return Values(values, tuple(kept))
+
+    def _in_thousands(self, plain: np.ndarray) -> np.ndarray:
+        """Bare numbers read in the other way, in which their mark can only group digits."""
+        marked = compute.match_substring(self._text, self._marks[0]).fill_null(False).to_numpy()
+        grouped = compute.match_substring_regex(self._text, r"^-?[1-9]\d?\d?[.,]\d\d\d$")
+        thousands = np.where(grouped.fill_null(False).to_numpy(), np.rint(plain * 1000), np.nan)
+        return np.where(marked, thousands, plain)
 
     def lost(self, way: str) -> np.ndarray:
         """The filled rows that this way cannot read."""

@@ -2,9 +2,11 @@
 
 import re
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from tabscope.tables.patterns import contains, groups
@@ -17,6 +19,7 @@ _TWELVE_HOURS = (
     r"(?i)^(?P<before>|.*[\s,_t])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))?"
     r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?\pZ?(?P<half>[ap])\.?\pZ?m\.?(?P<after>|[\s,+-].*)$"
 )
+_PLAIN_ISO = r"^((19|20)\d\d-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?)?$"
 _ZONE = r"(?:Z|[+-]\d\d:?\d\d|:[\d.]+ ?[+-]\d\d?)$"
 _YEAR = r"^(?P<before>(?:.*?\D)??)(?P<year>\d{4})(?P<after>\D.*|)$"
 _FIRST_SECOND, _LAST_SECOND = -62135596800, np.nextafter(253402300800, 0)  # years 1 to 9999
@@ -108,10 +111,18 @@ def _read_near(written: pd.Series, order: str) -> np.ndarray:
 
 def read_dates(written: pd.Series, order: str) -> np.ndarray:
     """Each cell's date, or NaN."""
+    if contains(written, _PLAIN_ISO).all():  # as programs write them, and Arrow reads them quickly
+        with suppress(pa.ArrowInvalid):
+            text = pa.array(written.mask(written == ""))
+            return seconds(text.cast(pa.timestamp("us")).to_pandas())
     written = written.where(contains(written, f"(?i){DATE_LIKE}")).reset_index(drop=True)
     values = _read_iso(written)
     rest = in_24_hours(written[np.isnan(values)].dropna())
+    if rest.empty:
+        return values
     values[rest.index] = _read_near(rest, order)
+    if not np.isnan(values[rest.index]).any():
+        return values
     # Nanoseconds reach from 1677 to 2262 only, so other years are read some cycles nearer.
     parts = groups(rest[np.isnan(values[rest.index])], _YEAR)
     years = parts["year"].astype(int)

@@ -135,9 +135,9 @@ def from_object(source: Any, name: str, options: ReadOptions, keep: bool = False
             frame = frame.assign(**{str(level): source.index.get_level_values(place)})
     frame = frame.reset_index(drop=True)
     with converting(name):
-        for place, (_, column) in enumerate(list(frame.items())):
-            if (plain := _plain(column)) is not column:
-                frame.isetitem(place, plain)
+        for place, dtype in enumerate(frame.dtypes):
+            if dtype.kind not in "biuf" and not isinstance(dtype, pd.StringDtype):
+                frame.isetitem(place, _plain(frame.iloc[:, place]))
     return Table(
         frame, name, options, named=named, original=source if keep else None, as_given=as_given
     )
@@ -186,7 +186,9 @@ def _without_objects(column: pa.ChunkedArray) -> Any:
     if pa.types.is_boolean(column.type):
         return pd.array(compute.if_else(column, "True", "False"), "string[pyarrow]")
     if pa.types.is_decimal(column.type):
-        values = column.cast(pa.string()).cast(pa.float64()).to_numpy()  # a direct cast rounds badly
+        values = (
+            column.cast(pa.string()).cast(pa.float64()).to_numpy()
+        )  # a direct cast rounds badly
         return None if (np.abs(values) >= LARGEST_EXACT).any() else values
     return None
 

@@ -36,6 +36,15 @@ class Secret:
     def __init__(self, text: str = "") -> None:
         self._text = text
 
+    @classmethod
+    def of(cls, url: Any) -> "Secret | None":
+        """From a URL, if there is one. SQLAlchemy's own prints without its password."""
+        if url is None or isinstance(url, Secret):
+            return url
+        if hasattr(url, "render_as_string"):
+            return cls(url.render_as_string(hide_password=False))
+        return cls(str(url))
+
     def reveal(self) -> str:
         """The text itself."""
         return self._text
@@ -69,11 +78,7 @@ class ReadOptions:
     footers: bool = True  # whether remarks below the table are looked for
 
     def __post_init__(self) -> None:
-        if self.database is not None and not isinstance(self.database, Secret):
-            url: Any = self.database
-            if hasattr(url, "render_as_string"):  # SQLAlchemy's URL prints without its password
-                url = url.render_as_string(hide_password=False)
-            object.__setattr__(self, "database", Secret(str(url)))
+        object.__setattr__(self, "database", Secret.of(self.database))
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{name} must be one of {quoted(choices)}.")

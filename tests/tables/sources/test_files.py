@@ -1,6 +1,8 @@
 """Parquet files, folders, patterns and held tables, read a batch at a time."""
 
+import bz2
 import datetime
+import decimal
 import gzip
 import os
 from dataclasses import replace
@@ -16,6 +18,7 @@ from tabscope import InputError, read_table
 from tabscope.core.progress import listening
 from tabscope.core.storage import check_outputs
 from tabscope.tables import ReadOptions, Table, blocks, limits, load
+from tabscope.tables.categories import Spelling
 from tabscope.tables.sources import base, open_source
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -260,3 +263,29 @@ def test_an_output_may_not_join_an_input(tmp_path, monkeypatch, given, output, r
             check_outputs([tmp_path / output], [Path(given)])
     else:
         assert check_outputs([tmp_path / output], [Path(given)]) is None
+
+
+def test_pandas_notes_on_the_first_file_do_not_bind_the_others(tmp_path):
+    first = pd.DataFrame({"x": pd.array([1], "Int64"), "gap": pd.array([None], "string")})
+    first.to_parquet(tmp_path / "1.parquet")
+    pd.DataFrame({"x": [2.5], "gap": [7.5]}).to_parquet(tmp_path / "2.parquet")
+    assert read_table(tmp_path).fillna(0).to_dict("list") == {"x": [1, 2.5], "gap": [0, 7.5]}
+
+
+def test_rows_in_a_format_that_cannot_be_read_are_not_passed_over(tmp_path):
+    write(tmp_path / "1.csv", x=[1.5])
+    (tmp_path / "2.csv.bz2").write_bytes(bz2.compress(b"x\n2.5\n"))
+    with pytest.raises(InputError, match=r"2.csv.bz2 is not text"):
+        read_table(tmp_path)
+
+
+def test_a_file_reads_as_the_same_table_held_in_arrow(tmp_path):
+    """The file's dictionaries, dates, booleans and decimals take short cuts."""
+    prices = [decimal.Decimal(f"{row}.{row % 97:02}") for row in range(299)]
+    table = varied().append_column("price", pa.array([*prices, None]))
+    parquet.write_table(table, tmp_path / "t.parquet")
+    held, batches = load(table, "t"), list(opened(tmp_path / "t.parquet").batches())
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.parquet"), read_table(table))
+    for name in ("word", "kind", "flag", "day"):
+        keys = pd.concat([Spelling().keys(batch, name) for batch in batches], ignore_index=True)
+        pd.testing.assert_series_equal(keys, Spelling().keys(held, name))

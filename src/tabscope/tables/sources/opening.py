@@ -59,6 +59,10 @@ def _from_path(path: Path, options: ReadOptions) -> Source:
         return _from_file(File.at(path, str(path)), path, options)
     found = track(paths.files_of(path), f"Opening {path}")
     files = {each: File.at(each, str(each)) for each in found}
+    if any(paths.suffix(each) == ".sql" for each in files):
+        raise InputError(
+            f"{path} matches queries. Give one .sql file, which may join them by UNION."
+        )
     root = paths.split_pattern(path)[0]
     stored = [file for each, file in files.items() if _is_parquet(file, each)]
     parts: dict[Path, Part]

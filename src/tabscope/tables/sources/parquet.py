@@ -20,7 +20,7 @@ from tabscope.tables.sources.base import Part, Size
 from tabscope.tables.sources.files import File
 from tabscope.tables.table import Table
 
-_BUFFER_BYTES = 2**18  # for each column; with none, a row group of any length is read at once
+_BUFFER_BYTES = 2**16  # for each column; with none, a row group of any length is read at once
 _CODED_BYTES = 3  # text that is stored in fewer to a row has few values, and a dictionary of them
 _UNNAMED_INDEX = "__index_level_"
 
@@ -89,7 +89,9 @@ class ParquetPart(Part):
             for field in schema
             if field.name in self.coded and schemas.is_text(field.type)
         }
-        wide = [f.with_type(pa.large_string()) if f.name in coded else f for f in schema]  # as in pandas
+        wide = [
+            f.with_type(pa.large_string()) if f.name in coded else f for f in schema
+        ]  # as in pandas
         table = schemas.conformed(stored, pa.schema(wide, schema.metadata))
         batch = formats.from_arrow(table, self.file.name, self.options, self.gapped, index)
         for name in coded.keys() & batch.cells.keys():

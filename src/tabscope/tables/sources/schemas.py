@@ -1,5 +1,6 @@
 """One set of columns and types for the many files of a table, or the many batches of a stream."""
 
+import json
 from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
@@ -13,10 +14,12 @@ _REMEDY = "Mend it, or leave it out with a pattern."
 
 def check_columns(name: str, columns: Sequence[str], first: str, expected: Sequence[str]) -> None:
     """Refuse a file whose columns are not those of the ``first``, in whatever order."""
-    changes = []
-    if missing := [column for column in expected if column not in columns]:
+    own, known, changes = set(columns), set(expected), []
+    missing = [column for column in expected if column not in own]
+    added = [column for column in columns if column not in known]
+    if missing:
         changes.append(f"lacks {quoted(missing)}")
-    if added := [column for column in columns if column not in expected]:
+    if added:
         changes.append(f"adds {quoted(added)}")
     if changes or len(columns) != len(expected):
         change = " and ".join(changes) or "repeats a name"
@@ -67,7 +70,15 @@ def common_schema(files: Iterable[tuple[str, pa.Schema, Collection[str]]]) -> pa
             kinds[field.name] = kind
     if all(other.equals(schema) for _, other, _ in others):
         return schema
-    return pa.schema(kinds, schema.metadata)
+    described = schema.pandas_metadata
+    if described is None:
+        return pa.schema(kinds)
+    for column in described["columns"]:  # pandas' note on the first file's type may no longer fit
+        name = column.get("field_name")
+        if name in kinds and kinds[name] != schema.field(name).type:
+            is_still_text = is_text(kinds[name]) and is_text(schema.field(name).type)
+            column["numpy_type"] = column["numpy_type"] if is_still_text else "object"
+    return pa.schema(kinds, {"pandas": json.dumps(described)})
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
