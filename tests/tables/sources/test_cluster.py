@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tabscope
 from tabscope import InputError, read_table
+from tabscope.auditing import queries
 from tabscope.core.progress import listening
 from tabscope.tables import ReadOptions
 from tabscope.tables.sources import open_source
@@ -98,3 +100,18 @@ def test_a_dask_frame_with_empty_partitions(cluster, tmp_path, runs_on):
         assert source.take(np.array([0, 799])).frame["x"].to_dict() == {0: 100, 799: 499.5}
         assert [x for batch in source.batches() for x in batch.frame["x"]] == values
         assert read_table(frame)["x"].tolist() == values
+
+
+def test_an_audit_is_the_same_here_and_on_workers(cluster, tmp_path, monkeypatch, loans):
+    monkeypatch.undo()  # the workers' batches have the usual length
+    monkeypatch.setattr(queries, "MOST_HELD_QUERY", 100)
+    frame = loans(1500).assign(score=lambda rows: rows["debt"].clip(0.01, 0.99))
+    for start in range(300, 1500, 400):
+        frame[start : start + 400].to_csv(tmp_path / f"{start}.csv", index=False)
+    here, there = (
+        tabscope.audit(frame[:300], "default", tmp_path, predictions="score", scheduler=address)
+        for address in (None, cluster.scheduler_address)
+    )
+    ours, theirs = (pd.json_normalize(result.to_dict()["metrics"]) for result in (here, there))
+    pd.testing.assert_frame_equal(theirs, ours, rtol=1e-9)  # sums are added in another order
+    assert there.to_dict()["estimate"] == here.to_dict()["estimate"]

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tabscope
 from tabscope import InputError, read_table
 from tabscope.tables import ReadOptions, load
 from tabscope.tables.sources import databases, open_source
@@ -166,7 +167,7 @@ def test_types(request, sql, kind):
     key = "0b9e4a52-7c1d-4f6e-8a30-5d2c9e71f400"
     query = f"""SELECT 1.250::numeric(6, 3) AS price, 9007199254740993::numeric(20, 0) AS id,
         '{key}'::uuid AS key, DATE '2026-01-03' AS day, 'infinity'::date AS never,
-        'infinity'::timestamp AS ever, TIMESTAMPTZ '2026-01-03 12:00+02' AS at, true AS flag,
+        'infinity'::timestamp AS ever, TIMESTAMPTZ '2026-01-03 12:00:00+02' AS at, true AS flag,
         '{{"a":1}}'::json AS facts, INTERVAL '1 day 3 seconds' AS wait
         UNION ALL SELECT {", ".join(["NULL"] * 10)} ORDER BY 1"""
     table = load(sql(query), "t", ReadOptions(database=request.getfixturevalue(kind), decimal=","))
@@ -234,3 +235,15 @@ def test_the_command_line_takes_a_database(postgresql, sql, run, tmp_path):
     assert status == 2 and "--database or TABSCOPE_DATABASE" in said
     status, shown, said = run(*arguments, "--database", postgresql)
     assert (status, len(pd.read_csv(out))) == (0, 200) and "s3cr" not in shown + said
+
+
+def test_no_result_or_state_holds_a_password(postgresql, sql, tmp_path):
+    query = sql("SELECT n % 7 AS a, x, n % 2 AS y, (n % 5 + n % 2 + 1) / 8.0 AS score FROM log")
+    options = {"predictions": "score", "database": postgresql}
+    auditor = tabscope.Auditor(query, "y", **options)
+    result = auditor.audit(query)
+    watcher = tabscope.Monitor(query, "y", state=tmp_path / "state", **options)
+    assert len(watcher.update(query)) == 1
+    kept = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(kept) > 1 and not any(b"s3cr" in data for data in [*kept, pickle.dumps(result)])
+    assert "s3cr" not in repr([vars(auditor), vars(watcher), result.to_dict()])

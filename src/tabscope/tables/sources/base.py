@@ -35,7 +35,7 @@ def rebatched(tables: Iterable[pa.Table], spare: int = 0) -> Iterator[pa.Table]:
             yield pa.concat_tables(held)
             held, rows, size = [], 0, 0
         held.append(table)
-        rows, size = rows + len(table), size + table.nbytes
+        rows, size = rows + len(table), size + _bytes_of(table)
         length = batch_rows(table.num_columns)
         while rows >= length + spare:
             joined = pa.concat_tables(held)
@@ -44,6 +44,13 @@ def rebatched(tables: Iterable[pa.Table], spare: int = 0) -> Iterator[pa.Table]:
             yield joined[:length]
     if held:
         yield pa.concat_tables(held)
+
+
+def _bytes_of(table: pa.Table) -> int:
+    try:
+        return table.nbytes
+    except pa.ArrowTypeError:  # pyarrow 23 cannot measure views of strings, but only their buffers
+        return table.get_total_buffer_size()
 
 
 class Size(NamedTuple):
