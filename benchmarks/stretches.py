@@ -37,8 +37,7 @@ class Case:
         self.target = table.columns[-1]
         training, reference = np.array_split(source, 2)
         x = table.drop(columns=self.target)
-        self.categories = dict.fromkeys(x.select_dtypes(exclude="number"), "category")
-        self.categories = x.astype(self.categories).dtypes.to_dict()
+        self.categories = x.select_dtypes(exclude="number").astype("category").dtypes.to_dict()
         kind = lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier
         self.model = kind(n_estimators=150, learning_rate=0.05, importance_type="gain", verbose=-1)
         self.model.fit(self._inputs(x.iloc[training]), table[self.target].iloc[training])
@@ -53,8 +52,7 @@ class Case:
         self.auditor = tabscope.Auditor(context, self.target, predictions=self.scores)
 
     def _inputs(self, x: pd.DataFrame) -> pd.DataFrame:
-        kinds = {name: kind for name, kind in self.categories.items() if kind == "category"}
-        return x.astype(kinds).set_axis(range(x.shape[1]), axis=1)
+        return x.astype(self.categories).set_axis(range(x.shape[1]), axis=1)
 
     def scored(self, x: pd.DataFrame) -> pd.DataFrame:
         """The rows with the model's scores."""
@@ -96,11 +94,5 @@ if __name__ == "__main__":
         counts.update(found)
         counts["reported with no fault put in"] += bool(as_it_is)
         counts["of those, degraded by it"] += any(fault["degrades"] for fault in as_it_is)
-        print(
-            file,
-            case.column,
-            found,
-            [(f["column"], f["change"], f["rows"], f["degrades"]) for f in as_it_is],
-            flush=True,
-        )
+        print(f"{file}: found {found}; with no fault put in, {len(as_it_is)} reported", flush=True)
     print(f"Of {len(manifest)} tables:", dict(counts))

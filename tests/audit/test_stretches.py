@@ -40,7 +40,7 @@ def test_a_fault_in_a_twenty_fifth_of_the_rows_is_named_with_its_place(
     found = auditor.audit(broken(column, change)).to_dict()
     (fault,) = found["counts"]["stretches"]
     assert (fault["column"], fault["change"]) == (None if column == "score" else column, name)
-    assert (fault["first_row"], fault["last_row"]) == pytest.approx((FIRST, LAST), abs=400)
+    assert (fault["first_row"], fault["last_row"]) == pytest.approx((FIRST, LAST), abs=40)
     assert found["verdict"] == "degraded"
     assert found["reasons"][0].startswith(f"In about rows {fault['first_row']:,} to")
 
@@ -71,7 +71,6 @@ def test_a_harmless_fault_is_only_remarked_on(auditor):
 
 def test_two_stretches_are_told_apart_and_a_tiny_one_decides_nothing(auditor, monkeypatch):
     stream_from(monkeypatch, batch=30_000)
-    monkeypatch.setattr("tabscope.auditing.stretches._HARMFUL_SHARE", 0.02)
     query = broken("income", lambda values: np.nan, 20_000, 20_799)
     query.loc[90_000:, "region"] = "N/K"
     faults = auditor.audit(query).to_dict()["counts"]["stretches"]

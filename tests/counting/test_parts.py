@@ -48,14 +48,23 @@ def test_the_marks_of_each_block_are_those_of_its_rows(seed):
     found = counter.count(x, level, 7 + np.arange(len(x)))
     v, (least, low, median, high, most) = np.column_stack([x, level]), counter.edges.T
     agrees = ~np.isnan(v) & ((v > median) == (level > median[-1])[:, None])
-    marks = [np.isnan(v), (v < least) | (v > most), v > median, (low <= v) & (v <= high), agrees]
+    linked = ~np.isnan(v) & ((v > median) == (v > median)[:, counter.partners])
+    marks = [
+        np.isnan(v),
+        (v < least) | (v > most),
+        v > median,
+        (low <= v) & (v <= high),
+        agrees,
+        linked,
+    ]
+    assert np.array_equal(counter.of_rows(x, level), np.stack(marks, -1))
     expected = np.add.reduceat(np.stack(marks, -1).astype(int), [0, 1024, 2048])
     assert np.array_equal(found.counts, expected)
     assert (found.firsts[0], found.lasts[-1], found.sizes.sum()) == (7, len(x) + 6, len(x))
 
 
 def test_many_blocks_are_joined_and_nothing_is_lost(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_COUNTS", 40)
+    monkeypatch.setattr(blocks, "_MOST_COUNTS", 48)
     x = np.random.default_rng(0).random((11_000, 1))
     fine = blocks.BlockCounter.of(x, np.zeros(1, bool), None).count(x, None, np.arange(len(x)))
     coarse = blocks.joined((fine,))

@@ -24,7 +24,7 @@ from tabscope.auditing.sections.layer_maps import layer_maps
 from tabscope.auditing.sections.provenance import provenance
 from tabscope.auditing.sections.reasons import ordered_reasons
 from tabscope.auditing.sections.segments import segment_section
-from tabscope.auditing.stretches import as_reason, stretch_faults
+from tabscope.auditing.stretches import Examiner, as_reason, stretch_faults
 from tabscope.core import audit_schema as schema
 from tabscope.core.progress import announce
 from tabscope.core.results import AUDIT_FORMAT, Flag
@@ -134,8 +134,8 @@ class Auditor:
             query = CountedQuery.of(opened, inputs, predictor, self.counts.summariser(opened.rows))
             stretches = []
             if query.is_sampled and not opened.held_out:
-                usual = self.counts.usual_marks(query.predicts_every_row)
-                stretches = stretch_faults(query, usual, inputs, assessor)
+                examiner = Examiner(self.counts, assessor, query.predicts_every_row)
+                stretches = stretch_faults(query, inputs, examiner)
             evidence = assessor.evidence(query.modelled.sample, query.modelled.prediction)
             faults = [as_reason(fault) for fault in stretches if fault.degrades]
             assessed = assessor.assess(evidence, query.labels(evidence.clipped), faults)

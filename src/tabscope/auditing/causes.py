@@ -6,6 +6,7 @@ from tabscope.auditing.repair import gain_of_fix
 from tabscope.auditing.verdict import Judgement
 from tabscope.core.audit_schema import BlamedColumn, Reason
 from tabscope.drift.predictions import PredictionChange
+from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.report import faults as fault_words
 
@@ -28,14 +29,14 @@ def faults(evidence: Evidence, names: list[str]) -> list[Reason]:
         for blame in evidence.blames
         if blame.fault and blame.relied_on
     ]
-    if change := broken_predictions(evidence, has_broken_column=bool(reasons)):
+    if change := broken_predictions(evidence.comparison, has_broken_column=bool(reasons)):
         reasons.insert(0, Reason.of("broken_predictions", change=change.change, size=change.size))
     return reasons
 
 
-def broken_predictions(evidence: Evidence, has_broken_column: bool) -> PredictionChange | None:
+def broken_predictions(comparison: Comparison, has_broken_column: bool) -> PredictionChange | None:
     """How the predictions are broken, unless a broken column is the cause to name."""
-    change = evidence.comparison.prediction_change
+    change = comparison.prediction_change
     if (
         change
         and change.is_broken

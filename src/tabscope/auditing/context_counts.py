@@ -24,6 +24,7 @@ class ContextCounts:
     def __init__(self, inputs: ModelAndContext, assessor: Assessor) -> None:
         self._inputs, self._assessor, self._fitted = inputs, assessor, assessor.fitted
         self.hashes = quick_hashes(inputs.context.x)
+        self._usual: dict[bool, np.ndarray] = {}
 
     @cached_property
     def twin_chance(self) -> float:
@@ -50,7 +51,7 @@ class ContextCounts:
 
     @cached_property
     def block_counter(self) -> BlockCounter:
-        """What counts the marks of a long query's blocks."""
+        """Counts any table's blocks by the context's quantiles."""
         reference = self._fitted.whole_reference
         rows = slice(None, None, 1 + len(reference.rows) // _EDGE_ROWS)
         level = level_of(reference.prediction[rows])
@@ -58,10 +59,12 @@ class ContextCounts:
 
     def usual_marks(self, with_predictions: bool) -> np.ndarray:
         """The context's share of each of the marks that a query's blocks count."""
-        reference = self._fitted.whole_reference
-        level = level_of(reference.prediction) if with_predictions else None
-        counts = self.block_counter.count(reference.sample.x, level, reference.rows).counts
-        return counts.sum(0) / len(reference.rows)
+        if with_predictions not in self._usual:
+            reference = self._fitted.whole_reference
+            level = level_of(reference.prediction) if with_predictions else None
+            counts = self.block_counter.count(reference.sample.x, level, reference.rows).counts
+            self._usual[with_predictions] = counts.sum(0) / len(reference.rows)
+        return self._usual[with_predictions]
 
     @cached_property
     def summary(self) -> Summary:

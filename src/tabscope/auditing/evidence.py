@@ -8,13 +8,25 @@ from tabscope.auditing.attribution import Blame, blame_columns
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
-from tabscope.drift.usable import usable_predictions
+from tabscope.drift.usable import Usable, usable_predictions
 from tabscope.estimation.calibration import Widths
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import LabelFreeEstimate
 
 _FEWEST_PLAIN = 20
+
+
+def compared(
+    fitted: FittedContext, query: Sample, prediction: Prediction
+) -> tuple[Comparison, Usable]:
+    """The rows of a query that have a usable prediction, beside the context."""
+    usable = usable_predictions(prediction, fitted.reference.prediction, query.weights)
+    if len(usable.rows) < len(query.x):
+        query = query.take(usable.rows)
+        if len(query.plain_rows) < _FEWEST_PLAIN:  # next to none of a long table's are left
+            query = replace(query, plain=None)
+    return Comparison.of(fitted, query, usable.prediction, usable.fault), usable
 
 
 @dataclass(frozen=True)
@@ -38,12 +50,7 @@ class Evidence:
     ) -> "Evidence":
         """``prediction`` is the audited model's. For ``by_chance``, see ``blame_columns``."""
         announce("Estimating the error")
-        usable = usable_predictions(prediction, fitted.reference.prediction, query.weights)
-        if len(usable.rows) < len(query.x):
-            query = query.take(usable.rows)
-            if len(query.plain_rows) < _FEWEST_PLAIN:  # next to none of a long table's are left
-                query = replace(query, plain=None)
-        comparison = Comparison.of(fitted, query, usable.prediction, usable.fault)
+        comparison, usable = compared(fitted, query, prediction)
         label_free = LabelFreeEstimate.of(comparison, widths)
         announce("Looking for causes")
         blames = blame_columns(comparison, by_chance)

@@ -322,23 +322,18 @@ class Labelling(Schema):
     ids: list[str] = Field(default_factory=list)
 
 
-class Place(Schema):
-    """About where some rows lie. ``files`` has the file and the row in it of each end."""
+class StretchFault(Schema):
+    """A fault of a column or, without one, of the predictions, and about where it lies."""
 
     first_row: Count
     last_row: Count
     rows: Count
-    files: list[tuple[str, Count]] | None
-
-
-class StretchFault(Place):
-    """A fault of a column there or, without one, of the predictions."""
-
+    files: list[tuple[str, Count]] | None  # of each end, its file and its row there
     column: str | None
     change: str
     size: float
     relied_on: bool
-    degrades: bool = False
+    degrades: bool
 
 
 class ColumnCount(Schema):

@@ -4,30 +4,61 @@ A table that is merely sorted has such stretches too. But then the whole table i
 and the other rows are not. Where something broke, it is the other way round.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tabscope.counting.blocks import BLOCK_ROWS, MARKS, Blocks
 
 # By how much the share of each mark must differ. Chance moves a block's by 0.016 at most.
-_LEAST_CHANGE = np.array([0.2, 0.2, 0.2, 0.2, 0.07])
+_LEAST_CHANGE = np.array([0.2, 0.2, 0.2, 0.2, 0.07, 0.07])
 _STANDS_OUT = 4.0  # times the spread of the other blocks
 _BRIDGED = 3  # blocks, across which a stretch may carry on
 _LEAST_REST = 0.03  # of the rows, which must be left to compare it with
 _MOST_RUNS = 4  # of one mark
+_SURE = 0.02  # no one row counts as if its mark were rarer than this
 _SAME_PLACE = 0.5  # of the longer of two stretches
+
+
+class OddMark(NamedTuple):
+    """One mark of one feature, with its share of the rows inside a stretch and outside it."""
+
+    feature: int
+    mark: int
+    inside: float
+    outside: float
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Rows from ``first`` to ``last``. The features are those that differ; the prediction is last."""
+    """Whole blocks, from the row ``first`` to the row ``last``, and what sets them apart."""
 
     first: int
     last: int
-    rows: int
-    features: frozenset[int]
+    marks: tuple[OddMark, ...]
     strength: float
+
+    def features(self, partners: np.ndarray) -> set[int]:
+        """Those that differ there. The prediction counts as the last."""
+        found = {odd.feature for odd in self.marks}
+        for odd in self.marks:
+            if MARKS[odd.mark] == "linked":
+                found.add(int(partners[odd.feature]))
+            elif MARKS[odd.mark] == "agrees":
+                found.add(len(partners) - 1)
+        return found
+
+    def ends_among(self, marks: np.ndarray) -> tuple[int, int]:
+        """The positions of its likeliest first and last rows, among rows in order with these marks."""
+        odds = np.zeros(len(marks))
+        for odd in self.marks:
+            inside, outside = np.clip([odd.inside, odd.outside], _SURE, 1 - _SURE)
+            ratios = np.log([(1 - inside) / (1 - outside), inside / outside])
+            odds += ratios[marks[:, odd.feature, odd.mark].astype(int)]
+        totals = np.r_[0, odds.cumsum()]
+        stop = 1 + int((totals[1:] - np.minimum.accumulate(totals[:-1])).argmax())
+        return int(totals[:stop].argmin()), stop - 1
 
     def is_at(self, other: "Stretch") -> bool:
         """Whether they are mostly the same rows."""
@@ -40,17 +71,6 @@ def _runs(marked: np.ndarray) -> list[slice]:
     places = np.flatnonzero(marked)
     runs = np.split(places, np.flatnonzero(np.diff(places) > _BRIDGED + 1) + 1)
     return [slice(run[0], run[-1] + 1) for run in sorted(runs, key=len, reverse=True)[:_MOST_RUNS]]
-
-
-def _ends(blocks: Blocks, inside: np.ndarray, run: slice) -> tuple[int, int]:
-    """The first and last rows of a run, from the share of each block that seems to be ``inside`` it."""
-    rows = inside.clip(0, 1) * (blocks.lasts - blocks.firsts + 1)
-    first, last = run.start, run.stop - 1
-    before, after = rows[max(0, first - 1) : first].sum(), rows[last + 1 : last + 2].sum()
-    if first == last:
-        return round(blocks.firsts[first] - before), round(blocks.lasts[last] + after)
-    start = blocks.lasts[first] + 1 - rows[first] - before
-    return round(start), round(blocks.firsts[last] - 1 + rows[last] + after)
 
 
 def _of_one_mark(blocks: Blocks, feature: int, mark: int, usual: float, sign: int) -> list[Stretch]:
@@ -66,12 +86,11 @@ def _of_one_mark(blocks: Blocks, feature: int, mark: int, usual: float, sign: in
     spread = np.sqrt(np.average(np.square(shares[~odd] - rest), weights=sizes[~odd])) + 0.005
     found = []
     for run in _runs(odd):
-        change = np.median(shares[run]) - rest
-        if sign * change > max(_STANDS_OUT * spread, _LEAST_CHANGE[mark]):
-            first, last = _ends(blocks, (shares - rest) / change, run)
-            span = (blocks.lasts[run] - blocks.firsts[run] + 1).sum()
-            rows = round((last - first + 1) * sizes[run].sum() / span)  # numbers may leave gaps
-            found.append(Stretch(first, last, rows, frozenset([feature]), abs(change) / spread))
+        inside = float(np.quantile(shares[run], 0.5 + 0.25 * sign))  # its ends are partly outside
+        if sign * (inside - rest) > max(_STANDS_OUT * spread, _LEAST_CHANGE[mark]):
+            first, last = int(blocks.firsts[run.start]), int(blocks.lasts[run.stop - 1])
+            marks = (OddMark(feature, mark, inside, rest),)
+            found.append(Stretch(first, last, marks, abs(inside - rest) / spread))
     return found
 
 
@@ -95,7 +114,5 @@ def odd_stretches(blocks: Blocks, usual: np.ndarray, dated: tuple[int, ...]) -> 
         if at is None:
             places.append(stretch)
         else:
-            own = places[at]
-            features = own.features | stretch.features
-            places[at] = Stretch(own.first, own.last, own.rows, features, own.strength)
+            places[at] = replace(places[at], marks=places[at].marks + stretch.marks)
     return places

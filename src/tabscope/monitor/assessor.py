@@ -10,6 +10,7 @@ import numpy as np
 from tabscope.auditing.assessment import Assessor, Labels
 from tabscope.auditing.evidence import Evidence
 from tabscope.auditing.sections import scores
+from tabscope.auditing.stretches import Nearby
 from tabscope.auditing.topology import TopologyReference
 from tabscope.auditing.verdict import Judgement
 from tabscope.core import audit_schema as schema
@@ -294,12 +295,14 @@ class WindowAssessor:
         return totals
 
     def _stretch_faults(self, window: WindowRows) -> list[schema.StretchFault]:
-        def evidence_of(rows: Rows) -> Evidence:
-            return self._unadapted_evidence(Modelled(self.completed(rows)))
+        def read(rows: Rows) -> Nearby:
+            rows = self.completed(rows)
+            return Nearby(rows.numbers, self.sample(rows), self.given(rows))
 
         if self.stretches is None or not window.is_long:
             return []
-        return self.stretches.faults(window, window.count, evidence_of)
+        with listening(lambda *_: None):
+            return self.stretches.faults(window, window.count, read)
 
     def _bets(self, evidence: Evidence, y: np.ndarray) -> Bets:
         """On the labels ``y`` of the evidence's rows, allowing for those rows being the harder."""

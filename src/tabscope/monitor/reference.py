@@ -7,6 +7,7 @@ import numpy as np
 from tabscope.auditing.auditor import Auditor
 from tabscope.auditing.inputs import ModelAndContext
 from tabscope.auditing.sections.provenance import provenance
+from tabscope.auditing.stretches import Examiner
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample
 from tabscope.core.sampling import MOST_MODELLED
@@ -67,12 +68,7 @@ class Reference:
             topology=self._auditor.topology,
             has_ids=self.inputs.options.id is not None,
             preparation=self.inputs.prepared.preparation,
-            stretches=StretchFinder(
-                self._auditor.counts,
-                self.inputs.context,
-                names=self._auditor.assessor.columns,
-                seed=self.inputs.options.seed,
-            ),
+            stretches=StretchFinder(Examiner(self._auditor.counts, self._auditor.assessor)),
         )
 
     def fit(self) -> WindowAssessor:
