@@ -8,6 +8,7 @@ import sys
 
 import audits
 import engine
+import long_audits
 import monitors
 import reading
 import release
@@ -27,6 +28,10 @@ PARTS = {
     "reading": reading.against_pandas,
     "nannyml": audits.against_nannyml,
     "cores": audits.second_core,
+    "long": long_audits.against_peers,
+    "further": long_audits.further_query,
+    "sources": long_audits.other_sources,
+    "workers": long_audits.two_workers,
     "history": monitors.history,
     "windows": monitors.six_windows,
     "million": monitors.million,

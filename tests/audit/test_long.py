@@ -1,6 +1,8 @@
 """Audits of tables that are counted row by row, and modelled on a sample."""
 
 import json
+import os
+import signal
 
 import numpy as np
 import pandas as pd
@@ -322,3 +324,43 @@ def test_a_quarter_of_one_long_table_is_held_out(streamed):
     rows = result.predictions["row"]
     assert len(rows) == 10_000
     assert_scores(result.metrics, "observed", QUERY.loc[rows])
+
+
+def test_workers_count_a_folder_and_a_dask_frame_as_one_process_does(auditor, streamed, tmp_path):
+    """One of the two is killed by the model, in the middle of its work."""
+    distributed, frames = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")
+    query = QUERY.assign(income=1.2 * QUERY["income"])
+    (tmp_path / "query").mkdir()
+    for number in range(8):
+        query[5000 * number :][:5000].to_parquet(tmp_path / "query" / f"{number}.parquet")
+    here, killed, fatal = os.getpid(), tmp_path / "killed", QUERY["id"][22_222]
+
+    class Model:
+        classes_ = (0, 1)
+        feature_names_in_ = np.array(["id", "score"])
+
+        def predict_proba(self, rows):
+            if os.getpid() != here and (rows["id"] == fatal).any() and not killed.exists():
+                killed.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return np.column_stack([1 - rows["score"], rows["score"]])
+
+    alone = auditor.audit(tmp_path / "query")
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**settings) as cluster:
+        options = {"segment": "region", "id": "id", "scheduler": cluster.scheduler_address}
+        shared = tabscope.audit(
+            CONTEXT, "y", tmp_path / "query", Model(), ignore=["score"], **options
+        )
+        with distributed.Client(cluster):
+            partitioned = auditor.audit(frames.from_pandas(query, npartitions=5))
+    assert killed.exists()
+    for result in (shared, partitioned):
+        assert counts_of(result) == counts_of(alone)
+        assert_scores(result.metrics, "observed", query)
+        assert result.estimate["value"] == pytest.approx(alone.estimate["value"])

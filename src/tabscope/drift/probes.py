@@ -103,12 +103,17 @@ class Probes:
     def _by_feature(self, by_term: np.ndarray) -> np.ndarray:
         return by_term @ (self.feature[:, None] == np.unique(self.feature))
 
-    def examine(self, query: Sample) -> Links:
-        """Find the feature whose probe fails worst, set it aside so that it misleads no other, repeat."""
+    def examine(self, query: Sample, emptied: np.ndarray) -> Links:
+        """Find the feature whose probe fails worst, set it aside so that it misleads no other, repeat.
+
+        The ``emptied`` features are set aside from the start: their witnesses are not to blame.
+        """
         x = query.x[query.shuffled(stream(self._seed, "probe rows", 1))[:_MOST_ROWS]]
         design = self.design(x)
         features, precisions = np.unique(self.feature), self._precisions
         growth, found = np.ones(self._features), list[int]()
+        if (absent := np.flatnonzero(np.isin(self.feature, emptied))).size:
+            precisions = [_without(p, absent) for p in precisions]
         while len(found) < _MOST_FOUND:
             before = self._by_feature(self._residuals(self._halves, precisions) ** 2)
             after = self._by_feature(self._residuals([design[0::2], design[1::2]], precisions) ** 2)
@@ -116,7 +121,7 @@ class Probes:
             error = np.sqrt(after.var(0) / len(after) + before.var(0) / len(before)) + 1e-3
             rise = (after.mean(0) - before.mean(0)) / error
             ratio *= (rise > max(_SIGNIFICANT, 3.3 + 0.3 * np.log(len(features)))) & ~np.isin(
-                features, found
+                features, [*found, *emptied]
             )
             if ratio.max() < _WORTH_NAMING:
                 break

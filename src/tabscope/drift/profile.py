@@ -8,7 +8,7 @@ import numpy as np
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.drift import permutation
-from tabscope.drift.findings import Finding, as_populations, classify
+from tabscope.drift.findings import MANY_GAPS, Finding, as_populations, classify
 from tabscope.drift.marginals import Marginal, compare_column, present
 from tabscope.drift.probes import Probes
 
@@ -63,7 +63,10 @@ class Profile:
         p_values = np.array(
             [m.gaps_p_value if d else m.p_value for m, d in zip(marginals, dated, strict=True)]
         )
-        links = self.probes.examine(self.undated(query, moved_on) if context.clocks else query)
+        emptied = np.flatnonzero([marginal.new_gaps >= MANY_GAPS for marginal in marginals])
+        links = self.probes.examine(
+            self.undated(query, moved_on) if context.clocks else query, emptied
+        )
         growth = np.where(dated, 1, links.growth)
         shifted, loose = p_values < FALSE_FINDINGS / count, growth > 1
         if context.structure.name != "random" and (shifted | loose).any():

@@ -2,11 +2,7 @@
 
 import os
 import pickle
-import shutil
-import socket
 import sqlite3
-import subprocess
-import tempfile
 import traceback
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +11,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import pytest
+import servers
 
 import tabscope
 from tabscope import InputError, read_table
@@ -33,32 +30,10 @@ SETUP = [
 def server():
     """The host and port of a server whose user ``me`` has the password."""
     pytest.importorskip("adbc_driver_postgresql")
-    programs = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
-    if not programs and not os.environ.get("TABSCOPE_TEST_POSTGRESQL"):
+    if not servers.POSTGRESQL and not os.environ.get("TABSCOPE_TEST_POSTGRESQL"):
         pytest.skip("PostgreSQL is not installed")
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-        free.close()
-        Path(folder, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [programs[-1] / program, *arguments]
-            environment = {"PGPASSWORD": PASSWORD, "PGDATA": f"{folder}/data"}
-            subprocess.run(
-                command, check=True, user=user, cwd=folder, env=environment, stdout=subprocess.PIPE
-            )
-
-        run("initdb", "-U", "me", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N")
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
-        try:
-            run("psql", f"postgresql://me@127.0.0.1:{port}/postgres", "-c", ";".join(SETUP))
-            yield f"127.0.0.1:{port}"
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+    with servers.postgresql_server(PASSWORD, SETUP) as address:
+        yield address
 
 
 @pytest.fixture
