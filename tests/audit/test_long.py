@@ -12,11 +12,13 @@ from long_tables import scored, stored, stream_from
 from sklearn import metrics as sk
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tabscope
 from tabscope.cli import main
+from tabscope.models.own.parts import takes_the_likeliest
 
 CONTEXT, QUERY = scored(30_000, 1), scored(40_000, 2)
 UNLABELLED = QUERY.drop(columns="y")
@@ -364,3 +366,29 @@ def test_workers_count_a_folder_and_a_dask_frame_as_one_process_does(auditor, st
         assert counts_of(result) == counts_of(alone)
         assert_scores(result.metrics, "observed", query)
         assert result.estimate["value"] == pytest.approx(alone.estimate["value"])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "lightgbm.LGBMClassifier",
+        "xgboost.XGBClassifier",
+        "sklearn.ensemble.RandomForestClassifier",
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+    ],
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_model_that_takes_the_likeliest_class_is_run_once(kind, classes):
+    module, _, name = kind.rpartition(".")
+    kind, table = getattr(pytest.importorskip(module), name), scored(600, 1, classes)
+    x = table[["income", "age"]]
+    model = make_pipeline(StandardScaler(), kind()).fit(x[:300], table["y"][:300])
+    assert takes_the_likeliest(model)
+    assert np.array_equal(model.predict(x), model.predict_proba(x).argmax(1))
+
+    class Cautious(kind):
+        def predict(self, rows):
+            return self.predict_proba(rows)[:, 1] > 0.9
+
+    assert not takes_the_likeliest(Cautious())
+    assert not takes_the_likeliest(FixedThresholdClassifier(model))

@@ -27,7 +27,7 @@ from tabscope.auditing.sections.segments import segment_section
 from tabscope.auditing.stretches import Examiner, as_reason, stretch_faults
 from tabscope.core import audit_schema as schema
 from tabscope.core.progress import announce
-from tabscope.core.results import AUDIT_FORMAT, Flag
+from tabscope.core.results import AUDIT_FORMAT, AUDIT_FORMAT_WITH_ROWS, Flag
 from tabscope.counting.flags import MOST_LISTED
 from tabscope.counting.segments import MOST_REPORTED
 from tabscope.estimation.fitted_context import FittedContext
@@ -226,7 +226,7 @@ class Auditor:
         reasons = ordered_reasons(judgement, remarks, raised, self._challengers)
         left_out = query.left_out(evidence)
         return schema.StoredAudit(
-            format=AUDIT_FORMAT,
+            format=AUDIT_FORMAT if predictions is None else AUDIT_FORMAT_WITH_ROWS,
             task=target.task,
             target=schema.Target(name=target.name, classes=target.classes),
             rows=schema.Rows(

@@ -3,7 +3,8 @@
 import math
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
-AUDIT_FORMAT = 2
+AUDIT_FORMAT = 3  # which differs from 2 only in that its predictions may be left out
+AUDIT_FORMAT_WITH_ROWS = 2
 
 Kind = Literal["number", "category", "date", "text"]
 TaskName = Literal["classification", "regression"]

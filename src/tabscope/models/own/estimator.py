@@ -156,11 +156,14 @@ class EstimatorPredictor(Predictor):
     def _classes(self, frame: pd.DataFrame) -> Prediction:
         count = len(self.model.columns.target.classes)
         decided, missing = None, np.zeros(len(frame), bool)
-        if hasattr(self.estimator, "predict"):
+        scores, labels = self._scores(frame), None
+        if scores is not None and parts.takes_the_likeliest(self.estimator):
+            labels = np.asarray(self.estimator.classes_)[scores.argmax(1)]  # it need not run again
+        elif hasattr(self.estimator, "predict"):
             labels = self._ask("predict", frame).reshape(len(frame))
-            decided, missing = np.zeros(len(frame), int), pd.isna(labels)
-            decided[~missing] = self._numbers(labels[~missing])
-        scores = self._scores(frame)
+        if labels is not None:
+            places, distinct = pd.factorize(labels)
+            decided, missing = np.append(self._numbers(distinct), 0)[places], places < 0
         distribution = np.eye(count)[decided] if scores is None else self._by_class(scores)
         missing = missing | ~np.isfinite(distribution).all(1)
         distribution[missing] = np.nan

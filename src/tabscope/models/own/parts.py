@@ -11,6 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabscope.tables.table import loose
 
+_LIKELIEST = {
+    ("lightgbm", "LGBMClassifier.predict"),
+    ("xgboost", "XGBClassifier.predict"),
+    ("sklearn", "ForestClassifier.predict"),
+    ("sklearn", "HistGradientBoostingClassifier.predict"),
+    ("tabscope", "Booster.predict"),
+}
+
 
 def comes_from(estimator: Any, library: str) -> bool:
     """Whether its class, or one that it inherits from, is of this package."""
@@ -56,6 +64,15 @@ def final_step(estimator: Any) -> Any:
     if hasattr(estimator, "best_estimator_"):
         return final_step(estimator.best_estimator_)
     return estimator
+
+
+def takes_the_likeliest(estimator: Any) -> bool:
+    """Whether its ``predict`` is a library's own, and known to be the argmax of ``predict_proba``."""
+    if type(estimator) is Pipeline:
+        return takes_the_likeliest(estimator[-1])
+    method = getattr(estimator, "predict", None)
+    package = str(getattr(method, "__module__", "")).partition(".")[0]
+    return (package, getattr(method, "__qualname__", "")) in _LIKELIEST
 
 
 def can_be_copied(estimator: Any) -> bool:
