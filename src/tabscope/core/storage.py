@@ -108,11 +108,15 @@ def _sync(stream: BinaryIO, path: Path) -> None:
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write every file in full beside its destination, and only then move them into place, in order."""
     with ExitStack() as stack:
-        streams = {path: stack.enter_context(staged(path)) for path in reversed(list(contents))}
+        files = [path for path in contents if not _is_stream(path)]
+        streams = {path: stack.enter_context(staged(path)) for path in reversed(files)}
         for path, content in contents.items():
             with naming(path):
-                streams[path].write(content)
-                _sync(streams[path], path)
+                if path in streams:
+                    streams[path].write(content)
+                    _sync(streams[path], path)
+                else:  # a pipe's reader may wait for its end before it opens the next
+                    path.write_bytes(content)
 
 
 def json_bytes(data: Mapping[str, Any], indent: int | None = 1) -> bytes:

@@ -59,13 +59,17 @@ def _computed(client: Any, tasks: Sequence[Any], stage: str) -> list[Any]:
         # What is scattered in place of that is lost with its worker, and cannot be made again.
         warnings.filterwarnings("ignore", "Sending large graph")
         futures = client.compute(list(tasks))
+    distributed = require("distributed", "dask")
     try:
-        waiting = require("distributed", "dask").as_completed(futures, loop=client.loop)
-        for done, future in enumerate(waiting, 1):
+        for done, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
             if future.status != "finished":
                 future.result()
             announce(stage, done / len(futures))
         return client.gather(futures)
+    except distributed.KilledWorker as error:
+        raise InputError(
+            f"{stage} failed: every worker that tried one share of it died. They may lack memory."
+        ) from error
     finally:
         client.cancel(futures)
 
