@@ -76,9 +76,11 @@ class Cells:
     @cached_property
     def _factorised(self) -> tuple[np.ndarray, pd.Series]:
         if self._coded is not None:
-            text = self._coded.dictionary.cast(pa.string())
-            codes = self._coded.indices.fill_null(len(text)).to_numpy()
-            text = pa.concat_arrays([text, pa.nulls(min(1, self._coded.null_count), pa.string())])
+            text, places = self._coded.dictionary.cast(pa.string()), self._coded.indices
+            if places.null_count:
+                places = places.fill_null(len(text))
+                text = pa.concat_arrays([text, pa.nulls(1, pa.string())])
+            codes = places.to_numpy()
         elif isinstance(self.column.dtype, pd.CategoricalDtype):
             codes, used = pd.factorize(self.column.cat.codes.to_numpy())
             text = Cells(pd.Series(pd.Categorical.from_codes(used, dtype=self.column.dtype)))._text

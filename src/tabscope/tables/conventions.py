@@ -141,7 +141,8 @@ def numbers_of(table: Table, name: str, like: Convention | None = None) -> Parse
         if unconverted:
             remark = "other_unit"
         values = found
-    return Parsed(values, replace(convention, size=units.typical_size(values)), remark)
+    size = like.size if like else units.typical_size(values)  # only a context's binds anything
+    return Parsed(values, replace(convention, size=size), remark)
 
 
 def _has_short_year(cells: Cells) -> np.ndarray:
