@@ -164,6 +164,8 @@ class Labelling:
         known = self.history.rows.keys_like(labels["key"], rows[rows >= 0])
         found = joining.find_rows(labels, known)
         keys = known.array.take(known.index.get_indexer(found["number"]), allow_fill=True)
+        if keys.equals(labels["key"].array):  # long ids are then held only once
+            keys = labels["key"].array
         return replace(table, labels=labels.assign(**found, joined=keys))
 
     def digests(self, tables: Sequence[LabelTable]) -> list[str]:
@@ -234,7 +236,7 @@ class Labelling:
         if not (len(rows) and history.about.sheets):
             return
         alike = history.rows.numbers_like(rows.keys)
-        twins = history.rows.numbered(alike[alike < rows.numbers[0]], ["y", "text", "sent_as"])
+        twins = history.rows.numbered(alike[alike < rows.numbers[0]], ["key", "y", "text", "sent_as"])
         self._take_back(twins.take(twins.has("sent_as")))
         for sheet, labels in history.early_labels.take(rows.keys, rows.numbers).groupby("sheet"):
             self._take(self._resolve(self.joined(LabelTable("a table of labels", labels)), sheet))
@@ -244,6 +246,7 @@ class Labelling:
         if not len(rows):
             return
         keys, nothing = rows.texts("sent_as"), pd.Series(None, range(len(rows)), TEXT)
+        keys = keys.mask(keys == "", rows.keys)
         padded = (lookup_keys(keys) != keys).to_numpy(bool)
         self.history.early_labels.add(
             rows.labels.assign(key=keys, row=NO_ROW, padded=padded, sheet=0)
@@ -314,11 +317,12 @@ class Labelling:
         self._put(labels[~had_one | (differs & replaces)])
 
     def _put(self, labels: pd.DataFrame) -> None:
+        sent_as = labels["key"].mask(labels["key"] == labels["joined"], "")
         changes = Rows.of(
             number=labels["number"],
             y=labels["y"].to_numpy(),
             text=labels["text"],
-            sent_as=labels["key"].mask(labels["certain"]),
+            sent_as=sent_as.mask(labels["certain"]),
         )
         self.changed |= self.history.rows.change(changes)
 

@@ -11,6 +11,7 @@ A row has its ``number`` in the stream, and any of these. What is not known is n
 - Its values: the features ``x``, and as JSON the ``unseen`` categories that are gaps among them.
 - ``marks``, which count the block of rows that it begins: see ``stretches``.
 - Its label, as ``y`` and ``text``; and ``sent_as``, that label's id if a later row may claim it.
+  That is empty where it is the row's own key.
 """
 
 import json
