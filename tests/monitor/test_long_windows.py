@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn import metrics
 
 import tabscope
-from tabscope.core.prediction import Prediction
-from tabscope.monitor import alarm, blocks
+from tabscope.monitor import blocks
 from tabscope.monitor.blocks import Place
 from tabscope.monitor.cutting import default_window
 from tabscope.monitor.rows import Rows
@@ -169,27 +167,6 @@ def test_scores_in_other_units_page_and_are_scored_as_a_threshold_takes_them(lon
     (window,) = long_monitor().update(scaled)
     assert (window.kind, window.without_prediction) == ("performance", 0)
     assert window.observed["value"] == pytest.approx(wrong(scaled).mean())
-
-
-@pytest.mark.slow
-def test_long_windows_alarm_at_the_stated_rate_and_when_a_column_moves_a_little(scored):
-    def alarms(assessor, rows, index):
-        scores = rows["score"].to_numpy()
-        prediction = Prediction(np.column_stack([1 - scores, scores]))
-        sample = assessor.queries.design.draw(np.arange(len(rows)), prediction)
-        plain = sample.rows[sample.plain]
-        query = assessor.fitted.context.query(rows[list("abc")].to_numpy()[plain])
-        rng = np.random.default_rng(index)
-        return alarm.examine(assessor.fitted, query, 0.2, rng, prediction[plain]).p_value <= 0.2
-
-    quiet, moved = [], []
-    for seed in range(0, 160, 10):
-        options = {"predictions": "score", "ignore": ["id"], "seed": seed}
-        assessor = tabscope.Monitor(scored(1000, seed), Y, **options)._reference.fit()
-        quiet += [alarms(assessor, scored(20_000, seed + at), at) for at in (1, 2)]
-        moved.append(alarms(assessor, scored(20_000, seed + 3).assign(c=lambda t: t.c + 0.2), 0))
-    assert stats.binomtest(sum(quiet), len(quiet), 0.2).pvalue > 0.02
-    assert all(moved)
 
 
 @pytest.mark.parametrize("column", ["a", "score"])

@@ -1,5 +1,7 @@
 """Seeded simulations of how often the monitor alarms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,6 +71,35 @@ def test_related_rows_alarm_at_the_stated_rate_and_when_a_column_moves(kind):
     assert stats.binomtest(sum(w.alarm for w in quiet), len(quiet), 0.1).pvalue > 0.05
     assert sum(w.kind == "performance" for w in quiet) <= 1
     assert sum(w.alarm for w in moved) >= 22
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["rows", "time", "group"])
+def test_the_sample_of_a_long_window_alarms_at_the_stated_rate_and_when_a_column_moves(kind):
+    def rows_of(count, seed, first=0):
+        if kind == "rows":  # one of each group
+            return stream_of("group", 8 * count, seed)[::8].drop(columns="customer")
+        return stream_of(kind, count, seed, first)
+
+    def alarms(watcher, rows):
+        assessor, query = watcher._reference.fit(), watcher._inputs.read_query(rows).sample
+        prediction = assessor.predict(query)
+        drawn = assessor.queries.design.draw(np.arange(len(rows)), prediction)
+        sample = replace(query.take(drawn.rows), weights=drawn.weights, plain=drawn.plain)
+        rng = np.random.default_rng(0)
+        return (
+            alarm.examine(assessor.fitted, sample, 0.1, rng, prediction[drawn.rows]).p_value <= 0.1
+        )
+
+    quiet, moved = [], []
+    roles = {"group": {"group": "customer"}, "time": {"time": "day"}, "rows": {}}[kind]
+    for seed in range(20):
+        watcher = tabscope.Monitor(rows_of(600, seed), "y", predictions="p", seed=seed, **roles)
+        rows = rows_of(30_000, 100 + seed, 600)
+        quiet.append(alarms(watcher, rows))
+        moved.append(alarms(watcher, rows.assign(c=rows["c"] + 0.5)))
+    assert stats.binomtest(sum(quiet), len(quiet), 0.1).pvalue > 0.02
+    assert all(moved)
 
 
 @pytest.mark.parametrize(

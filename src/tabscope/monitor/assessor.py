@@ -339,8 +339,8 @@ class WindowAssessor:
         comparison, rng = evidence.comparison, stream(self.fitted.seed, "window test", index)
         query, prediction = comparison.plain, None
         if not evidence.missing[evidence.rows].any():
-            prediction = comparison.prediction[comparison.query.plain_rows]
-        test = alarm.examine(self.fitted, query, self.rate, rng, prediction)
+            prediction = comparison.prediction
+        test = alarm.examine(self.fitted, comparison.query, self.rate, rng, prediction)
         difference = topology = None
         if test.p_value <= self.rate:
             names = [self.queries.columns[query.owners[f]] for f in test.features if f != MODEL]
@@ -348,7 +348,7 @@ class WindowAssessor:
         if self.topology:
             with listening(lambda *_: None):
                 topology = schema.Descriptors(**self.topology.compare(query).model_dump())
-        remark = alarm.too_few_clusters(self.fitted, query, self.rate)
+        remark = alarm.too_few_clusters(self.fitted, comparison.query, self.rate)
         return {
             "p_value": test.p_value,
             "difference": difference,

@@ -236,7 +236,9 @@ class Labelling:
         if not (len(rows) and history.about.sheets):
             return
         alike = history.rows.numbers_like(rows.keys)
-        twins = history.rows.numbered(alike[alike < rows.numbers[0]], ["key", "y", "text", "sent_as"])
+        twins = history.rows.numbered(
+            alike[alike < rows.numbers[0]], ["key", "y", "text", "sent_as"]
+        )
         self._take_back(twins.take(twins.has("sent_as")))
         for sheet, labels in history.early_labels.take(rows.keys, rows.numbers).groupby("sheet"):
             self._take(self._resolve(self.joined(LabelTable("a table of labels", labels)), sheet))

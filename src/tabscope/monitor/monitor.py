@@ -201,7 +201,7 @@ class Monitor:
         source = open_query(frame, "the batch", self._inputs.table)
         if self._adapts:
             with self._changing() as stream:
-                stream.serve_rows()
+                stream.serving.serve_rows()
                 return self._predictions(stream, source)
         with self._reading() as history:
             return self._predictions(self._stream(history), source)
@@ -369,13 +369,13 @@ class Monitor:
         """The spooled rows, with the adapted predictions that they have been given since."""
         for rows in map(history.rows.as_rows, spool):
             if not rows.has("adaptation").all():
-                rows = self._stream(history).as_served(rows, ["adaptation", "adapted"])[0]
+                rows = self._stream(history).serving.as_served(rows, ["adaptation", "adapted"])[0]
             yield rows
 
     def _predictions(self, stream: Stream, source: Source) -> pd.DataFrame:
         recogniser = Recogniser(stream.history)
         return self._as_one_frame(
-            stream.serve(batch, recogniser.recognise(batch).numbers)
+            stream.serving.serve(batch, recogniser.recognise(batch).numbers)
             for _, batch in self._reader(stream.history).batches(source)
         )
 

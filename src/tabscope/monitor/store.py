@@ -17,6 +17,7 @@ STATE = "state.db"
 
 # The file shrinks when values are dropped, or early labels meet their rows.
 _SETTINGS = f"PRAGMA auto_vacuum = FULL; PRAGMA user_version = {FORMAT};"
+_KILOBYTES_IN_MEMORY = 32_000  # of a temporary history
 _PATIENCE = 24 * 3600  # seconds that a reader waits for a writer
 
 
@@ -129,4 +130,6 @@ def explained(path: Path) -> Iterator[None]:
 
 def _temporary() -> sqlite3.Connection:
     """SQLite holds it in memory until it is long, and then in a file that no other process sees."""
-    return sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    connection.execute(f"PRAGMA cache_size = -{_KILOBYTES_IN_MEMORY}")
+    return connection

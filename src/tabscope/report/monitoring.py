@@ -63,7 +63,7 @@ def default_window(size: int | str, reference_rows: int) -> str:
     """On a size that the user did not choose."""
     return (
         f"A window has {size:,} rows, which is the default for this reference of "
-        f"{reference_rows:,}. To choose another size, pass {option('window')}."
+        f"{reference_rows:,}. A new monitor can be given another with {option('window')}."
     )
 
 
