@@ -44,10 +44,13 @@ def with_one_label_per_class(frame: pd.DataFrame, label: object, y: np.ndarray) 
 
 def as_categories(column: pd.Series, like: pd.CategoricalDtype) -> pd.Series:
     """With those of ``like`` first, so that each keeps its code."""
-    column = column.astype(object)
-    new = pd.Index(column.dropna().unique()).difference(like.categories, sort=False)
+    places, distinct = pd.factorize(column)
+    distinct = pd.Index(np.asarray(distinct, object))
+    new = distinct.difference(like.categories, sort=False)
     categories = pd.Index([*like.categories, *new]) if len(new) else like.categories
-    return column.astype(pd.CategoricalDtype(categories, like.ordered))
+    codes = np.append(categories.get_indexer(distinct), -1)[places]
+    values = pd.Categorical.from_codes(codes, categories, like.ordered)
+    return pd.Series(values, column.index, name=column.name)
 
 
 def _as_numbers(values: pd.Series, like: Any) -> pd.Series:
