@@ -40,10 +40,6 @@ class Batch:
         sample = replace(self.sample, frame=None).take(rows)
         return Batch(self.table.take(rows).detached(), sample, self.y[rows], prediction)
 
-    def shifted(self, by: int) -> "Batch":
-        """With this added to each row's number."""
-        return replace(self, table=self.table.numbered(self.table.frame.index + by))
-
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> "Batch":
         """The rows of each part in turn. Times and groups are kept if every row has one."""

@@ -26,10 +26,6 @@ class Blocks(NamedTuple):
     sizes: np.ndarray
     counts: np.ndarray
 
-    def shifted(self, by: int) -> "Blocks":
-        """With this added to each row's number."""
-        return self._replace(firsts=self.firsts + by, lasts=self.lasts + by)
-
 
 def joined(parts: tuple[Blocks, ...]) -> Blocks:
     """The blocks of each part in turn, and no more of them than are worth keeping."""

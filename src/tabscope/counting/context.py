@@ -1,7 +1,7 @@
 """The first look at a context that is too long to hold: a sample of its rows, with every class."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,18 +21,6 @@ _SAMPLED_CELLS, _FEWEST_SAMPLED = 6_000_000, 20_000
 _GROUPS, _OWED = 1021, 0.4
 
 
-@dataclass(frozen=True)
-class _Look:
-    start: int
-    rows: int
-    reservoir: Reservoir
-
-    def __add__(self, later: "_Look") -> "_Look":
-        """On a cluster, the later rows may have been numbered without knowing how many came first."""
-        moved = later.reservoir.shifted(self.start + self.rows - later.start)
-        return _Look(self.start, self.rows + later.rows, self.reservoir + moved)
-
-
 def _label_groups(table: Table, target: str) -> np.ndarray:
     """From 1; and 0 for a row without a label."""
     name = table.require(target, "the target")
@@ -47,8 +35,8 @@ def _label_groups(table: Table, target: str) -> np.ndarray:
     return np.where(gaps, 0, 1 + hashes % _GROUPS).astype(np.uint16)
 
 
-def _look(target: str, seed: int, tables: Iterator[Table]) -> _Look:
-    reservoir, start, rows = None, 0, 0
+def _look(target: str, seed: int, tables: Iterator[Table]) -> Reservoir:
+    reservoir = None
     for table in tables:
         count, columns = table.frame.shape
         size = min(MOST_HELD_ROWS, max(_FEWEST_SAMPLED, _SAMPLED_CELLS // columns))
@@ -60,22 +48,22 @@ def _look(target: str, seed: int, tables: Iterator[Table]) -> _Look:
         nothing = Sample.of_numbers(np.empty((count, 0)), np.zeros(count), 0)
         batch = Batch(table, nothing, nothing.y)
         own = Reservoir.of(batch, random_keys(batch.numbers, seed), groupings, reservoir)
-        if reservoir is None:
-            reservoir, start = own, int(table.frame.index[0])
-        else:
-            reservoir += own
+        reservoir = reservoir + own if reservoir else own
         if len(reservoir.keys) > 2 * size:
             reservoir = reservoir.pruned()
-        rows += count
     assert reservoir
-    return _Look(start, rows, reservoir.pruned())
+    return reservoir.pruned()
+
+
+def _merged(first: Reservoir, later: Reservoir) -> Reservoir:
+    return (first + later).pruned()
 
 
 def sampled_context(source: Source, target: str, seed: int) -> tuple[Table, pd.Series]:
     """The sample, and by row number how many labelled rows each of its rows stands for."""
-    look = source.reduce(partial(_look, target, seed), _Look.__add__, stage="Sampling")
-    if not look.reservoir.pieces:
+    reservoir = source.reduce(partial(_look, target, seed), _merged, stage="Sampling")
+    if not reservoir.pieces:
         raise InputError(f"The target {target!r} in {source.name} has no labels.")
-    batch = look.reservoir.sample()
+    batch = reservoir.sample()
     table = replace(batch.table, name=source.name)
     return table, pd.Series(batch.sample.row_weights, table.frame.index)

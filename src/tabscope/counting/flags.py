@@ -34,11 +34,6 @@ class FlagCounts:
         }
         return FlagCounts(listed, self.of_flag + later.of_flag, self.of_code + later.of_code)
 
-    def shifted(self, by: int) -> "FlagCounts":
-        """With this added to each row's number."""
-        listed = {key: [row + by for row in rows] for key, rows in self.listed.items()}
-        return FlagCounts(listed, self.of_flag, self.of_code)
-
     def count(self, code: str, column: str) -> int:
         """The rows that have this flag on this column."""
         return self.of_flag[code, (column,)]

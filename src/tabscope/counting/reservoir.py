@@ -70,10 +70,6 @@ class Reservoir:
             sizes=self.sizes,
         )
 
-    def shifted(self, by: int) -> "Reservoir":
-        """With this added to each row's number."""
-        return replace(self, pieces=tuple(piece.shifted(by) for piece in self.pieces))
-
     def sample(self, quotas: dict[int, np.ndarray] | None = None) -> Batch:
         """The sample, with its weights. ``quotas`` lowers those of the groupings at its places."""
         groupings = [

@@ -24,7 +24,6 @@ from tabscope.metrics import DecisionRule, Tally, metrics_of
 from tabscope.tables import Table
 from tabscope.tables.sources import Source
 
-_PART = 2**40  # on a cluster, the rows of a part may be numbered from a multiple of this
 _MOST_PIECES = 256
 _WITHOUT_PREDICTIONS = 3  # times the usual sample, which is then all that is scored
 _SEGMENTS = 2  # the place of their grouping in a design
@@ -51,8 +50,6 @@ class Summary:
     reservoir: Reservoir | None
 
     def __add__(self, later: "Summary") -> "Summary":
-        if later.start // _PART != self.start // _PART:
-            later = later._shifted(self.stop - later.start)
         same_file = later.files[0][0] == self.files[-1][0]
         pieces = self.blocks + later.blocks
         return Summary(
@@ -75,17 +72,6 @@ class Summary:
             reservoir=self.reservoir + later.reservoir
             if self.reservoir and later.reservoir
             else None,
-        )
-
-    def _shifted(self, by: int) -> "Summary":
-        return replace(
-            self,
-            start=self.start + by,
-            stop=self.stop + by,
-            files=tuple((name, first + by) for name, first in self.files),
-            flags=self.flags.shifted(by),
-            blocks=tuple(piece.shifted(by) for piece in self.blocks),
-            reservoir=self.reservoir and self.reservoir.shifted(by),
         )
 
     @property
