@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import tabscope
 from tabscope import InputError
+from tabscope.core.progress import listening
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.tables.sources import base
 
@@ -231,3 +232,11 @@ def test_no_password_reaches_the_state(scores_monitor, scored, tmp_path):
     watcher.update(scored(60, 1))
     assert b"hunter2" not in (tmp_path / "state.db").read_bytes()
     assert "hunter2" not in json.dumps(watcher.to_dict()) + watcher.to_html()
+
+
+def test_a_long_batch_shows_its_progress(scores_monitor, scored, short_batches):
+    watcher, stages = scores_monitor(), []
+    with listening(lambda stage, done: stages.append((stage, done))):
+        watcher.update(scored(180, 1))
+    assert [done for stage, done in stages if stage == "Reading the batch"] == [0, 0.25, 0.5, 0.75]
+    assert ("Assessing the windows", 2 / 3) in stages
