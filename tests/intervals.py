@@ -10,15 +10,26 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from tabscope import make_metric
 from tabscope.auditing.auditor import Auditor
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimator
 from tabscope.estimation.label_free import LabelFreeEstimate, Z
-from tabscope.metrics import Outcomes, metrics_of
+from tabscope.metrics import Outcomes
+from tabscope.metrics.own import standing_for
 from tabscope.tables import load
 
 CONTEXTS, QUERIES = 48, 4  # a context's queries miss together, so a dozen contexts cannot tell
 FEATURES = list("abcd")
+REGRESSIONS = ("regression", "amounts")
+
+
+def profit(y_true, y_pred, sample_weight):
+    return sample_weight @ np.where(y_pred == 1, 0, np.where(y_true == 1, -4, 1))
+
+
+def shortfall(y_true, y_pred, sample_weight):
+    return np.average((y_true - y_pred).clip(0), weights=sample_weight)
 
 
 def rows(rng, count, kind):
@@ -29,6 +40,8 @@ def rows(rng, count, kind):
     signal = 1.6 * x[:, 0] - x[:, 1] + 0.5 * x[:, 2] * x[:, 3] + (size > 1) * own[:, 4]
     if kind == "regression":
         y = signal + rng.standard_normal(count)
+    elif kind == "amounts":
+        y = np.exp(3 + (signal + rng.standard_normal(count)) / 3)
     else:
         y = 1 * (signal + rng.logistic(size=count) > (4.6 if kind == "rare" else 0.5))
     return pd.DataFrame(x, columns=FEATURES).assign(
@@ -36,9 +49,9 @@ def rows(rng, count, kind):
     )
 
 
-def scored(model, kind, seed):
+def scored(model, kind, seed, weighted):
     """Per query and metric: the interval, the truth, and the truth less the reference."""
-    rng, classify = np.random.default_rng(seed), kind != "regression"
+    rng, classify = np.random.default_rng(seed), kind not in REGRESSIONS
     sizes = (900, 600) if kind == "rare" else (360, 240)
     training = rows(np.random.default_rng(0), 3000, kind)
     if model == "stored":
@@ -50,6 +63,8 @@ def scored(model, kind, seed):
 
     def table(count):
         frame = rows(rng, count, kind)
+        if weighted:
+            frame["w"] = np.exp(0.5 * frame["a"] + 0.6 * rng.standard_normal(count))
         score = (
             fitted.predict_proba(frame[FEATURES])[:, 1]
             if classify
@@ -60,6 +75,11 @@ def scored(model, kind, seed):
     options = {"group": "g"} if kind == "groups" else {"ignore": ["g"]}
     if classify:
         options |= {"cost": {"fn": 4}, "threshold": 0.15 if kind == "rare" else None}
+    if weighted:
+        options |= {
+            "weight": "w",
+            "metrics": {"own": make_metric(profit if classify else shortfall)},
+        }
     auditor = Auditor(
         table(sizes[0]),
         model=fitted if model == "pipeline" else "builtin",
@@ -73,24 +93,22 @@ def scored(model, kind, seed):
         query = auditor.inputs.read_query(labelled).sample
         truth = auditor.inputs.prepared.target.encode(labelled)
         comparison = Comparison.of(context, query, context.audited.predictor.predict(query))
-        metrics = metrics_of(comparison.prediction, decision)
+        metrics = auditor.assessor.metrics
         found = Estimator(
             LabelFreeEstimate.of(comparison, auditor.assessor.widths), query.y, decision
         ).estimates(metrics)
+        outcomes = Outcomes.of_labels(truth, query.classes).weighted(query.row_masses)
         for metric in metrics:
-            true = float(
-                metric.score(
-                    comparison.prediction, Outcomes.of_labels(truth, query.classes), decision
-                )
-            )
+            true = float(metric.score(comparison.prediction, outcomes, decision))
+            alike = standing_for(metric, query.row_masses.sum())
             before = float(
-                metric.score(context.reference.prediction, context.reference.outcomes, decision)
+                alike.score(context.reference.prediction, context.reference.outcomes, decision)
             )
             yield metric.name, found[metric.name].low, found[metric.name].high, true, before
 
 
-def summary(model, kind, contexts):
-    records = [record for seed in range(contexts) for record in scored(model, kind, seed)]
+def summary(model, kind, contexts, weighted=False):
+    records = [record for seed in range(contexts) for record in scored(model, kind, seed, weighted)]
     found = pd.DataFrame(records, columns=["metric", "low", "high", "truth", "reference"])
     found = found.assign(
         covered=found["truth"].between(found["low"], found["high"]),
@@ -107,9 +125,9 @@ def summary(model, kind, contexts):
     )
 
 
-def check(model, kind):
+def check(model, kind, weighted=False):
     """Every interval covers, and is no wider than sampling demands."""
-    found = summary(model, kind, CONTEXTS // 2 if kind == "rare" else CONTEXTS)
-    assert len(found) >= (3 if kind == "regression" else 10)
+    found = summary(model, kind, CONTEXTS // 2 if kind == "rare" else CONTEXTS, weighted)
+    assert len(found) >= (5 if kind in REGRESSIONS else 13)
     assert found["coverage"].min() >= 0.85, found
     assert found["width"].max() <= 1.5, found

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn import metrics as sk
 
 from tabscope.core.prediction import LEVELS, Prediction
@@ -44,10 +44,30 @@ def coverage(y, p, w):
     return np.average((low <= y) & (y <= high), weights=w)
 
 
+def ks(own, scores, sample_weight):
+    if sample_weight is None:
+        return stats.ks_2samp(scores[own], scores[~own]).statistic
+    false, found, _ = sk.roc_curve(own, scores, sample_weight=sample_weight)
+    return np.abs(found - false).max()
+
+
+def median_error(y, p, w):
+    """A weight counts as so many rows. Those of these tests have one decimal."""
+    rows = np.arange(len(y)).repeat(1 if w is None else (10 * w).round().astype(int))
+    return sk.median_absolute_error(y[rows], p.mean[rows])
+
+
+def calibration_ratio(y, p, w):
+    expected = p.distribution[:, 1] if p.mean is None else p.mean
+    return np.average(y, weights=w) / np.average(expected, weights=w)
+
+
 TWINS = {
     "error_rate": lambda y, p, w: sk.zero_one_loss(y, p.point, sample_weight=w),
     "balanced_error": lambda y, p, w: 1 - sk.balanced_accuracy_score(y, p.point, sample_weight=w),
     "auc": of_ranks(sk.roc_auc_score),
+    "gini": lambda y, p, w: 2 * of_ranks(sk.roc_auc_score)(y, p, w) - 1,
+    "ks": of_ranks(ks),
     "average_precision": of_ranks(sk.average_precision_score),
     "log_loss": lambda y, p, w: sk.log_loss(y, p.distribution, sample_weight=w),
     "brier": lambda y, p, w: sk.brier_score_loss(y, p.distribution, sample_weight=w),
@@ -59,11 +79,13 @@ TWINS = {
     "rmse": lambda y, p, w: sk.root_mean_squared_error(y, p.mean, sample_weight=w),
     "r2": lambda y, p, w: sk.r2_score(y, p.mean, sample_weight=w),
     "interval_coverage": coverage,
+    "bias": lambda y, p, w: np.average(p.mean - y, weights=w),
+    "mape": lambda y, p, w: sk.mean_absolute_percentage_error(y, p.mean, sample_weight=w),
+    "median_error": median_error,
+    "calibration_ratio": calibration_ratio,
 }
-each_metric = pytest.mark.parametrize(
-    ("name", "classes"),
-    [(n, c) for n, m in METRICS.items() for c in ((0,) if m.task == "regression" else (2, 3))],
-)
+CLASSES = {"regression": (0,), "classification": (2, 3), None: (0, 2)}
+CASES = [(name, classes) for name, m in METRICS.items() for classes in CLASSES[m.task]]
 
 
 @pytest.fixture
@@ -76,14 +98,14 @@ def predicted(rng, classes, ties=False):
     signal = signal.round() if ties else signal
     if classes:
         return Prediction(special.softmax(signal, 1))
-    return Prediction(signal + 0.7 * special.ndtri(LEVELS), signal[:, 0])
+    return Prediction(6 + signal + 0.7 * special.ndtri(LEVELS), 6 + signal[:, 0])
 
 
 def decision(classes):
     return DecisionRule(1 if classes == 2 else None, None, COSTS[:classes, :classes])
 
 
-@each_metric
+@pytest.mark.parametrize(("name", "classes"), CASES)
 @pytest.mark.parametrize("ties", [False, True])
 def test_against_labels_plain_weighted_and_batched(rng, name, classes, ties):
     prediction = predicted(rng, classes, ties)
@@ -104,7 +126,8 @@ def test_against_labels_plain_weighted_and_batched(rng, name, classes, ties):
     assert list(score(batch.weighted(weights))) == twin(y, weights)
 
 
-@each_metric
+# The largest gap in a sample is larger than in its distribution, so that is not so of KS.
+@pytest.mark.parametrize(("name", "classes"), [case for case in CASES if case[0] != "ks"])
 @pytest.mark.parametrize("ties", [False, True])
 def test_a_beliefs_score_is_the_mean_over_labels_drawn_from_it(rng, name, classes, ties):
     prediction, other = predicted(rng, classes, ties), predicted(rng, classes)
@@ -165,5 +188,19 @@ def test_r2_does_not_depend_on_the_unit(rng, unit):
 
 def test_mere_scores_and_values_get_no_metric_of_probabilities():
     scores, values = Prediction(np.eye(2), probabilistic=False), Prediction.of_values(np.ones(2))
-    assert [m.name for m in metrics_of(values, DecisionRule())] == ["mae", "rmse", "r2"]
-    assert not {"log_loss", "brier", "cost"} & {m.name for m in metrics_of(scores, DecisionRule())}
+    assert [m.name for m in metrics_of(values, DecisionRule())] == [
+        "mae",
+        "rmse",
+        "median_error",
+        "r2",
+        "bias",
+    ]
+    assert not {"log_loss", "brier", "cost", "calibration_ratio"} & {
+        m.name for m in metrics_of(scores, DecisionRule())
+    }
+
+
+def test_a_true_value_of_zero_is_left_out_of_the_relative_error():
+    values, mape = Prediction.of_values(np.array([1.0, 3, 5])), METRICS["mape"].score
+    assert mape(values, Outcomes.of_labels(np.array([0.0, 2, 5]), 0), DecisionRule()) == 0.25
+    assert np.isnan(mape(values, Outcomes.of_labels(np.zeros(3), 0), DecisionRule()))

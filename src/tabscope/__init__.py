@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tabscope.auditing.result import Audit
     from tabscope.inference.trace_result import Trace
     from tabscope.inference.tracing import trace
+    from tabscope.metrics.own import make_metric
     from tabscope.models.estimators import Classifier, Regressor
     from tabscope.monitor.monitor import Monitor
     from tabscope.tables import read_table
@@ -27,6 +28,7 @@ __all__ = [
     "Trace",
     "__version__",
     "audit",
+    "make_metric",
     "read_table",
     "synthetic",
     "topology",
@@ -40,6 +42,7 @@ _HOMES = {
     "Monitor": "monitor.monitor",
     "Trace": "inference.trace_result",
     "audit": "auditing.one_call",
+    "make_metric": "metrics.own",
     "trace": "inference.tracing",
     "Classifier": "models.estimators",
     "Regressor": "models.estimators",

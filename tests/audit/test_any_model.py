@@ -231,7 +231,15 @@ def test_an_object_with_one_method_is_enough(context, query, model):
 def test_a_regressor_decides_the_task(context, query):
     context, query = (t[NUMBERS].assign(age=t["age"] // 10) for t in (context, query))
     result = tabscope.audit(context, "age", query, CatBoostRegressor(**QUIET))
-    assert list(result.metrics) == ["mae", "rmse", "r2"]
+    assert list(result.metrics) == [
+        "mae",
+        "rmse",
+        "median_error",
+        "mape",
+        "r2",
+        "bias",
+        "calibration_ratio",
+    ]
 
 
 def test_our_own_estimator_is_given_the_context_unless_it_holds_other_rows(context, query):
@@ -250,7 +258,10 @@ def test_our_own_estimator_is_given_the_context_unless_it_holds_other_rows(conte
         ({"model": LogisticRegression()}, "failed to fit the context: could not convert"),
         ({"model": tabscope.Regressor(), "task": "classification"}, "is for regression"),
         ({"model": Rule(), "predictions": "p"}, "not both"),
-        ({"predictions": "income"}, "needs a probability from 0 to 1 in every row, and row 0"),
+        (
+            {"predictions": {"yes": "income"}},
+            "needs a probability from 0 to 1 in every row, and row 0",
+        ),
         ({"predictions": "gappy"}, "row 7 has 'inf'"),
         ({"predictions": "q"}, "no column 'q'"),
         ({"predictions": []}, "CLASS=COLUMN for each of 'no', 'yes'"),

@@ -126,8 +126,8 @@ def test_a_stored_audit_opens_and_renders_the_same(result, tmp_path):
     assert tabscope.Audit.load(tmp_path / "a.json").to_html() == (tmp_path / "a.html").read_text()
     assert repr(result).startswith("RELIABLE")
     assert result._repr_html_().startswith("<iframe sandbox")
-    (tmp_path / "a.json").write_text('{"format": 3}')
-    with pytest.raises(tabscope.InputError, match="format 3"):
+    (tmp_path / "a.json").write_text('{"format": 4}')
+    with pytest.raises(tabscope.InputError, match="format 4"):
         tabscope.Audit.load(tmp_path / "a.json")
 
 

@@ -5,7 +5,7 @@ from operator import add
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 from sklearn import metrics as sk
 
 from tabscope.core.prediction import Prediction
@@ -21,10 +21,19 @@ SCORES = {
 }
 
 
-def in_batches(prediction, y, rule, rng):
+def in_batches(prediction, y, rule, rng, weights=None):
     metrics, order = metrics_of(prediction, rule), rng.permutation(len(y))
     cuts = np.sort(rng.integers(len(y), size=rng.integers(1, 9)))
-    parts = [Tally.of(metrics, prediction[rows], y[rows], rule) for rows in np.split(order, cuts)]
+    parts = [
+        Tally.of(
+            metrics,
+            prediction[rows],
+            y[rows],
+            rule,
+            weights=None if weights is None else weights[rows],
+        )
+        for rows in np.split(order, cuts)
+    ]
     return reduce(add, parts)
 
 
@@ -40,6 +49,8 @@ def test_two_classes_score_as_in_scikit_learn_however_the_rows_are_cut(kind, see
     assert np.array_equal(first.histograms[1].keys, second.histograms[1].keys)
     assert np.array_equal(first.histograms[1].counts, second.histograms[1].counts)
     assert found.pop("auc") == pytest.approx(sk.roc_auc_score(y, p), abs=5e-5)
+    assert found.pop("gini") == pytest.approx(2 * sk.roc_auc_score(y, p) - 1, abs=1e-4)
+    assert found.pop("ks") == pytest.approx(stats.ks_2samp(p[y == 1], p[y == 0])[0], abs=5e-4)
     assert found.pop("average_precision") == pytest.approx(
         sk.average_precision_score(y, p), abs=5e-4
     )
@@ -51,13 +62,15 @@ def test_two_classes_score_as_in_scikit_learn_however_the_rows_are_cut(kind, see
             "brier": sk.brier_score_loss(y, p),
             "precision": sk.precision_score(y, chosen),
             "recall": sk.recall_score(y, chosen),
+            "calibration_ratio": y.sum() / p.sum(),
             "f1": sk.f1_score(y, chosen),
         }
     )
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_task_scores_as_its_rows_do(seed):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_any_task_scores_as_its_rows_do(seed, weighted):
     rng, classes = np.random.default_rng(seed), [0, 2, 3, 7][seed % 4]
     if classes:
         prediction = Prediction(rng.dirichlet(np.ones(classes), 500))
@@ -66,12 +79,13 @@ def test_any_task_scores_as_its_rows_do(seed):
         rule = DecisionRule(1, 0.3, costs) if seed < 4 else DecisionRule(costs=costs)
     else:
         values = 1e9 + rng.standard_normal((500, 1)) + np.linspace(-2, 2, 100)
-        prediction, rule = Prediction(values, values.mean(1)), DecisionRule()
+        prediction, rule = Prediction(values, values.mean(1)), DecisionRule(of_amounts=True)
         y = prediction.mean + rng.standard_normal(500)
     y[rng.random(500) < 0.2] = np.nan
     metrics = metrics_of(prediction, rule)
-    found = in_batches(prediction, y, rule, rng).scores(metrics, rule)
-    assert found == pytest.approx(scores_on_labels(metrics, prediction, y, rule), rel=1e-5)
+    weights = rng.lognormal(size=500) if weighted else None
+    found = in_batches(prediction, y, rule, rng, weights).scores(metrics, rule)
+    assert found == pytest.approx(scores_on_labels(metrics, prediction, y, rule, weights), rel=1e-5)
 
 
 def test_a_histogram_keeps_no_more_levels_than_it_may():

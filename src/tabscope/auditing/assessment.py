@@ -22,7 +22,8 @@ from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimate, Estimator, Part
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import Z
-from tabscope.metrics import DecisionRule, Metric, Tally, metrics_of, scores_of, scores_on_labels
+from tabscope.metrics import DecisionRule, Metric, Tally, metrics_of, scores_on_labels
+from tabscope.metrics.own import OwnScore
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Labels:
     unknown: dict[str, int] = field(default_factory=dict)
     tally: Tally | None = None
     borrowed: np.ndarray | None = None  # marks rows of the sample that have another row's values
+    weight: float | None = None  # of all the longer table's rows that have a prediction
 
     @property
     def known(self) -> np.ndarray:
@@ -46,7 +48,7 @@ class Labels:
     @property
     def unseen(self) -> int:
         """How many rows of the whole table have a label that is no class of the context."""
-        new = self.tally.by_class[-1] if self.tally else np.count_nonzero(self.y < 0)
+        new = self.tally.new_rows if self.tally else np.count_nonzero(self.y < 0)
         return int(new) + sum(self.unknown.values())
 
 
@@ -77,19 +79,34 @@ class Assessor:
     decision: DecisionRule = field(default_factory=DecisionRule)
     asked: Limits = field(default_factory=Limits)
     reference_tally: Tally | None = None  # of every row, if the context is a sample of a longer one
+    own: dict[str, OwnScore] = field(default_factory=dict)  # the user's metrics
 
     @cached_property
     def metrics(self) -> list[Metric]:
         """Those that can be taken of this model, the error first."""
-        return metrics_of(self.fitted.whole_reference.prediction, self.decision)
+        reference = self.fitted.whole_reference
+        is_weighted = reference.sample.importance is not None
+        return metrics_of(reference.prediction, self.decision) + [
+            score.tried(name, reference.prediction, reference.sample.y, self.decision, is_weighted)
+            for name, score in self.own.items()
+        ]
 
     @cached_property
     def reference_scores(self) -> dict[str, float | None]:
         """Each metric on the held-out rows."""
-        if self.reference_tally and not self.fitted.exposed:
-            return self.reference_tally.scores(self.metrics, self.decision)
+        tally = None if self.fitted.exposed else self.reference_tally
         reference = self.fitted.whole_reference
-        return scores_of(self.metrics, reference.prediction, reference.outcomes, self.decision)
+        return self.scores(reference.prediction, reference.sample.y, reference.weights, tally)
+
+    def scores(
+        self, prediction: Prediction, y: np.ndarray, weights: np.ndarray | None, tally: Tally | None
+    ) -> dict[str, float | None]:
+        """Each metric from the ``tally`` if that can give it, and otherwise on these labelled rows."""
+        found = tally.scores(self.metrics, self.decision) if tally else {}
+        others = [metric for metric in self.metrics if metric.name not in found]
+        if others:
+            found |= scores_on_labels(others, prediction, y, self.decision, weights)
+        return {metric.name: found[metric.name] for metric in self.metrics}
 
     @cached_property
     def limits(self) -> list[Limit]:
@@ -102,7 +119,8 @@ class Assessor:
         threshold, cuts = self.decision.threshold, []
         if threshold is not None:
             cuts = [threshold if self.decision.positive else 1 - threshold]
-        return Design.of(self.fitted.reference.prediction, self.fitted.seed, cuts)
+        usual_weight = float(self.fitted.context.row_importance.mean())
+        return Design.of(self.fitted.reference.prediction, self.fitted.seed, cuts, usual_weight)
 
     @cached_property
     def _skill(self) -> Skill:
@@ -141,7 +159,8 @@ class Assessor:
         labels = replace(labels, y=evidence.labels_of(labels.y), borrowed=borrowed)
         estimator = Estimator(label_free, labels.y, self.decision, borrowed)
         exact = self.reference_scores if self.fitted.is_counted else None
-        estimates = estimator.estimates(self.metrics, Part(reference=exact, tally=labels.tally))
+        whole = Part(reference=exact, tally=labels.tally, weight=labels.weight)
+        estimates = estimator.estimates(self.metrics, whole)
         rows, labelled = comparison.query.table_rows, int(labels.known.sum())
         if labels.tally and labelled:
             labelled = labels.tally.rows
@@ -169,7 +188,7 @@ class Assessor:
         remarks = causes.remarks(evidence, columns, judgement, estimates)
         judgement = replace(judgement, reasons=judgement.reasons + remarks)
 
-        observed = self.observed(comparison, labels.y, Part(tally=labels.tally))
+        observed = self.observed(comparison, labels.y, whole)
         return Assessment(
             evidence=evidence,
             labels=labels,
@@ -190,12 +209,9 @@ class Assessor:
         self, comparison: Comparison, y: np.ndarray, part: Part
     ) -> dict[str, float | None]:
         """The plain scores of a part's labelled rows: all, if they were tallied, or else the sample's."""
-        if part.tally:
-            return part.tally.scores(self.metrics, self.decision)
         if part.rows is not None:
             y = np.where(part.rows, y, np.nan)
-        weights = comparison.query.weights
-        return scores_on_labels(self.metrics, comparison.prediction, y, self.decision, weights)
+        return self.scores(comparison.prediction, y, comparison.query.masses, part.tally)
 
     def assess_errors(
         self, errors: np.ndarray, labels: Labels, differs: bool

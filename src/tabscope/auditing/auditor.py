@@ -98,6 +98,7 @@ class Auditor:
             decision=inputs.decision,
             asked=options.limits,
             reference_tally=inputs.summary.tally() if inputs.summary else None,
+            own=inputs.own_scores(),
         )
         self.requirements = [str(limit) for limit in self.assessor.limits]
         self.identity = fitted.audited.predictor.identity()
@@ -112,8 +113,16 @@ class Auditor:
             prepared, self.counts.hashes, fitted.exposure, options.seed
         )
         self.notes = [*prepared.doubts, *self.identity.notes]
+        if inputs.weight:
+            self.notes.append(count_words.on_weights(inputs.weight.name))
+        if self.assessor.reference_tally and not fitted.exposed:
+            self.notes += self._on_inexact_scores("context")
         if inputs.calibration.note:
             self.notes.append(inputs.calibration.note)
+
+    def _on_inexact_scores(self, table: str) -> list[str]:
+        is_regression = not self.inputs.context.classes
+        return count_words.on_inexact_scores(table, is_regression, list(self.assessor.own))
 
     def provenance(self, query_sha256: str | None = None) -> schema.Provenance:
         """Say what is needed to repeat the audit of one query, or a monitor's windows."""
@@ -197,6 +206,8 @@ class Auditor:
             on_reading = [f"The context {note}." for note in context]
             on_reading += [f"The query {note}." for note in query.summary.all_notes]
         on_counts = count_words.notes(counts.model_dump(), bool(query.held)) if counts else []
+        if not query.held and query.summary.tallies:
+            on_counts += self._on_inexact_scores("query")
         return [*on_reading, *query.notes, *on_counts, *self.notes]
 
     def _sections(
@@ -245,7 +256,9 @@ class Auditor:
             baselines=assessed.baselines,
             constant_guess=fitted.constant_error,
             challengers=self._challengers,
-            performance=scores.performance(assessed.metrics, target.classes, decision),
+            performance=scores.performance(
+                assessed.metrics, target.classes, decision, inputs.model
+            ),
             segments=segments,
             observed=scores.observed(
                 assessed.metrics, assessed.labelled, assessed.labels.unseen, decision
@@ -260,7 +273,7 @@ class Auditor:
                 fitted.reference,
                 comparison.prediction,
                 y,
-                comparison.query.row_weights,
+                comparison.query.row_masses,
                 decision.positive,
             ),
             separation=schema.Separation(**comparison.separation._asdict()),

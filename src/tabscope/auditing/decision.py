@@ -11,6 +11,8 @@ from tabscope.tables.prepared import Prepared
 
 Costs = Mapping[object, float] | Sequence[str]
 
+_FEW_NEGATIVE = 0.01  # of a target's values, such as refunds, leave it one of amounts
+
 
 def decision_of(
     prepared: Prepared, threshold: float | None, positive: object, cost: Costs | None
@@ -27,7 +29,12 @@ def decision_of(
         number = 1 - int(np.bincount(prepared.context.y)[::-1].argmin())
     elif threshold is not None:
         raise InputError("A threshold needs two classes, or one class named with --positive.")
-    return DecisionRule(number, threshold, _costs(target, number, cost) if cost else None)
+    return DecisionRule(
+        positive=number,
+        threshold=threshold,
+        costs=_costs(target, number, cost) if cost else None,
+        of_amounts=not target.classes and bool(np.mean(prepared.context.y < 0) <= _FEW_NEGATIVE),
+    )
 
 
 def _class(target: Target, name: object) -> int:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tabscope.auditing.decision import decision_of
@@ -16,13 +17,17 @@ from tabscope.counting.segments import Segmenter
 from tabscope.counting.summary import Summariser, Summary
 from tabscope.drift.calendar import calendar_features, clock_features
 from tabscope.estimation.calibration import Calibration
+from tabscope.metrics import DecisionRule
+from tabscope.metrics.own import OwnScore
 from tabscope.models import stored
 from tabscope.models.devices import on_device
 from tabscope.models.kinds import Offer, source_of, task_for
+from tabscope.models.own.frames import class_labels
 from tabscope.tables import Table, TableLike, load_query
 from tabscope.tables.limits import MAX_CELLS
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.sources import Source, open_source
+from tabscope.tables.weights import WeightColumn
 
 __all__ = ["ModelAndContext", "Query"]
 
@@ -72,7 +77,12 @@ class ModelAndContext:
         task = task_for(options.model, options.task)
         prepared = Prepared.of(scored, target, task, self.left_out)
         self.prepared = prepared
-        decision = decision_of(prepared, options.threshold, options.positive, options.cost)
+        self.weight = None
+        if options.weight is not None:
+            self.weight = WeightColumn.of(prepared.table, options.weight)
+        # What a threshold on stored predictions means is known once they have been read.
+        threshold = None if self.stored_columns else options.threshold
+        decision = decision_of(prepared, threshold, options.positive, options.cost)
         options.limits.check(prepared.context, decision)
         calibration = Path(options.calibration) if options.calibration else None
         self.calibration = Calibration.load(calibration, prepared.target.task)
@@ -81,20 +91,15 @@ class ModelAndContext:
             model=options.model,
             predictions=None if options.predictions is None else self.stored_columns,
             positive=None if options.positive is None else decision.positive,
-            table=table.take(table.frame.index.get_indexer(prepared.table.frame.index)),
+            table=self._labelled_rows,
+            threshold=options.threshold,
             prepared=prepared,
             roles={table.require(name, why) for name, why in self.left_out.items()},
         )
         with on_device(options.device):
             self._source = source_of(offer)
         self.model = self._source.model
-        # A threshold is on the score that the user stored, whether or not its class is the rarer.
-        if options.threshold is not None and self.model.scored_class is not None:
-            positive = self.model.scored_class if options.positive is None else decision.positive
-            decision = decision_of(
-                prepared, options.threshold, prepared.target.classes[positive or 0], options.cost
-            )
-        self.decision = decision
+        self.decision = self._decision(decision)
 
         structure = self.roles.structure(prepared.table)
         time = structure.time if self.roles.is_dated(table) else None
@@ -105,12 +110,43 @@ class ModelAndContext:
             dated=calendar_features(prepared.context, time),
             clocks=clock_features(prepared.context, prepared.preparation.feature_names),
             weights=None if weights is None else weights[prepared.table.frame.index].to_numpy(),
+            importance=self.weight.read(prepared.table) if self.weight else None,
         )
         self.segmenter = None
         if options.segment is not None and prepared.table.find(options.segment):
             self.segmenter = Segmenter.of(
                 str(options.segment), prepared.table, prepared.preparation, is_whole=False
             )
+
+    @property
+    def _labelled_rows(self) -> Table:
+        """The rows that make up the context, with their target."""
+        return self.table.take(self.table.frame.index.get_indexer(self.prepared.table.frame.index))
+
+    def _decision(self, asked: DecisionRule) -> DecisionRule:
+        """The rule for this model, from the one that was ``asked`` for before it was known."""
+        options, model = self.options, self.model
+        if model.scores_are_calibrated:  # it decides for itself, at any threshold in its own points
+            return replace(asked, threshold=None, has_scores=model.gives_scores)
+        positive = options.positive
+        # A threshold is on the score that the user stored, whether or not its class is the rarer.
+        if options.threshold is not None and positive is None and model.scored_class is not None:
+            positive = self.prepared.target.classes[model.scored_class]
+        return decision_of(self.prepared, options.threshold, positive, options.cost)
+
+    def own_scores(self) -> dict[str, OwnScore]:
+        """The user's own metrics by name, each with what it needs to be called in the user's terms."""
+        if not self.options.metrics:
+            return {}
+        prepared, labels = self.prepared, np.empty(0)
+        if prepared.target.classes:
+            labels = class_labels(self._labelled_rows, prepared.target.name, prepared.context.y)
+        positive = None if self.options.positive is None else self.decision.positive
+        unit = self.weight.unit if self.weight else 1.0
+        return {
+            name: OwnScore(metric, labels, positive, unit)
+            for name, metric in self.options.metrics.items()
+        }
 
     def _count(self, source: Source) -> None:
         """Count every row of a long context, and learn the categories that its sample lacks."""
@@ -134,7 +170,9 @@ class ModelAndContext:
     def reader(self) -> QueryReader:
         """Reads new rows as the context was read."""
         frame_of = self._source.query_frame
-        return QueryReader.of(self.table, self.prepared, self.context, self.roles, frame_of)
+        return QueryReader.of(
+            self.table, self.prepared, self.context, self.roles, frame_of, self.weight
+        )
 
     @cached_property
     def column_counter(self) -> ColumnCounter:

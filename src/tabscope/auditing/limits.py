@@ -1,8 +1,9 @@
 """What a model must keep to, and the one rule that says whether it does."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from tabscope.core.sample import Sample
 from tabscope.estimation.estimates import Estimate
 from tabscope.estimation.label_free import Z
 from tabscope.metrics import METRICS, DecisionRule, Metric
+from tabscope.metrics.own import OwnMetric
 
 _RISE_IN_RATE = 0.05
 _RISE_IN_MAE = 0.15  # a share of the reference's
@@ -32,6 +34,14 @@ _HALFWAY_LABELS = 10  # with this many labels, each bar is halfway between its t
 # Where nothing shows a change, a tolerance is only broken once the whole interval is past it.
 _UNCHANGED_BROKEN_FROM = 0.95
 
+_NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?\s*%?"
+# What a metric needs, where that is not probabilities or an interval.
+_NEEDS = {
+    "mape": "a target of amounts, and the context's has negative values",
+    "calibration_ratio": "a target of amounts, which are not negative, or else the probabilities of "
+    "one positive class",
+}
+
 
 class Limit(NamedTuple):
     """A metric must stay on its good side of ``value``. A ``tolerance`` is set by the reference."""
@@ -39,39 +49,53 @@ class Limit(NamedTuple):
     metric: Metric
     value: float
     tolerance: bool = False
+    is_floor: bool = False  # says which side that is, for a metric that can be too high and too low
+
+    @property
+    def at_least(self) -> bool:
+        """Whether the metric must stay above the value."""
+        return self.is_floor or bool(self.metric.higher_is_better)
 
     @classmethod
-    def parse(cls, text: str) -> "Limit":
-        """Read a requirement such as ``auc>=0.75``."""
-        pattern = r"\s*(\w+)\s*([<>])=?\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*(%?)\s*"
-        found = re.fullmatch(pattern, str(text).lower())
-        if not found or found[1] not in METRICS:
+    def parse(cls, text: str, metrics: Mapping[str, Metric] = METRICS) -> list["Limit"]:
+        """Read a requirement such as ``auc>=0.75``, or the two in ``-1<=bias<=1``."""
+        pattern = rf"(?s)\s*(?:({_NUMBER})\s*<=?(?=.*<))?(.+?)([<>])=?\s*({_NUMBER})\s*"
+        found = re.fullmatch(pattern, str(text))
+        name = found[2].strip() if found else ""
+        by_name = {own.strip(): metric for own, metric in metrics.items()}
+        metric = by_name.get(name) or METRICS.get(name.lower())
+        if not found or metric is None:
             raise InputError(
                 f"Cannot read the requirement {text!r}. Write one such as 'auc>=0.75' or "
-                f"'error_rate<=0.2', on one of {quoted(METRICS, len(METRICS))}."
+                f"'error_rate<=0.2', on one of {quoted(metrics, len(metrics))}."
             )
-        name, sign, number, percent = found.groups()
-        metric = METRICS[name]
-        value = float(number) / (100 if percent else 1)
-        if (sign == ">") != metric.higher_is_better:
+        floor, _, sign, number = found.groups()
+        limit = cls._of(metric, number, at_least=sign == ">")
+        return [cls._of(metric, floor, at_least=True), limit] if floor else [limit]
+
+    @classmethod
+    def _of(cls, metric: Metric, number: str, at_least: bool) -> "Limit":
+        name, number = metric.name, number.strip()
+        value = float(number.rstrip("%")) / (100 if number.endswith("%") else 1)
+        if metric.higher_is_better not in (None, at_least):
             better, right_sign = ("higher", ">=") if metric.higher_is_better else ("lower", "<=")
             raise InputError(f"A {better} {name} is better, so write {name}{right_sign}{number}.")
-        if not metric.lowest <= value <= metric.highest:
+        if not (metric.lowest <= value <= metric.highest and np.isfinite(value)):
             raise InputError(
                 f"{name} runs from {metric.lowest:g} to {metric.highest:g}, so it cannot be held "
                 f"to {value:g}."
             )
-        return cls(metric, value)
+        return cls(metric, value, is_floor=at_least)
 
     def __str__(self) -> str:
-        return f"{self.metric.name}{'>=' if self.metric.higher_is_better else '<='}{self.value:.6g}"
+        return f"{self.metric.name}{'>=' if self.at_least else '<='}{self.value:.6g}"
 
     def chance_broken(self, estimate: Estimate) -> float:
         """The chance that the metric is past the limit, by the side of the interval that faces it."""
         excess = above(estimate.value, self.value)
         side = estimate.value - estimate.low if excess > 0 else estimate.high - estimate.value
         standard_error = np.hypot(side / Z, estimate.chance) + 1e-12
-        if self.metric.higher_is_better:
+        if self.at_least:
             excess = -excess
         return float(special.ndtr(excess / standard_error))
 
@@ -108,6 +132,7 @@ class Limits:
     max_error: float | None = None
     require: Sequence[str] = ()
     watch_recall: bool = False  # as it is once the user has chosen a threshold
+    own: Mapping[str, OwnMetric] = field(default_factory=dict)
 
     def check_values(self) -> None:
         """Refuse what cannot be asked of any target."""
@@ -123,7 +148,13 @@ class Limits:
     def required(self) -> list[Limit]:
         """The limits in ``require``."""
         texts = [self.require] if isinstance(self.require, str) else self.require or ()
-        return [Limit.parse(text) for text in texts]
+        metrics = METRICS | {name: metric.named(name) for name, metric in self.own.items()}
+        limits = [limit for text in texts for limit in Limit.parse(text, metrics)]
+        for floor, ceiling in permutations(limits, 2):
+            are_ends = floor.metric is ceiling.metric and floor.at_least and not ceiling.at_least
+            if are_ends and floor.value > ceiling.value:
+                raise InputError(f"No model can meet both {floor} and {ceiling}.")
+        return limits
 
     def check(self, context: Sample, decision: DecisionRule) -> None:
         """Refuse, before any long work, what cannot be asked of this target."""
@@ -133,7 +164,7 @@ class Limits:
                     f"{name} is a rate from 0 to 1: for {value:g}%, give {value / 100:g}."
                 )
         for metric in (limit.metric for limit in self.required()):
-            if metric.task != context.task:
+            if metric.task not in (context.task, None):
                 raise InputError(
                     f"{metric.name} is a metric of a {metric.task}, and this is a {context.task}."
                 )
@@ -149,10 +180,12 @@ class Limits:
             limits.append(Limit(limits[0].metric, self.max_error))
         for limit in self.required():
             if limit.metric.name not in reference:
-                raise InputError(
-                    f"{limit.metric.name} needs probabilities or an interval, and this model "
-                    "gives none."
+                needs = _NEEDS.get(
+                    limit.metric.name, "probabilities or an interval, and this model gives none"
                 )
+                if limit.metric.counted_by == "ranks":
+                    needs = "scores, and these predictions are classes alone"
+                raise InputError(f"{limit.metric.name} needs {needs}.")
             limits.append(limit)
         for name in self._watched_by_default(context):
             metric, score = METRICS[name], reference.get(name)

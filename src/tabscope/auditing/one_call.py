@@ -1,6 +1,6 @@
 """``tabscope.audit``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -12,6 +12,7 @@ from tabscope.auditing.queries import OpenQuery
 from tabscope.auditing.result import Audit
 from tabscope.core.progress import announce
 from tabscope.core.storage import PathLike
+from tabscope.metrics.own import OwnMetric
 from tabscope.models.stored import PredictionColumns
 from tabscope.tables import ReadKeywords, TableLike
 from tabscope.tables.labels import LabelTables
@@ -36,6 +37,8 @@ def audit(
     time: str | None = None,
     group: str | None = None,
     segment: str | None = None,
+    weight: str | None = None,
+    metrics: Mapping[str, OwnMetric] | None = None,
     tolerance: float | None = None,
     max_error: float | None = None,
     require: Sequence[str] = (),
@@ -62,8 +65,9 @@ def audit(
         model: A name from docs/models.md, or a scikit-learn-style estimator. An unfitted one is
             cross-validated; a fitted one is audited as it is, with the context as its reference.
         seed: Fixes every random choice.
-        predictions: In place of a model, the column of both tables that holds its predicted value
-            or its probability of the positive class; or a mapping from each class to its column.
+        predictions: In place of a model, the column of both tables that holds its predicted value,
+            its probability of the positive class, its points or its class; or a mapping from each
+            class to its column of probabilities.
         training_rows: Whether a fitted model was trained on the context's rows. By default that is
             told from the evidence, as far as it can be.
         labels: One or more tables of labels for the query, joined on ``id`` or on their ``row``.
@@ -74,10 +78,12 @@ def audit(
         time: A column by which to validate forward, and to resample whole stretches.
         group: A column whose rows stay together in every fold and every resampling.
         segment: A column by whose values every metric is also given.
+        weight: A column of both tables that says how much each row counts in every metric.
+        metrics: Metrics of your own by name, each from ``make_metric``.
         tolerance: The rise in error rate that is allowed (0.05), or the share of the MAE (0.15).
         max_error: The error that is allowed.
         require: Limits on any metrics, such as ``["auc>=0.75", "recall>=0.6"]``.
-        threshold: The probability from which a row is called positive.
+        threshold: The probability from which a row is called positive, or a cut-off in points.
         positive: The class to find. By default the rarer of two.
         cost: Of each kind of mistake, as ``{"fn": 5, "fp": 1}`` or ``{(true, predicted): 5}``.
         calibration: A file from ``tabscope calibrate``.
@@ -111,6 +117,8 @@ def audit(
         time=time,
         group=group,
         segment=segment,
+        weight=weight,
+        metrics=metrics,
         tolerance=tolerance,
         max_error=max_error,
         require=require,

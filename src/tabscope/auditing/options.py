@@ -1,6 +1,6 @@
 """The user's choices, apart from the tables. ``tabscope.audit`` documents each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -9,6 +9,7 @@ from tabscope.auditing.decision import Costs
 from tabscope.auditing.limits import Limits
 from tabscope.core.errors import InputError, check_seed
 from tabscope.core.storage import PathLike
+from tabscope.metrics.own import OwnMetric, check_own
 from tabscope.models import Capture
 from tabscope.models.devices import resolved
 from tabscope.models.stored import PredictionColumns
@@ -33,6 +34,8 @@ class Options:
     time: str | None = None
     group: str | None = None
     segment: str | None = None
+    weight: str | None = None
+    metrics: Mapping[str, OwnMetric] | None = None
     tolerance: float | None = None
     max_error: float | None = None
     require: Sequence[str] = ()
@@ -65,13 +68,21 @@ class Options:
         resolved(self.device)
         if self.training_rows not in (None, True, False):
             raise InputError(f"training_rows is True, False or None, not {self.training_rows!r}.")
+        if self.metrics is not None:
+            check_own(self.metrics)
         self.limits.check_values()
         self.complexes.check()
 
     @property
     def limits(self) -> Limits:
         """What the model must keep to."""
-        return Limits(self.tolerance, self.max_error, self.require, self.threshold is not None)
+        return Limits(
+            self.tolerance,
+            self.max_error,
+            self.require,
+            self.threshold is not None,
+            self.metrics or {},
+        )
 
     @property
     def complexes(self) -> Complexes:
@@ -86,7 +97,7 @@ class Options:
     @property
     def roles(self) -> Roles:
         """The columns that are no features."""
-        return Roles(self.id, self.time, self.group, self.ignore)
+        return Roles(self.id, self.time, self.group, self.ignore, self.weight)
 
     def read_options(self, target: str) -> ReadOptions:
         """How to read the tables. A frame's index may supply any column that has a role."""

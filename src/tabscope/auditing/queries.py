@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 
@@ -18,6 +19,7 @@ from tabscope.core.sample import digest
 from tabscope.counting.batch import Batch
 from tabscope.counting.segments import Segmenter, largest
 from tabscope.counting.summary import Summariser, Summary, missing_code
+from tabscope.metrics.base import LEAST_WEIGHT
 from tabscope.models.protocol import Predictor
 from tabscope.tables import TableLike
 from tabscope.tables.labels import LabelTables, explained, gather, load_all, settled
@@ -25,6 +27,7 @@ from tabscope.tables.limits import MAX_CELLS, MOST_HELD_QUERY
 from tabscope.tables.matching import open_query
 from tabscope.tables.predictions import prediction_frame
 from tabscope.tables.sources import Source
+from tabscope.tables.weights import all_zero
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,20 @@ class CountedQuery:
     ) -> "CountedQuery":
         """Predict and count every row. A long query's in-context model predicts only the sample."""
         summariser = replace(summariser, segmenter=_segmenter(opened, inputs))
-        if opened.is_held:
-            return cls._of_held(opened, predictor, summariser)
+        count = cls._of_held if opened.is_held else partial(cls._of_long, inputs=inputs)
+        query = count(opened, predictor, summariser)
+        if inputs.weight and query.modelled.sample.row_masses.sum() <= LEAST_WEIGHT:
+            raise all_zero(inputs.weight.name, opened.source.name)
+        return query
+
+    @classmethod
+    def _of_long(
+        cls,
+        opened: OpenQuery,
+        predictor: Predictor,
+        summariser: Summariser,
+        inputs: ModelAndContext,
+    ) -> "CountedQuery":
         options, target = inputs.options, inputs.prepared.target
         quick = None if inputs.model.in_context else predictor
         read = BatchReader(
@@ -162,8 +177,13 @@ class CountedQuery:
 
     def labels(self, with_impossible: bool) -> Labels:
         """Those of the modelled rows, with the tally of all if there are more."""
-        tally = self.summary.tally(None, with_impossible) if self.is_sampled else None
-        return Labels(self.modelled.y, self.unknown_labels, tally)
+        if not self.is_sampled:
+            return Labels(self.modelled.y, self.unknown_labels)
+        tally, weight = (
+            self.summary.tally(None, with_impossible),
+            sum(self.summary.weights.values()),
+        )
+        return Labels(self.modelled.y, self.unknown_labels, tally, weight=weight)
 
 
 def _segmenter(opened: OpenQuery, inputs: ModelAndContext) -> Segmenter | None:

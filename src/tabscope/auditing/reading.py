@@ -17,6 +17,7 @@ from tabscope.tables.distinct import distinct_cells
 from tabscope.tables.labels import as_written
 from tabscope.tables.prepared import Prepared
 from tabscope.tables.roles import Roles
+from tabscope.tables.weights import WeightColumn
 
 _HEAD_ROWS = 2000  # enough to tell the kind of each column
 _IN_A_CONTEXT = {"unparsed": "unparsed_in_context", "unseen_category": "unseen_category"}
@@ -46,6 +47,7 @@ class QueryReader:
     roles: Roles
     clock: Table  # all that decides how the context's time is read
     frame_of: Callable[[Table], pd.DataFrame | None]
+    weight: WeightColumn | None = None
 
     @classmethod
     def of(
@@ -55,6 +57,7 @@ class QueryReader:
         context: Sample,
         roles: Roles,
         frame_of: Callable[[Table], pd.DataFrame | None],
+        weight: WeightColumn | None,
     ) -> "QueryReader":
         """``table`` is the context as it came, and ``context`` its labelled rows as numbers."""
 
@@ -73,7 +76,7 @@ class QueryReader:
             clock = replace(own, frame=own.frame[[name]], original=None, cells=cells)
         no_rows = replace(context, frame=None).take(np.arange(0))
         light = replace(prepared, table=head(own), context=no_rows, flags=[])
-        return cls(head(table), light, roles, clock, frame_of)
+        return cls(head(table), light, roles, clock, frame_of, weight)
 
     def matched(self, table: Table) -> Table:
         """The table, with the context's names for its columns if it has none."""
@@ -84,7 +87,8 @@ class QueryReader:
         rows = self.prepared.without_labels(whole)
         encoded = self.prepared.preparation.encode(rows)
         structure = self.roles.query_structure(rows, self.clock)
-        sample = self.prepared.context.query(encoded.x, structure, self.frame_of(rows))
+        importance = self.weight.read(rows) if self.weight else None
+        sample = self.prepared.context.query(encoded.x, structure, self.frame_of(rows), importance)
         return Query(whole, rows, sample, encoded.flags)
 
 

@@ -38,14 +38,17 @@ def repair(
         adapted = model.adapt(context, x[~held], y[~held], fitted.seed)
         after[held] = adapted.predict(context.query(x[held])).errors(y[held])
     before = comparison.prediction[known].errors(y)
-    gain = float((before - after).mean())
-    reach = Z * float((before - after).std(ddof=1) / np.sqrt(len(known)))
+    weights = comparison.query.row_importance[known]
+    weights = weights / weights.sum()
+    gain = float(weights @ (before - after))
+    deviations = weights * (before - after - gain)
+    reach = Z * float(np.sqrt(deviations @ deviations * len(known) / (len(known) - 1)))
     return Repair(
         model=model.name,
         metric="error_rate" if context.classes else "mae",
         labels=len(known),
-        before=before.mean(),
-        after=after.mean(),
+        before=weights @ before,
+        after=weights @ after,
         gain=gain,
         low=gain - reach,
         high=gain + reach,

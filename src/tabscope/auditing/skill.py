@@ -58,10 +58,13 @@ def skill(fitted: FittedContext) -> Skill:
     if learned or not _ranks_well(reference):
         return by_loss
 
+    if not fitted.audited.model.gives_scores:
+        error = float(METRICS["balanced_error"].score(own, reference.outcomes, DecisionRule()))
+        return Skill(True, "balanced_error", error, 1 - 1 / fitted.context.classes)
     if own.mean is None:
         auc = float(METRICS["auc"].score(own, reference.outcomes, DecisionRule()))
         return Skill(True, "auc", auc, 0.5)
-    error, guess_error = reference.error, constant(fitted.context, fitted.folds, np.mean).error
+    error, guess_error = reference.error, constant(fitted.context, fitted.folds, mean=True).error
     return Skill(True, "mae", error, guess_error) if error < guess_error else by_loss
 
 
@@ -72,7 +75,8 @@ def _ranks_well(reference: Reference) -> bool:
         sides = own.distribution, np.eye(reference.sample.classes)[y]
     else:
         sides = own.mean[:, None], y[:, None]
-    predicted, observed = (stats.rankdata(side, axis=0) - (len(y) + 1) / 2 for side in sides)
+    ranks = (stats.rankdata(side, axis=0) for side in sides)
+    predicted, observed = (own - np.average(own, 0, reference.sample.importance) for own in ranks)
     return p_value_of_gain((predicted * observed).sum(1), reference) < _SECOND_CHANCE
 
 

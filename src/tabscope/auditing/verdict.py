@@ -141,7 +141,7 @@ def _limit_state(limit: Limit, state: State) -> LimitState:
     return LimitState(
         metric=limit.metric.name,
         limit=limit.value,
-        at_least=limit.metric.higher_is_better,
+        at_least=limit.at_least,
         tolerance=limit.tolerance,
         state=state,
     )

@@ -56,6 +56,7 @@ def audit(
     ignore: o.Ignore = None,
     time: o.Time = None,
     group: o.Group = None,
+    weight: o.Weight = None,
     segment: Annotated[str | None, Option(metavar="COL", help="Estimate by subgroup.")] = None,
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,

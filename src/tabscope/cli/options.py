@@ -32,6 +32,9 @@ Ignore = Annotated[
 ]
 Time = Annotated[str | None, Option(metavar="COL", help="Validate forward in this date or number.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Keep rows of one group in one fold.")]
+Weight = Annotated[
+    str | None, Option(metavar="COL", help="How much each row counts in every metric.")
+]
 Tolerance = Annotated[
     float | None,
     Option(
@@ -58,7 +61,9 @@ TrainingRows = Annotated[
 Require = Annotated[
     list[str] | None, Option(metavar="LIMIT", help="Such as 'auc>=0.75'; repeatable.")
 ]
-Threshold = Annotated[float | None, Option(help="For precision, recall and cost.  [default: 0.5]")]
+Threshold = Annotated[
+    float | None, Option(help="For precision, recall and cost; or in points.  [default: 0.5]")
+]
 Positive = Annotated[
     str | None, Option(metavar="CLASS", help="The class to find.  [default: the rarer of two]")
 ]

@@ -143,7 +143,7 @@ class Challenger(Schema):
 
 class Performance(Schema):
     positive: str
-    threshold: float
+    threshold: float | None  # in points for a scorecard, and None for classes alone
     auc: float | None
     precision: float | None
     recall: float | None

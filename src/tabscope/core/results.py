@@ -46,8 +46,16 @@ def at_least(verdict: str, threshold: str) -> bool:
 
 
 _TITLES = {
+    "error_rate": "error rate",
     "balanced_error": "balanced error",
     "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS statistic",
+    "average_precision": "average precision",
+    "log_loss": "log loss",
+    "calibration_ratio": "ratio of actual to expected",
+    "median_error": "median absolute error",
+    "mape": "mean absolute percentage error",
     "brier": "Brier score",
     "f1": "F1",
     "cost": "cost per row",
@@ -56,12 +64,12 @@ _TITLES = {
     "r2": "R²",
     "interval_coverage": "coverage of the 90% prediction interval",
 }
-_PERCENTAGES = ("error_rate", "balanced_error", "precision", "recall", "interval_coverage")
+_PERCENTAGES = ("error_rate", "balanced_error", "precision", "recall", "interval_coverage", "mape")
 
 
 def title(metric: str) -> str:
-    """A metric's name in a sentence."""
-    return _TITLES.get(metric, metric.replace("_", " "))
+    """A metric's name in a sentence. A user's own stays as they wrote it."""
+    return _TITLES.get(metric, metric)
 
 
 def above(value: float, limit: float) -> float:
@@ -78,4 +86,6 @@ def amount(value: float | None, metric: str) -> str:
         return "–"
     if metric in _PERCENTAGES:
         return f"{value:.1%}"
+    if metric == "calibration_ratio" and value < 10:
+        return f"{value:.3f}"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"

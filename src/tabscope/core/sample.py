@@ -13,6 +13,7 @@ from tabscope.core.results import TaskName
 
 FOLDS = 5
 HELD_OUT_SHARE = 0.25
+NO_WEIGHT = 2.0**-100  # stands for a weight of zero, so that any rows have a mean
 _CELLS_AT_ONCE = 500_000
 
 Split = tuple[np.ndarray, np.ndarray]  # the rows given to a model, and the rows held out
@@ -92,6 +93,11 @@ def resampled(clusters: np.ndarray, draws: int, rng: np.random.Generator) -> np.
     return rng.standard_exponential((draws, clusters.max() + 1), np.float32)[:, clusters]
 
 
+def effective_rows(weights: np.ndarray) -> float:
+    """How many rows of equal weight would give a mean as sure as these do."""
+    return float(weights.sum() ** 2 / (weights @ weights or 1.0))
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows, unscaled and in the table's column order. A query's labels are kept elsewhere."""
@@ -108,6 +114,9 @@ class Sample:
     # Of a sample of a longer table: how many rows each stands for, and which were drawn plainly.
     weights: np.ndarray | None = None
     plain: np.ndarray | None = None
+    importance: np.ndarray | None = (
+        None  # the user's weight of each row, in a unit that makes it near 1
+    )
 
     @classmethod
     def of_numbers(cls, x: np.ndarray, y: np.ndarray, classes: int) -> "Sample":
@@ -125,12 +134,23 @@ class Sample:
         return np.unique(self.positions, return_inverse=True)[1]
 
     def query(
-        self, x: np.ndarray, structure: Structure | None = None, frame: pd.DataFrame | None = None
+        self,
+        x: np.ndarray,
+        structure: Structure | None = None,
+        frame: pd.DataFrame | None = None,
+        importance: np.ndarray | None = None,
     ) -> "Sample":
         """Unlabelled rows of the same columns."""
-        y = np.full(len(x), np.nan)
-        structure = structure or Structure()
-        return replace(self, x=x, y=y, structure=structure, frame=frame, weights=None, plain=None)
+        return replace(
+            self,
+            x=x,
+            y=np.full(len(x), np.nan),
+            structure=structure or Structure(),
+            frame=frame,
+            weights=None,
+            plain=None,
+            importance=importance,
+        )
 
     @property
     def row_weights(self) -> np.ndarray:
@@ -142,9 +162,34 @@ class Sample:
         """How many rows they stand for together."""
         return round(self.row_weights.sum())
 
+    @property
+    def row_importance(self) -> np.ndarray:
+        """The user's weight of each row, or 1."""
+        return np.ones(len(self.x)) if self.importance is None else self.importance
+
+    @property
+    def masses(self) -> np.ndarray | None:
+        """What each row counts for in a score: the rows that it stands for, times the user's weight.
+
+        None if all count once.
+        """
+        return self.weights if self.importance is None else self.row_masses
+
+    @property
+    def row_masses(self) -> np.ndarray:
+        """The same, even if all count once."""
+        return self.row_weights * self.row_importance
+
+    def evenness(self, rows: np.ndarray | slice = slice(None)) -> float:
+        """The effective rows for each row of the table, or of a part. Uneven weights lower it from 1."""
+        if self.importance is None or not len(self.importance[rows]):
+            return 1.0
+        counts, importance = self.row_weights[rows], self.importance[rows]
+        return float((counts @ importance) ** 2 / (counts @ importance**2) / counts.sum())
+
     def mean(self, values: np.ndarray) -> float:
-        """The table's mean of a value that is known for each of these rows."""
-        return float(np.average(values, weights=self.weights))
+        """The table's weighted mean of a value that is known for each of these rows."""
+        return float(np.average(values, weights=self.masses))
 
     @cached_property
     def plain_rows(self) -> np.ndarray:
@@ -179,16 +224,27 @@ class Sample:
             frame=frame,
             weights=None if self.weights is None else self.weights[rows],
             plain=None if self.plain is None else self.plain[rows],
+            importance=None if self.importance is None else self.importance[rows],
         )
 
     def extended(self, x: np.ndarray, y: np.ndarray) -> "Sample":
         """With more labelled rows, of which no time, group or frame is known."""
         x, y = np.vstack([self.x, x]), np.concatenate([self.y, y.astype(self.y.dtype)])
-        weights = self.weights
-        if weights is not None:
-            weights = np.pad(weights, (0, len(x) - len(weights)), constant_values=weights.mean())
+
+        def padded(own: np.ndarray | None) -> np.ndarray | None:
+            if own is None:
+                return None
+            return np.pad(own, (0, len(x) - len(own)), constant_values=own.mean())
+
         return replace(
-            self, x=x, y=y, structure=Structure(), frame=None, weights=weights, plain=None
+            self,
+            x=x,
+            y=y,
+            structure=Structure(),
+            frame=None,
+            weights=padded(self.weights),
+            plain=None,
+            importance=padded(self.importance),
         )
 
     def with_feature(self, values: np.ndarray) -> "Sample":

@@ -2,8 +2,8 @@
 
 Each row has a random key, which depends only on its number and the seed. The sample holds the rows
 with the smallest keys in the whole table, and also those in each band of the predictions, among the
-labelled rows and in each segment. So a row that is dropped is never wanted again, whatever rows
-follow, and samples of two stretches merge into the sample of both.
+labelled rows, in each segment and in each band of heavy weights. So a row that is dropped is never
+wanted again, whatever rows follow, and samples of two stretches merge into the sample of both.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ from tabscope.core.randomness import stream
 MOST_MODELLED = 5000  # a table of up to this many rows is its own sample
 _PLAIN, _LABELLED, _OF_A_SEGMENT = 3000, 2000, 200
 _OF_A_BAND, _OF_ALL_BANDS = 60, 2000
+# Rows that weigh more than most are in bands, each twice as heavy as the last.
+_HEAVY_FROM, _OF_A_HEAVY_BAND = 2.0 ** np.arange(0.5, 20), 400
 _TAILS = np.array([0.002, 0.005, 0.01, 0.02, 0.05])
 _BAND_LEVELS = np.r_[_TAILS, np.arange(1, 10) / 10, 1 - _TAILS[::-1]]
 _CONFIDENCE_LEVELS = np.array([0.1, 0.4])  # with more than two classes, each class has three bands
@@ -113,9 +115,12 @@ class Design:
     seed: int
     edges: np.ndarray
     classes: int  # 0 unless each class has bands of its own
+    usual_weight: float = 1.0  # the mean of the user's weights in the reference
 
     @classmethod
-    def of(cls, reference: Prediction, seed: int, cuts: Sequence[float] = ()) -> "Design":
+    def of(
+        cls, reference: Prediction, seed: int, cuts: Sequence[float] = (), usual_weight: float = 1.0
+    ) -> "Design":
         """``cuts`` are any chances of the second of two classes at which a decision changes."""
         classes = reference.distribution.shape[1] if reference.mean is None else 0
         edges = np.quantile(
@@ -123,7 +128,7 @@ class Design:
         )
         if classes == 2:
             edges = np.r_[edges, 0.5, cuts]
-        return cls(seed, np.unique(edges), classes if classes > 2 else 0)
+        return cls(seed, np.unique(edges), classes if classes > 2 else 0, usual_weight)
 
     @property
     def band_count(self) -> int:
@@ -148,6 +153,7 @@ class Design:
         labelled: np.ndarray,
         segments: Grouping | None = None,
         times: int = 1,
+        importance: np.ndarray | None = None,
     ) -> list[Grouping]:
         """Those of some rows. ``times`` makes the sample that many times as large."""
         labelled = labelled.astype(np.uint16)
@@ -157,8 +163,13 @@ class Design:
             Grouping(np.zeros_like(labelled), np.array([times * _PLAIN])),
             Grouping(labelled, np.array([0, times * _LABELLED])),
             *([segments] if segments else []),
+            *([] if importance is None else [self._by_weight(importance)]),
             Grouping(2 * bands + labelled, np.full(2 * self.band_count, of_a_band)),
         ]
+
+    def _by_weight(self, importance: np.ndarray) -> Grouping:
+        bands = _HEAVY_FROM.searchsorted(importance / self.usual_weight).astype(np.uint16)
+        return Grouping(bands, np.r_[0, np.full(len(_HEAVY_FROM), _OF_A_HEAVY_BAND)])
 
     def draw(
         self, numbers: np.ndarray, prediction: Prediction, labelled: np.ndarray | None = None

@@ -52,10 +52,13 @@ class Batch:
         structure = Structure(
             whole([own.time for own in structures]), whole([own.group for own in structures])
         )
+        importance = whole([part.sample.importance for part in parts])
         predictions = [part.prediction for part in parts if part.prediction is not None]
         return cls(
             table=Table.joined([part.table for part in parts]),
-            sample=parts[0].sample.query(np.vstack([part.sample.x for part in parts]), structure),
+            sample=parts[0].sample.query(
+                np.vstack([part.sample.x for part in parts]), structure, importance=importance
+            ),
             y=np.concatenate([part.y for part in parts]),
             prediction=Prediction.joined(predictions) if predictions else None,
         )

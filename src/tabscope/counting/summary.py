@@ -43,6 +43,7 @@ class Summary:
     columns: ColumnCounts | None
     blocks: tuple[Blocks, ...]
     segments: Counter[str]  # the rows of each
+    weights: dict[int, float]  # by a segment's number, that of its rows that have a prediction
     tallies: dict[_Cell, Tally]
     labelled: int
     unknown_labels: Counter[str]
@@ -62,6 +63,10 @@ class Summary:
             columns=self.columns + later.columns if self.columns and later.columns else None,
             blocks=pieces if len(pieces) <= _MOST_PIECES else (blocks.joined(pieces),),
             segments=commonest(self.segments + later.segments),
+            weights={
+                number: self.weights.get(number, 0.0) + later.weights.get(number, 0.0)
+                for number in self.weights | later.weights
+            },
             tallies={
                 cell: self.tallies.get(cell, Tally()) + later.tallies.get(cell, Tally())
                 for cell in self.tallies | later.tallies
@@ -168,6 +173,7 @@ class Summariser:
             columns=self.columns.count(batch) if self.columns else None,
             blocks=(self.blocks.count(x, level, numbers),) if self.blocks else (),
             segments=sizes,
+            weights=_weights(batch, segments),
             tallies=self._tallies(batch, segments),
             labelled=int(np.count_nonzero(~np.isnan(batch.y))),
             unknown_labels=commonest(Counter(batch.unknown_labels)),
@@ -185,6 +191,7 @@ class Summariser:
             labelled=~np.isnan(batch.y),
             segments=by_segment(segments, len(self.segmenter.followed)) if self.segmenter else None,
             times=_WITHOUT_PREDICTIONS if batch.prediction is None else 1,
+            importance=batch.sample.importance,
         )
         numbers = batch.sample.ranks if self.is_whole else batch.numbers
         return Reservoir.of(batch, random_keys(numbers, self.design.seed), groupings, earlier)
@@ -193,16 +200,24 @@ class Summariser:
         prediction, labelled = batch.prediction, ~np.isnan(batch.y)
         if prediction is None or not labelled.any():
             return {}
-        metrics = metrics_of(prediction, self.decision)
+        metrics, importance = metrics_of(prediction, self.decision), batch.sample.importance
         rows = np.flatnonzero(labelled & ~prediction.missing_rows())
         cells = 2 * segments[rows] + prediction.impossible_rows()[rows]
         rows, sizes, found = rows[cells.argsort(kind="stable")], np.bincount(cells), {}
         for cell, own in enumerate(np.split(rows, sizes.cumsum()[:-1])):
             if own.size:
                 part = prediction[own].clipped() if cell % 2 else prediction[own]
-                tally = Tally.of(metrics, part, batch.y[own], self.decision, self.is_whole)
+                weights = None if importance is None else importance[own]
+                tally = Tally.of(metrics, part, batch.y[own], self.decision, self.is_whole, weights)
                 found[cell // 2, bool(cell % 2)] = tally
         return found
+
+
+def _weights(batch: Batch, segments: np.ndarray) -> dict[int, float]:
+    weights = batch.sample.row_importance
+    if batch.prediction is not None:
+        weights = weights * ~batch.prediction.missing_rows()
+    return dict(enumerate(np.bincount(segments, weights).tolist()))
 
 
 def missing_code(with_impossible: bool) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import resampled
 from tabscope.estimation.draws import Scorer, spread
-from tabscope.metrics import Outcomes
+from tabscope.metrics import Metric, Outcomes
 
 NOISE_DRAWS = 120  # these find a standard deviation to about 6%
 
@@ -31,6 +31,14 @@ class Bias(NamedTuple):
         return float(min(3, np.sqrt((self.error**2 / self.drawn_error**2 + 0.25) / 1.25)))
 
 
+def with_exact(
+    metrics: list[Metric], scores: np.ndarray, exact: dict[str, float | None] | None
+) -> np.ndarray:
+    """The metrics' ``scores``, with any that ``exact`` has in their place."""
+    pairs = zip(metrics, scores, strict=True)
+    return np.array([(exact or {}).get(metric.name, score) for metric, score in pairs], float)
+
+
 def biases(
     scorer: Scorer,
     y: np.ndarray,
@@ -43,12 +51,11 @@ def biases(
     """That of each metric, on rows with the labels ``y``. It is 0 where a metric is undefined.
 
     ``clusters`` numbers the rows that are resampled together. If the rows are a sample, ``exact``
-    has each metric's score on all the rows that they stand for.
+    has the scores that are known on all the rows that they stand for.
     """
     labels = Outcomes.of_labels(y, scorer.classes)
     on_labels = scorer.on(labels.weighted(weights))
-    if exact:
-        on_labels = np.array([exact[metric.name] for metric in scorer.metrics], float)
+    on_labels = with_exact(scorer.metrics, on_labels, exact)
     on_belief = scorer.on(Outcomes.of_belief(belief).weighted(weights))
 
     resamples = resampled(clusters, NOISE_DRAWS, rng) * weights.astype(np.float32)

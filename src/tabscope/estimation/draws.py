@@ -1,7 +1,8 @@
 """Scores on many draws of labels or of row weights. A few are taken at a time, to bound the memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ _CELLS_AT_ONCE = (
     300_000  # draws times rows times classes: a score takes several arrays of that size
 )
 _FEWEST_AT_ONCE = 20  # with fewer, the loop over many classes would cost more than the arithmetic
+_OWN_STEP = 3  # a user's function may be slow, so it scores only one draw in so many
 
 
 def spread(scores: np.ndarray) -> float:
@@ -57,5 +59,14 @@ class Scorer:
         return self._on_each(weights, outcomes.weighted)
 
     def _on_each(self, draws: np.ndarray, outcomes: Callable[[np.ndarray], Outcomes]) -> np.ndarray:
-        lots = in_lots(draws, draws.shape[1] * (self.classes + 1))
-        return np.concatenate([self.on(outcomes(lot)) for lot in lots], 1)
+        """The score of a draw that is passed over is NaN."""
+        scores = np.full((len(self.metrics), len(draws)), np.nan)
+        is_own = np.array([metric.counted_by == "rows" for metric in self.metrics])
+        for marks, step in ((~is_own, 1), (is_own, _OWN_STEP)):
+            if marks.any():
+                scorer = replace(self, metrics=list(compress(self.metrics, marks)))
+                lots = in_lots(draws[::step], draws.shape[1] * (self.classes + 1))
+                scores[marks, ::step] = np.concatenate(
+                    [scorer.on(outcomes(lot)) for lot in lots], 1
+                )
+        return scores

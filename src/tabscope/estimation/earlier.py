@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tabscope.core.sample import effective_rows
 from tabscope.core.schemas import Positive, Schema
 from tabscope.drift.permutation import query_clusters
 from tabscope.estimation.label_free import LabelFreeEstimate, design_effect
@@ -34,14 +35,17 @@ class Miss(Schema):
         errors = comparison.prediction[known].errors(labels[known])
         clusters = query_clusters(comparison.query, comparison.fitted.context)[known]
         effect = design_effect(errors - expected, np.unique(clusters, return_inverse=True)[1])
-        level = (errors.sum() + 2 * max(label_free.value, 0.01 * comparison.fitted.unit)) / (
-            count + 2
-        )
+        weights = comparison.query.row_importance[known]
+        rows = effective_rows(weights)
+        imagined = 2 * max(label_free.value, 0.01 * comparison.fitted.unit)
+        level = (rows * np.average(errors, weights=weights) + imagined) / (rows + 2)
         spread = comparison.fitted.reference.spread_at(
             min(level, 0.5) if comparison.query.classes else level
         )
         return cls(
-            value=(errors - expected).mean(), variance=effect * spread**2 / count, labels=count
+            value=np.average(errors - expected, weights=weights),
+            variance=effect * spread**2 / rows,
+            labels=count,
         )
 
 

@@ -4,21 +4,26 @@ The value is the metric's score against the belief, less what that score is off 
 known. The interval comes from scoring whole sets of labels that the belief finds plausible.
 """
 
+import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tabscope.core.randomness import stream
-from tabscope.core.sample import resampled
+from tabscope.core.sample import effective_rows, resampled
 from tabscope.drift.permutation import query_clusters
-from tabscope.estimation.bias import NOISE_DRAWS, Bias, biases
+from tabscope.estimation.amounts import Amounts
+from tabscope.estimation.bias import NOISE_DRAWS, Bias, biases, with_exact
 from tabscope.estimation.draws import Scorer, in_lots, spread
 from tabscope.estimation.informed import informed
 from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate, Z
 from tabscope.estimation.posterior import posterior
 from tabscope.estimation.tilts import tilts_of
 from tabscope.metrics import DecisionRule, Metric, Outcomes, Tally
+from tabscope.metrics.own import standing_for
+from tabscope.metrics.regression import MAPE
 
 _DRAWS = 400  # these find the ends of an interval to about a thirtieth of its width
 _DRAWN_CELLS = 8000  # rows times classes in a draw; a longer query's noise is scaled from these
@@ -45,6 +50,7 @@ class Part:
     held: np.ndarray | None = None  # and among the reference's held-out rows
     reference: dict[str, float | None] | None = None  # on all its rows of the reference
     tally: Tally | None = None  # of all its labelled rows
+    weight: float | None = None  # of all its rows
 
 
 class Estimator:
@@ -67,7 +73,7 @@ class Estimator:
         reference, classes = comparison.fitted.reference, comparison.query.classes
 
         has_labels = bool(self.known.any())
-        weights = comparison.query.weights
+        weights = comparison.query.masses
         tilts = posterior(label_free.prior(has_labels), blend.query, answers, labels, rng, weights)
 
         def only_the_error(error: float) -> np.ndarray:
@@ -98,19 +104,58 @@ class Estimator:
         The first metric is the error. None stands for a metric that is undefined on these rows.
         """
         part = part or Part()
+        found = self._estimates([m for m in metrics if m is not MAPE], part, error=metrics[0])
+        if MAPE in metrics:
+            found |= self._of_amounts._estimates([MAPE], part, error=metrics[0])
+        if part.rows is None and not self.known.any():
+            found[metrics[0].name] = Estimate(self.label_free.value, *self.label_free.interval)
+        return {metric.name: found[metric.name] for metric in metrics}
+
+    @cached_property
+    def _of_amounts(self) -> "Estimator":
+        """A twin whose beliefs have no values near zero but such as the reference has."""
+        fitted, answers = self._comparison.fitted, self._comparison.prediction.point
+        held_answers, drawn = fitted.reference.prediction.point, self._drawn_rows
+        amounts = Amounts(self._held_belief, held_answers, fitted.reference.sample.y)
+        twin = copy.copy(self)
+        twin._rng = stream(fitted.seed, "outcomes", 1)
+        twin._belief = amounts.belief(self._belief, answers)
+        twin.informed = amounts.belief(self.informed, answers)
+        twin._held_belief = amounts.belief(self._held_belief, held_answers)
+        twin._plausible, twin._central = (
+            np.where(self.known[drawn], values, amounts.lifted(values, answers[drawn]))
+            for values in (self._plausible, self._central)
+        )
+        return twin
+
+    def _estimates(
+        self, metrics: list[Metric], part: Part, error: Metric
+    ) -> dict[str, Estimate | None]:
+        query = self._comparison.query
         marks = np.ones(len(self.labels), bool) if part.rows is None else part.rows
         borrows_bias = part.held is not None and part.held.sum() < _FEWEST_HELD
         held_part, exact_reference = (None, None) if borrows_bias else (part.held, part.reference)
         rows = np.flatnonzero(marks)
         known = self._rng.permutation(rows[self.known[rows]])
-        weights = self._weights(marks, part.tally)
-        observed = part.tally.scores(metrics, self.decision) if part.tally else None
-        labelled, count = weights[known].sum(), weights.sum()
-        unknown_share = 1 - labelled / count if len(known) < len(rows) else 0.0
-        # The share of the labelled rows whose labels nothing has counted, as only a sample was scored.
-        unscored = 0.0 if observed or not len(known) else max(0.0, 1 - len(known) / labelled)
+        counts = self._counts(marks, part.tally)
+        weights = counts * query.row_importance
+        if part.tally and len(known):
+            weights[known] *= part.tally.weight / weights[known].sum()
+        # Every score is taken as if on all the part's rows, so that a total is of the same size on any.
+        metrics = [standing_for(metric, part.weight or weights.sum()) for metric in metrics]
+        if exact_reference:
+            counted = (metric.name for metric in metrics if metric.counted_by != "rows")
+            exact_reference = {name: exact_reference[name] for name in counted}
+        observed = part.tally.scores(metrics, self.decision) if part.tally else {}
+        count = counts.sum() * query.evenness(rows)
+        unknown_share = 1 - weights[known].sum() / weights.sum() if len(known) < len(rows) else 0.0
+        # The share of the labelled rows that are not in the sample, for scores that nothing has counted.
+        unscored = 0.0
+        if len(known) and len(observed) < len(metrics):
+            unscored = max(0.0, 1 - len(known) / counts[known].sum())
         # How far the bias on the reference counts, and that on the query's own labels.
-        label_weight = len(known) / (len(known) + _EVEN_LABELS)
+        labels = effective_rows(query.row_importance[known])
+        label_weight = labels / (labels + _EVEN_LABELS)
         from_held, from_labels = unknown_share * (1 - label_weight), unknown_share * label_weight
         trust = 1 - self._comparison.separation.beyond_chance
 
@@ -120,7 +165,7 @@ class Estimator:
         if from_labels or unscored:
             own_biases = self._own_biases(metrics, known, weights, observed)
         drawn = marks[self._drawn_rows]
-        drawn_share = _effective_rows(weights[self._drawn_rows]) / count
+        drawn_share = effective_rows(weights[self._drawn_rows]) / count
         plausible, central, again = self._drawn_scores(metrics, drawn, weights, bool(len(known)))
         found: dict[str, Estimate | None] = {}
         for at, metric in enumerate(metrics):
@@ -129,7 +174,7 @@ class Estimator:
                 found[metric.name] = None
                 continue
             # The label-free estimate has already corrected the error by the whole reference.
-            corrected = at == 0 and held_part is None
+            corrected = metric is error and held_part is None
             if not corrected:
                 value += from_held * trust * held.value
             if not corrected or not len(known):
@@ -137,6 +182,7 @@ class Estimator:
             if own_biases:
                 value += from_labels * own_biases[at].value
                 variance += (from_labels * own_biases[at].error) ** 2
+            if own_biases and metric.name not in observed:
                 variance += unscored * ((1 - unknown_share) * own_biases[at].score_error) ** 2
             sides = _sides(plausible[at], central[at], held.scale**2 * drawn_share)
             # With few rows or clusters the belief can seem to explain more than it does, so no side
@@ -149,11 +195,9 @@ class Estimator:
                 of_query = (1 - unknown_share) * spread(again[at]) ** 2 * drawn_share
                 chance = float(np.sqrt(of_query + (1 - from_held) * held.score_error**2))
             found[metric.name] = Estimate(float(ends[0]), float(ends[1]), float(ends[2]), chance)
-        if part.rows is None and not len(known):
-            found[metrics[0].name] = Estimate(self.label_free.value, *self.label_free.interval)
         return found
 
-    def _weights(self, marks: np.ndarray, tally: Tally | None) -> np.ndarray:
+    def _counts(self, marks: np.ndarray, tally: Tally | None) -> np.ndarray:
         """How many rows each marked row stands for. The labelled ones add up to the tally's."""
         weights = self._comparison.query.row_weights * marks
         known, rest = marks & self.known, marks & ~self.known
@@ -168,18 +212,18 @@ class Estimator:
         metrics: list[Metric],
         rows: np.ndarray,
         weights: np.ndarray,
-        observed: dict[str, float | None] | None,
+        observed: dict[str, float | None],
     ) -> np.ndarray:
         """The scores against the belief and the labels, less what the sampled labels are off by."""
         known = rows[self.known[rows]]
-        exact = np.array([observed[m.name] if observed else None for m in metrics], float)
-        if observed and len(known) == len(rows):
+        if len(known):
+            labels = Outcomes.of_labels(self.labels[known], self._comparison.query.classes)
+            sampled = self._scorer(metrics, known).on(labels.weighted(weights[known]))
+            exact = with_exact(metrics, sampled, observed)
+        if len(known) == len(rows):
             return exact
         values = self._scorer(metrics, rows).on(self._expected(rows).weighted(weights[rows]))
-        if observed and len(known):
-            sampled = self._scorer(metrics, known).on(
-                self._expected(known).weighted(weights[known])
-            )
+        if len(known):
             values += weights[known].sum() / weights.sum() * np.nan_to_num(exact - sampled)
         return values
 
@@ -198,8 +242,8 @@ class Estimator:
 
     def _held_biases(
         self, metrics: list[Metric], part: np.ndarray | None, exact: dict[str, float | None] | None
-    ) -> tuple[list[Bias], int]:
-        """The biases on held-out rows, and how many of those rows were used."""
+    ) -> tuple[list[Bias], float]:
+        """The biases on held-out rows, and how many effective rows were used."""
         reference = self._comparison.fitted.reference
         rows = np.arange(len(reference.rows)) if part is None else np.flatnonzero(part)
         rows = np.sort(self._rng.permutation(rows)[: 2 * self._most_rows])
@@ -212,7 +256,7 @@ class Estimator:
             rng=self._rng,
             exact=exact,
         )
-        return found, len(rows)
+        return found, effective_rows(reference.sample.row_importance[rows])
 
     def _own_biases(
         self,
@@ -240,18 +284,13 @@ class Estimator:
         if not len(rows):
             return none, none, none
         scorer, again = self._scorer(metrics, rows), none
-        own = None if self._comparison.query.weights is None else weights[rows]
+        own = None if self._comparison.query.masses is None else weights[rows]
         if resample:
             resamples = resampled(self._clusters[rows], NOISE_DRAWS, self._rng)
             labels = Outcomes.of_labels(self._plausible[0, drawn], scorer.classes)
             again = scorer.on_resampled(labels, resamples if own is None else resamples * own)
         plausible = scorer.on_labels(self._plausible[:, drawn], own)
         return plausible, scorer.on_labels(self._central[:, drawn], own), again
-
-
-def _effective_rows(weights: np.ndarray) -> float:
-    """How many rows of equal weight would give a mean as sure as these do."""
-    return float(weights.sum() ** 2 / (weights @ weights or 1.0))
 
 
 def _sides(plausible: np.ndarray, central: np.ndarray, noise_factor: float) -> np.ndarray:

@@ -118,7 +118,7 @@ class FittedContext:
         if not self.audited.model.frozen or self.exposed or len(rows) == len(self.reference.rows):
             return self.reference
         prediction = self.audited.predictor.predict(self.context)
-        return Reference(rows, self.context, prediction, self.context.row_weights)
+        return Reference(rows, self.context, prediction, self.context.row_masses)
 
     @property
     def is_counted(self) -> bool:

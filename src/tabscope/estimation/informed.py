@@ -28,7 +28,7 @@ def informed(label_free: LabelFreeEstimate, belief: Prediction, labels: np.ndarr
     opinion = adapted.predict(comparison.mended)
     error = anchored(comparison, Belief(fitted.judge.reference.prediction, opinion))
     only_the_error = np.r_[max(error, 1e-6 * fitted.unit), np.zeros(1 + max(2, classes))]
-    tilts = tilts_of(opinion, comparison.prediction.point, weights=comparison.query.weights)
+    tilts = tilts_of(opinion, comparison.prediction.point, weights=comparison.query.masses)
     opinion = tilts.belief(only_the_error)
     weight = _MOST_WEIGHT * count / (count + _FEW) * _MANY / (count + _MANY)
     return mixture([belief, opinion], np.array([1 - weight, weight]))

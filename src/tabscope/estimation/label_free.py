@@ -28,8 +28,9 @@ def design_effect(values: np.ndarray, clusters: np.ndarray) -> float:
 def sampling_error(sample: Sample, values: np.ndarray) -> float:
     """At most, the standard error that modelling only a sample leaves in the mean of these values."""
     weights = sample.row_weights
-    variance = (weights * (weights - 1)).clip(0) @ np.square(values - sample.mean(values))
-    return float(np.sqrt(variance) / weights.sum())
+    deviations = sample.row_importance * (values - sample.mean(values))
+    variance = (weights * (weights - 1)).clip(0) @ np.square(deviations)
+    return float(np.sqrt(variance) / sample.row_masses.sum())
 
 
 def _cluster_size(clusters: np.ndarray) -> float:
@@ -68,8 +69,9 @@ class LabelFreeEstimate:
         effect = design_effect(reference.errors, held_clusters)
         # The query's rows are taken to be as alike within a cluster as the reference's are.
         growth = (_cluster_size(own_clusters) - 1) / max(_cluster_size(held_clusters) - 1, 1)
-        held_rows = len(held_clusters) / effect
-        query_rows = comparison.query.table_rows / (1 + (effect - 1) * growth)
+        held_rows = reference.effective_rows / effect
+        query_rows = comparison.query.table_rows * comparison.query.evenness()
+        query_rows /= 1 + (effect - 1) * growth
 
         # A few imagined errors keep an error rate of zero from looking certain.
         imagined = 1 / held_rows + 1 / query_rows if fitted.context.classes else 0
@@ -105,7 +107,7 @@ class LabelFreeEstimate:
     def share_of(self, rows: np.ndarray) -> float:
         """The expected error of these rows of the sample, over that of all of them."""
         query, risks = self.comparison.query, self.risks
-        own = np.average(risks[rows], weights=query.row_weights[rows])
+        own = np.average(risks[rows], weights=query.row_masses[rows])
         return float(own / (query.mean(risks) or 1.0))
 
     @property
@@ -118,8 +120,11 @@ class LabelFreeEstimate:
         """At ``LEVEL``."""
         return self.of_part(1.0, self.comparison.query.table_rows)[1:]
 
-    def of_part(self, share: float, rows: int) -> tuple[float, float, float]:
-        """The value and the interval for some rows whose expected error is this share of all rows'."""
+    def of_part(self, share: float, rows: float) -> tuple[float, float, float]:
+        """The value and the interval for some rows whose expected error is this share of all rows'.
+
+        ``rows`` counts them, in rows whose weights are as even as the whole query's.
+        """
         top = 1 if self.comparison.query.classes else np.inf
         value, fewer = min(top, share * self.value), self.comparison.query.table_rows / rows
         if self.comparison.query.classes:

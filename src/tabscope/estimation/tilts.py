@@ -126,7 +126,7 @@ def tilts_of(
 ) -> ClassTilts | ValueTilts:
     """For some ``rows`` of a belief about a query, given the model's answers to the query.
 
-    ``weights`` say how many rows each of the query's stands for.
+    ``weights`` say how much each of the query's rows counts for.
     """
     weights = None if weights is None else weights[rows]
     if belief.mean is None:

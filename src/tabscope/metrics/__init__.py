@@ -3,7 +3,7 @@
 import numpy as np
 
 from tabscope.core.prediction import Prediction
-from tabscope.metrics import decisions, probabilities, regression
+from tabscope.metrics import calibration, decisions, probabilities, regression
 from tabscope.metrics.base import DecisionRule, Metric, Outcomes
 from tabscope.metrics.tally import Tally
 
@@ -25,6 +25,8 @@ METRICS = {
         decisions.ERROR_RATE,
         decisions.BALANCED_ERROR,
         probabilities.AUC,
+        probabilities.GINI,
+        probabilities.KS,
         probabilities.AVERAGE_PRECISION,
         probabilities.LOG_LOSS,
         probabilities.BRIER,
@@ -34,8 +36,12 @@ METRICS = {
         decisions.COST,
         regression.MAE,
         regression.RMSE,
+        regression.MEDIAN_ERROR,
+        regression.MAPE,
         regression.R2,
+        regression.BIAS,
         regression.INTERVAL_COVERAGE,
+        calibration.CALIBRATION_RATIO,
     )
 }
 
@@ -43,7 +49,9 @@ METRICS = {
 def metrics_of(prediction: Prediction, decision: DecisionRule) -> list[Metric]:
     """Those that can be taken of such predictions, the error first."""
     task = "classification" if prediction.mean is None else "regression"
-    return [m for m in METRICS.values() if m.task == task and m.applies(prediction, decision)]
+    return [
+        m for m in METRICS.values() if m.task in (task, None) and m.applies(prediction, decision)
+    ]
 
 
 def scores_of(

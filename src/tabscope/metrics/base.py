@@ -1,14 +1,18 @@
 """What a metric is, and what it is scored against."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import TaskName
+
+T = TypeVar("T")
+
+LEAST_WEIGHT = 1e-20  # rows that weigh no more than this together have no score
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Outcomes:
 
     weights: np.ndarray
     values: np.ndarray | None = None  # of a regression
+    _shared: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of_labels(cls, y: np.ndarray, classes: int) -> "Outcomes":
@@ -43,6 +48,13 @@ class Outcomes:
         """With each row's weights multiplied by its entry in ``rows`` (..., rows)."""
         weights = np.multiply(self.weights.mT, rows[..., None, :], order="C")
         return Outcomes(weights.mT, self.values)
+
+    def once(self, prediction: Prediction, key: object, work: Callable[[], T]) -> T:
+        """Do some work on a prediction that several metrics need, the first time that it is asked for."""
+        key = (id(prediction), key)
+        if key not in self._shared:
+            self._shared[key] = (work(), prediction)  # held, so that no other gets its id
+        return self._shared[key][0]
 
     def mean(self, losses: np.ndarray) -> np.ndarray:
         """Of a loss for each row and outcome."""
@@ -72,11 +84,13 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """How probabilities become decisions, and what each mistake costs."""
+    """How probabilities become decisions, what each mistake costs, and what can be measured."""
 
     positive: int | None = None  # without one, a metric of one class is averaged over all
     threshold: float | None = None  # None leaves the decision to the model
     costs: np.ndarray | None = None  # (true class, decided class)
+    has_scores: bool = True  # False if the predictions are classes alone
+    of_amounts: bool = False  # whether a regression's values are amounts, which are not negative
 
     def chosen(self, prediction: Prediction, number: int) -> np.ndarray:
         """The rows that are called this class."""
@@ -88,6 +102,20 @@ class DecisionRule:
 Score = Callable[[Prediction, Outcomes, DecisionRule], np.ndarray]
 
 
+@dataclass(frozen=True)
+class Quotient:
+    """A score that is one sum over the rows divided by another."""
+
+    sums: Callable[[Prediction, Outcomes, DecisionRule], tuple[np.ndarray, np.ndarray]]
+
+    def __call__(
+        self, prediction: Prediction, outcomes: Outcomes, rule: DecisionRule
+    ) -> np.ndarray:
+        """NaN unless the second sum is positive."""
+        above, below = self.sums(prediction, outcomes, rule)
+        return above / np.where((below > 0) & (outcomes.total > LEAST_WEIGHT), below, np.nan)
+
+
 def _always(prediction: Prediction, decision: DecisionRule) -> bool:
     return True
 
@@ -97,14 +125,14 @@ class Metric:
     """``score`` is NaN where the metric is undefined, as precision is if no row is chosen."""
 
     name: str
-    task: TaskName
+    task: TaskName | None  # None if it serves both
     score: Score
-    higher_is_better: bool
+    higher_is_better: bool | None  # None if it can be too high and too low
     lowest: float = 0.0
     highest: float = 1.0
     applies: Callable[[Prediction, DecisionRule], bool] = _always
     # What must be counted of a long table to give its score: see ``tally.py``.
-    counted_by: Literal["mean", "confusion", "ranks", "moments"] = "mean"
+    counted_by: Literal["mean", "sums", "confusion", "ranks", "moments", "median", "rows"] = "mean"
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker looks it up by its name."""
@@ -119,28 +147,20 @@ def _registered(name: str) -> Metric:
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """NaN where there is next to nothing to divide by."""
-    return part / np.where(whole > 1e-9, whole, np.nan)
+    return part / np.where(whole > LEAST_WEIGHT, whole, np.nan)
 
 
 def over_classes(
-    of_class: Callable[[Prediction, np.ndarray, np.ndarray, int, DecisionRule], np.ndarray],
+    of_class: Callable[[Prediction, Outcomes, int, DecisionRule], np.ndarray],
 ) -> Score:
-    """The score of the positive class, or its mean over the classes that occur.
-
-    ``of_class`` is given the weights (..., rows) with which each row is of a class, and is not.
-    """
+    """The score of the positive class, or its mean over the classes that occur."""
 
     def score(prediction: Prediction, outcomes: Outcomes, decision: DecisionRule) -> np.ndarray:
-        weights, rows = outcomes.weights, outcomes.by_row
-
-        def of(number: int) -> np.ndarray:
-            own = weights[..., number]
-            return of_class(prediction, own, rows - own, number, decision)
-
         if decision.positive is not None:
-            return of(decision.positive)
-        scores = np.stack([of(number) for number in range(weights.shape[-1] - 1)], -1)
-        occurs = outcomes.by_outcome[..., :-1] > 0
+            return of_class(prediction, outcomes, decision.positive, decision)
+        classes = range(outcomes.weights.shape[-1] - 1)
+        scores = np.stack([of_class(prediction, outcomes, c, decision) for c in classes], -1)
+        occurs = outcomes.by_outcome[..., :-1] > LEAST_WEIGHT
         return ratio((np.nan_to_num(scores) * occurs).sum(-1), occurs.sum(-1))
 
     return score

@@ -19,20 +19,19 @@ def _balanced_error(prediction: Prediction, outcomes: Outcomes, _: DecisionRule)
     return ratio(np.nansum(by_class, -1), (~np.isnan(by_class)).sum(-1))
 
 
-def _precision(
-    p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: DecisionRule
-) -> np.ndarray:
+def _precision(p: Prediction, outcomes: Outcomes, c: int, d: DecisionRule) -> np.ndarray:
     chosen = 1.0 * d.chosen(p, c)
-    return ratio(own @ chosen, (own + rest) @ chosen)
+    return ratio(outcomes.weights[..., c] @ chosen, outcomes.by_row @ chosen)
 
 
-def _recall(p: Prediction, own: np.ndarray, _: np.ndarray, c: int, d: DecisionRule) -> np.ndarray:
-    return ratio(own @ (1.0 * d.chosen(p, c)), own.sum(-1))
+def _recall(p: Prediction, outcomes: Outcomes, c: int, d: DecisionRule) -> np.ndarray:
+    return ratio(outcomes.weights[..., c] @ (1.0 * d.chosen(p, c)), outcomes.by_outcome[..., c])
 
 
-def _f1(p: Prediction, own: np.ndarray, rest: np.ndarray, c: int, d: DecisionRule) -> np.ndarray:
+def _f1(p: Prediction, outcomes: Outcomes, c: int, d: DecisionRule) -> np.ndarray:
     chosen = 1.0 * d.chosen(p, c)
-    return ratio(2 * own @ chosen, (own + rest) @ chosen + own.sum(-1))
+    found = outcomes.weights[..., c] @ chosen
+    return ratio(2 * found, outcomes.by_row @ chosen + outcomes.by_outcome[..., c])
 
 
 def _cost(prediction: Prediction, outcomes: Outcomes, decision: DecisionRule) -> np.ndarray:

@@ -19,6 +19,8 @@ from tabscope.models.own.preparing import prepare_estimator
 from tabscope.models.protocol import Model
 from tabscope.models.registry import LIBRARIES, is_network, load_model, shared_model
 from tabscope.models.stored import StoredModel
+from tabscope.models.stored_classes import StoredClasses
+from tabscope.models.stored_points import StoredPoints
 from tabscope.tables import Table
 from tabscope.tables.prepared import Prepared
 
@@ -33,6 +35,7 @@ class Offer:
     table: Table
     prepared: Prepared
     roles: set[str]  # the columns that are not features
+    threshold: float | None = None
 
 
 def _no_frame(table: Table) -> None:
@@ -52,12 +55,12 @@ def _stored(offer: Offer) -> Source | None:
         return None
     if not (isinstance(offer.model, str) and offer.model == "builtin"):
         raise InputError("Give either a model or its stored predictions, not both.")
-    model = StoredModel.of(
-        offer.predictions,
-        offer.table,
-        offer.prepared.target,
-        offer.prepared.context.y,
-        offer.positive,
+    columns, table = offer.predictions, offer.table
+    target, y = offer.prepared.target, offer.prepared.context.y
+    model = (
+        StoredClasses.found(columns, table, target, y, offer.threshold)
+        or StoredPoints.found(columns, table, target, y, offer.threshold)
+        or StoredModel.of(columns, table, target, y, offer.positive)
     )
     return Source(model, model.read(offer.table), model.read)
 

@@ -85,6 +85,10 @@ class Model(ABC):
     gives_states = False  # its predictors have hidden states
     can_adapt = False  # it can add labelled rows of a new kind to its context
     scored_class: int | None = None  # the class whose probability it gives, if it gives only one
+    gives_scores = True  # False if its predictions are classes alone
+    # It gives points or classes, which stand in its predictions as the reference's shares of each class.
+    scores_are_calibrated = False
+    cut_off: float | None = None  # the points at which its decision changes
     takes_changed_rows = False  # it reads our encoding, so it can predict rows that we make up
     in_context = False  # it reads its context again for each prediction, which is slow
 

@@ -1,17 +1,16 @@
 """The reference: how a model does on rows of the context that it has not seen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import track
 from tabscope.core.randomness import stream
-from tabscope.core.sample import Sample
+from tabscope.core.sample import Sample, effective_rows
 from tabscope.metrics import Outcomes
+from tabscope.metrics.regression import weighted_median
 from tabscope.models.cutting import places_in_groups, rare_rows
 from tabscope.models.protocol import Model, Predictor
 from tabscope.models.remembering import remembering
@@ -26,7 +25,7 @@ class Fold:
 
     given: np.ndarray
     held: np.ndarray
-    weights: np.ndarray  # of the held rows, which undo the favour shown to rare classes
+    weights: np.ndarray  # of the held rows: the user's, times what undoes any favour shown to a row
 
 
 def make_folds(context: Sample, seed: int, segments: np.ndarray | None = None) -> list[Fold]:
@@ -49,7 +48,7 @@ def make_folds(context: Sample, seed: int, segments: np.ndarray | None = None) -
             whole, cells = np.bincount(cells, context.row_weights[held]), cells[kept]
             weights = whole[cells] / np.bincount(cells)[cells]
             weights /= weights.mean()
-        folds.append(Fold(given, held[kept], weights))
+        folds.append(Fold(given, held[kept], weights * context.row_importance[held[kept]]))
     return folds
 
 
@@ -87,8 +86,20 @@ class Reference:
         """The standard deviation of one row's error, where the mean error is this."""
         if self.sample.classes:
             return float(np.sqrt(error * (1 - error)))
-        errors = self.errors
-        return float(error * (errors.std() / errors.mean() if errors.any() else 1.0))
+        mean = np.average(self.errors, weights=self.sample.importance)
+        return float(error * (self.spread / mean if mean else 1.0))
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of the error of one effective row, in which heavy rows count most."""
+        errors, importance = self.errors, self.sample.row_importance
+        squares = np.square(errors - np.average(errors, weights=importance))
+        return float(np.sqrt(np.average(squares, weights=importance**2)))
+
+    @property
+    def effective_rows(self) -> float:
+        """How many rows it has, less what the user's uneven weights cost."""
+        return effective_rows(self.sample.row_importance)
 
 
 @dataclass(frozen=True)
@@ -141,18 +152,19 @@ def validate(
     return Validated(model, predictor, by_fold, reference)
 
 
-def constant(
-    context: Sample, folds: list[Fold], centre: Callable[..., Any] = np.median
-) -> Reference:
-    """That of a guess which ignores the features: the class shares, or a ``centre`` of the values."""
+def constant(context: Sample, folds: list[Fold], mean: bool = False) -> Reference:
+    """That of a guess which ignores the features: the class shares, or the median or ``mean`` value."""
     parts = []
     for fold in folds:
         y, rows = context.y[fold.given], len(fold.held)
+        weights = context.row_importance[fold.given]
         if classes := context.classes:
-            shares = (np.bincount(y, minlength=classes) + 0.5) / (len(y) + 0.5 * classes)
+            counts = np.bincount(y, weights / weights.mean(), minlength=classes)
+            shares = (counts + 0.5) / (len(y) + 0.5 * classes)
             parts.append(Prediction(np.tile(shares, (rows, 1))))
         else:
-            parts.append(Prediction.of_values(np.full(rows, centre(y))))
+            centre = np.average(y, weights=weights) if mean else weighted_median(y, weights)
+            parts.append(Prediction.of_values(np.full(rows, centre)))
     return Reference.of_folds(context, folds, Prediction.joined(parts))
 
 

@@ -1,9 +1,11 @@
 """Predictions that some other program made, and stored in columns of the tables."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -70,18 +72,43 @@ def _numbered(
     return dict(zip(numbers.tolist(), columns.values(), strict=True))
 
 
+def require_valid(table: Table, name: str, valid: np.ndarray, wanted: str) -> None:
+    """Refuse a context's column of predictions unless every cell is ``valid``."""
+    if not valid.all():
+        raise InputError(
+            f"Column {name!r} of {table.name} needs {wanted} in every row, and row "
+            f"{table.frame.index[~valid][0]} has {str(table.frame[name][~valid].iloc[0])!r}."
+        )
+
+
+class Stored(Model, Predictor):
+    """It is its own predictor, and predicts from the frame that ``read`` made of a table."""
+
+    name = "stored predictions"
+    frozen = True
+
+    @abstractmethod
+    def read(self, table: Table) -> pd.DataFrame:
+        """A table's predictions as numbers. A missing one is NaN."""
+
+    def condition(self, context: Sample, seed: int) -> Self:
+        """There is nothing to learn."""
+        return self
+
+    def threads(self) -> AbstractContextManager[object]:
+        """It runs nobody else's code, so BLAS is held to one thread."""
+        return one_blas_thread()
+
+
 @dataclass(frozen=True)
-class StoredModel(Model, Predictor):
-    """It is its own predictor: it gives back the frame that ``read`` made of a table."""
+class StoredModel(Stored):
+    """Probabilities, or a regression's values."""
 
     columns: dict[int, str]  # by class number; a regression has one
     classes: list[str]
     like: dict[str, Convention]
     sha256: str
     scored_class: int | None = None
-    frozen: bool = True
-
-    name = "stored predictions"
 
     @classmethod
     def of(
@@ -126,12 +153,8 @@ class StoredModel(Model, Predictor):
         for number, name in self.columns.items():
             column = values[:, number]
             valid = (column >= 0) & (column <= 1) if self.classes else np.isfinite(column)
-            if not valid.all():
-                wanted = "a probability from 0 to 1" if self.classes else "a number"
-                raise InputError(
-                    f"Column {name!r} of {context.name} needs {wanted} in every row, and row "
-                    f"{rows[~valid][0]} has {str(context.frame[name][~valid].iloc[0])!r}."
-                )
+            wanted = "a probability from 0 to 1" if self.classes else "a number"
+            require_valid(context, name, valid, wanted)
         if self.classes and (wrong := Prediction(values).impossible_rows()).any():
             raise InputError(
                 f"The probabilities in row {rows[wrong][0]} of {context.name} sum to "
@@ -149,14 +172,6 @@ class StoredModel(Model, Predictor):
             known = values[:, :classes] + 1e-12
             values = known * values.sum(1, keepdims=True) / known.sum(1, keepdims=True)
         return pd.DataFrame(values)
-
-    def condition(self, context: Sample, seed: int) -> "StoredModel":
-        """There is nothing to learn."""
-        return self
-
-    def threads(self) -> AbstractContextManager[object]:
-        """It runs nobody else's code, so BLAS is held to one thread."""
-        return one_blas_thread()
 
     def identity(self) -> Identity:
         """A hash of the context's predictions."""

@@ -1,5 +1,6 @@
 """Words for what was counted and what was sampled, and for where a fault lies."""
 
+from tabscope.core.errors import quoted
 from tabscope.core.results import Record
 from tabscope.report import faults
 
@@ -31,6 +32,23 @@ def notes(counts: Record, lists_rows: bool) -> list[str]:
     if not lists_rows:
         found.append("The query is too long for its predictions to be listed in the JSON.")
     return found
+
+
+def on_inexact_scores(table: str, has_median: bool, own: list[str]) -> list[str]:
+    """Say which scores of a ``table`` that was too long to hold are not exact counts."""
+    found = []
+    if has_median:
+        found.append(f"The median error on the {table}'s labels comes from a fine histogram.")
+    if own:
+        found.append(
+            f"On the {table}'s labels, {quoted(own)} was scored on a weighted sample of the rows."
+        )
+    return found
+
+
+def on_weights(column: str) -> str:
+    """Say that there are weights."""
+    return f"Every metric is weighted by {column!r}. Counts of rows and labels are not."
 
 
 def place(figures: Record) -> str:

@@ -91,7 +91,9 @@ def _headline(audit: Record) -> Text:
 def _notes(audit: Record) -> list[str]:
     notes = list(audit["notes"])
     if cut := audit["performance"]:
-        of = f"{cut['positive']!r}, at a threshold of {cut['threshold']:g}"
+        of = repr(cut["positive"])
+        if cut["threshold"] is not None:
+            of += f", at a threshold of {cut['threshold']:g}"
         notes.insert(0, f"Precision and recall are of {of}.")
     target = audit["target"]["name"]
     if unused := [c["name"] for c in audit["columns"] if not c["used"] and c["name"] != target]:

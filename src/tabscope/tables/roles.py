@@ -20,17 +20,23 @@ _UTC_OFFSET = (
 
 @dataclass(frozen=True)
 class Roles:
-    """The names given as ``id``, ``time``, ``group`` and ``ignore``."""
+    """The names given as ``id``, ``time``, ``group``, ``ignore`` and ``weight``."""
 
     id: str | None = None
     time: str | None = None
     group: str | None = None
     ignore: Sequence[str] = ()
+    weight: str | None = None
 
     def left_out(self) -> dict[str, str]:
         """Each of these columns, with the reason that it is not a feature."""
         ignored = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        named = ((self.id, "the id"), (self.time, "the time"), (self.group, "the group"))
+        named = (
+            (self.id, "the id"),
+            (self.time, "the time"),
+            (self.group, "the group"),
+            (self.weight, "the weight"),
+        )
         reasons = dict.fromkeys(ignored, "ignored on request")
         return reasons | {name: role for name, role in named if name is not None}
 

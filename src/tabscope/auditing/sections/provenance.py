@@ -40,8 +40,14 @@ def provenance(
 def _settings(inputs: ModelAndContext) -> dict[str, bool | int | float | str | None]:
     options, decision = inputs.options, inputs.decision
     classes = inputs.prepared.target.classes
+    required, own = options.limits.required(), options.metrics or {}
     if_given = {
-        "require": ", ".join(map(str, options.limits.required())) or None,
+        "require": ", ".join(str(limit) for limit in required if limit.metric.name not in own)
+        or None,
+        "metrics": ", ".join(own) or None,
+        "require_own": ", ".join(str(limit) for limit in required if limit.metric.name in own)
+        or None,
+        "weight": inputs.weight.name if inputs.weight else None,
         "threshold": options.threshold,
         "positive": None if options.positive is None else classes[decision.positive or 0],
         "costs": None if decision.costs is None else str(decision.costs.tolist()),

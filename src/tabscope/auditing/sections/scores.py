@@ -8,6 +8,7 @@ from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimate
 from tabscope.estimation.label_free import LEVEL, LabelFreeEstimate
 from tabscope.metrics import DecisionRule, Metric
+from tabscope.models.protocol import Model
 
 _OF_THE_POSITIVE_CLASS = ("auc", "precision", "recall")
 
@@ -84,15 +85,19 @@ def _worst_then_strictest(limit: schema.LimitState) -> tuple[int, float]:
 
 
 def performance(
-    entries: dict[str, schema.MetricEntry], classes: list[str], decision: DecisionRule
+    entries: dict[str, schema.MetricEntry], classes: list[str], decision: DecisionRule, model: Model
 ) -> schema.Performance | None:
     """Estimated AUC, precision and recall, if there is a positive class."""
     if decision.positive is None:
         return None
+    threshold = 0.5 if decision.threshold is None else decision.threshold
     return schema.Performance(
         positive=classes[decision.positive],
-        threshold=0.5 if decision.threshold is None else decision.threshold,
-        **{name: entries[name].value for name in _OF_THE_POSITIVE_CLASS},
+        threshold=model.cut_off if model.scores_are_calibrated else threshold,
+        **{
+            name: entries[name].value if name in entries else None
+            for name in _OF_THE_POSITIVE_CLASS
+        },
     )
 
 
@@ -100,12 +105,15 @@ def observed(
     entries: dict[str, schema.MetricEntry], rows: int, unseen: int, decision: DecisionRule
 ) -> schema.Observed | None:
     """The plain score on so many labelled ``rows``. ``unseen`` counts the labels of no known class."""
-    if not rows:
-        return None
     error = next(iter(entries))
+    if not rows or entries[error].observed is None:  # or none of them has any weight
+        return None
     fields: dict[str, object] = {"metric": error, "value": entries[error].observed, "rows": rows}
     if error == "error_rate":
         fields["unseen_class_rows"] = unseen
     if decision.positive is not None:
-        fields |= {name: entries[name].observed for name in _OF_THE_POSITIVE_CLASS}
+        fields |= {
+            name: entries[name].observed if name in entries else None
+            for name in _OF_THE_POSITIVE_CLASS
+        }
     return schema.Observed.model_validate(fields)

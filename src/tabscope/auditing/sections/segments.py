@@ -8,7 +8,7 @@ from tabscope.auditing.sections import scores
 from tabscope.core import audit_schema as schema
 from tabscope.counting.segments import Segmenter, largest
 from tabscope.estimation.estimates import Part
-from tabscope.metrics import Tally, scores_of
+from tabscope.metrics import Tally
 from tabscope.tables import Table
 
 
@@ -31,32 +31,35 @@ def segment_section(
     if query.is_sampled:
         sizes = query.summary.segments
     of_held = _of_held_rows(segmenter, context, fitted.reference.rows)
+    whole = fitted.whole_reference
+    of_whole = _of_held_rows(segmenter, context, whole.rows) if reference else of_held
     names, segments = segmenter.names(rows), []
     for key in largest(sizes):
         number = segmenter.followed.index(key)
         own, held = of_query == number, of_held == number
         if not own.any():  # none of its rows has a prediction
             continue
-        exact = None
-        if key in reference:
-            exact = reference[key].scores(assessor.metrics, assessor.decision)
+        scored, marks = (
+            (whole, of_whole == number) if key in reference else (fitted.reference, held)
+        )
+        y = np.where(marks, scored.sample.y, np.nan)
+        before = assessor.scores(scored.prediction, y, scored.weights, reference.get(key))
         part = Part(
             rows=own,
             held=held,
-            reference=exact if fitted.is_counted else None,
+            reference=before if key in reference and fitted.is_counted else None,
             tally=query.summary.tally(number, evidence.clipped) if query.is_sampled else None,
+            weight=query.summary.weights[number] if query.is_sampled else None,
         )
-        outcomes = fitted.reference.outcomes.weighted(held)
         entries = scores.metrics(
-            exact
-            or scores_of(
-                assessor.metrics, fitted.reference.prediction, outcomes, assessor.decision
-            ),
+            before,
             assessed.estimator.estimates(assessor.metrics, part),
             assessor.observed(evidence.comparison, assessed.labels.y, part),
         )
         label_free = evidence.label_free
-        value, low, high = label_free.of_part(label_free.share_of(own), sizes[key])
+        sample = evidence.comparison.query
+        size = sizes[key] * sample.evenness(own) / sample.evenness()
+        value, low, high = label_free.of_part(label_free.share_of(own), size)
         segments.append(
             schema.Segment(
                 segment=names[key],

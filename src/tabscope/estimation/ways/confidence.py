@@ -15,7 +15,10 @@ def _weight(comparison: Comparison) -> float:
     y = fitted.reference.sample.y
     own = float(fitted.reference.prediction.losses(y).mean())
     judge = float(fitted.judge.reference.prediction.losses(y).mean())
-    only_scores = fitted.context.classes and not comparison.prediction.probabilistic
+    is_calibrated = (
+        comparison.prediction.probabilistic or fitted.audited.model.scores_are_calibrated
+    )
+    only_scores = fitted.context.classes and not is_calibrated
     misled = comparison.drift.faults or comparison.prediction_change
     if only_scores or own >= judge or misled or fitted.exposed:
         return 0.0
@@ -24,7 +27,7 @@ def _weight(comparison: Comparison) -> float:
 
 def _believe(comparison: Comparison) -> Belief:
     reference = comparison.fitted.reference
-    if comparison.prediction.probabilistic:
+    if comparison.prediction.probabilistic or comparison.query.classes:
         return Belief(reference.prediction, comparison.prediction)
     residuals = np.quantile(reference.sample.y - reference.prediction.point, LEVELS)
     points = reference.prediction.point, comparison.prediction.point

@@ -42,6 +42,18 @@ def with_one_label_per_class(frame: pd.DataFrame, label: object, y: np.ndarray) 
     return frame
 
 
+def class_labels(table: Table, target: str, y: np.ndarray) -> np.ndarray:
+    """Each class's label in the user's own spelling and type. ``y`` numbers the class of each row."""
+    if table.original is None:
+        file = text_files.whole(table)
+        column = text_files.read_column(file, target)[text_files.Reading(text="tabscope")]
+        column = column.iloc[table.own(np.arange(len(column)))]
+    else:
+        column = given_frame(table).iloc[:, list(table.cells).index(target)]
+    labels = with_one_label_per_class(column.to_frame("label"), "label", y)["label"]
+    return pd.Series(labels.iloc[np.unique(y, return_index=True)[1]].tolist()).to_numpy()
+
+
 def as_categories(column: pd.Series, like: pd.CategoricalDtype) -> pd.Series:
     """With those of ``like`` first, so that each keeps its code."""
     places, distinct = pd.factorize(column)
