@@ -70,6 +70,7 @@ def monitor(
     ignore: o.Ignore = None,
     time: o.Time = None,
     group: o.Group = None,
+    weight: o.Weight = None,
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,
     require: o.Require = None,

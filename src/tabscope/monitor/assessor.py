@@ -19,13 +19,14 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import listening, track
 from tabscope.core.randomness import stream
 from tabscope.core.results import Record, above
-from tabscope.core.sample import Sample, Structure
+from tabscope.core.sample import NO_WEIGHT, Sample, Structure
 from tabscope.core.sampling import MOST_MODELLED, random_keys
 from tabscope.drift.permutation import MODEL, query_clusters
 from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.earlier import Miss, carried
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.metrics import Tally
+from tabscope.metrics.base import LEAST_WEIGHT
 from tabscope.monitor import alarm, served
 from tabscope.monitor.adapting import numbered
 from tabscope.monitor.rows import Rows
@@ -35,6 +36,7 @@ from tabscope.monitor.stretches import StretchFinder, as_reason
 from tabscope.monitor.window import Adaptation, StoredWindow
 from tabscope.tables import Preparation
 from tabscope.tables.labels import settled
+from tabscope.tables.limits import MOST_HELD_QUERY
 
 _LISTED_COLUMNS, _LISTED_ROWS = 20, 100
 
@@ -47,14 +49,18 @@ class _Totals:
     unknown: Counter[str] = field(default_factory=Counter)
     missing: int = 0  # rows without a prediction
     scored: int = 0  # rows with a prediction and a label
-    # The sums of their errors: as they are judged, by the model as it was given, and as adapted.
+    weight: float = 0.0  # of the rows with a prediction
+    scored_weight: float = 0.0
+    # Weighted sums of the scored rows' errors: as judged, by the model as it was given, and as adapted.
     errors: np.ndarray = field(default_factory=lambda: np.zeros(3))
     tally: Tally = field(default_factory=Tally)
 
     @property
     def means(self) -> list[float | None]:
         """Of those errors, if there are any."""
-        return (self.errors / self.scored).tolist() if self.scored else [None] * 3
+        if self.scored_weight <= LEAST_WEIGHT:
+            return [None] * 3
+        return (self.errors / self.scored_weight).tolist()
 
 
 @dataclass
@@ -111,7 +117,9 @@ class WindowAssessor:
         """Rows whose values are known, as a query."""
         keys = (rows.floats("time"), rows.floats("group"))
         time, group = (None if np.isnan(key).any() else key.copy() for key in keys)
-        return self.fitted.context.query(rows.matrix("x").copy(), Structure(time, group))
+        return self.fitted.context.query(
+            rows.matrix("x").copy(), Structure(time, group), importance=rows.importance
+        )
 
     def completed(self, rows: Rows) -> Rows:
         """The rows, each with a whole prediction. Earlier releases stored only some answers."""
@@ -158,11 +166,13 @@ class WindowAssessor:
         ]
         gap = index - alike[-1].index if alike else 0
         label_free = carried(evidence.label_free, [w.miss for w in alike if w.miss], gap)
+        is_counted = window.is_long and totals.weight > LEAST_WEIGHT
         labels = Labels(
             y=self._pooled(self._labels(modelled.rows, new_labels), modelled.rows, adaptation),
             unknown=dict(totals.unknown.most_common()),
-            tally=totals.tally if window.is_long else None,
+            tally=totals.tally if is_counted else None,
             borrowed=modelled.borrowed,
+            weight=totals.weight if is_counted else None,
         )
         stretches = fields.get("stretches", [])
         faults = [as_reason(fault) for fault in stretches if fault.degrades]
@@ -193,6 +203,7 @@ class WindowAssessor:
         y = assessed.labels.y
         if modelled.even is not None:
             y = np.where(modelled.even[evidence.rows], y, np.nan)
+        y = np.where(evidence.comparison.query.row_importance > NO_WEIGHT, y, np.nan)
         if not np.isnan(y).all():
             fields |= {"miss": Miss.of(evidence.label_free, y), "bets": self._bets(evidence, y)}
         return StoredWindow(**fields)
@@ -284,14 +295,27 @@ class WindowAssessor:
             totals.missing += int(missing.sum())
             totals.scored += int(scored.sum())
             prediction, y = prediction[scored], self._pooled(labels, rows, adaptation)[scored]
-            totals.errors[0] += prediction.errors(y).sum()
+            weights = np.ones(len(rows)) if rows.importance is None else rows.importance
+            totals.weight += weights[~missing].sum()
+            weights = weights[scored]
+            totals.scored_weight += weights.sum()
+            totals.errors[0] += weights @ prediction.errors(y)
             if window.is_long:
-                totals.tally += Tally.of(queries.metrics, prediction, y, queries.decision)
+                totals.tally += Tally.of(
+                    queries.metrics,
+                    prediction,
+                    y,
+                    queries.decision,
+                    exact=bool(queries.own) and window.count <= MOST_HELD_QUERY,
+                    weights=None if rows.importance is None else weights,
+                )
             if adaptation is not None:
                 y = numbered(rows.labels, labels.y, classes, adaptation.new_classes)
                 adapted = served.adapted_answers(rows, classes, adaptation.new_classes)
-                totals.errors[1] += self._errors(rows.matrix("prediction")[:, 0], y)[scored].sum()
-                totals.errors[2] += self._errors(adapted, y)[scored].sum()
+                totals.errors[1] += (
+                    weights @ self._errors(rows.matrix("prediction")[:, 0], y)[scored]
+                )
+                totals.errors[2] += weights @ self._errors(adapted, y)[scored]
         return totals
 
     def _stretch_faults(self, window: WindowRows) -> list[schema.StretchFault]:
@@ -309,14 +333,18 @@ class WindowAssessor:
         comparison, known = evidence.comparison, ~np.isnan(y)
         errors = comparison.prediction[known].errors(y[known])
         clusters = query_clusters(comparison.query, self.fitted.context)
-        harder = evidence.risks[known].mean() / (comparison.query.mean(evidence.risks) or 1.0)
-        return self.sequential.bets(errors, clusters[known], harder)
+        weights = comparison.query.take(np.flatnonzero(known)).importance
+        expected = np.average(evidence.risks[known], weights=weights)
+        harder = expected / (comparison.query.mean(evidence.risks) or 1.0)
+        return self.sequential.bets(errors, clusters[known], harder, weights)
 
     def _unadapted_evidence(self, modelled: Modelled) -> Evidence:
         rows = modelled.rows
         sample = replace(self.sample(rows), weights=modelled.weights, plain=modelled.plain)
+        if sample.row_masses.sum() <= LEAST_WEIGHT:  # a stream must go on, so they count alike
+            sample = replace(sample, importance=None)
         given = rows.matrix("prediction").copy()
-        parts = (sample.x, sample.row_weights, rows.floats("time"), rows.floats("group"), given)
+        parts = (sample.x, sample.row_masses, rows.floats("time"), rows.floats("group"), given)
         key = hash(tuple(part.tobytes() for part in parts))
         evidence = self._evidence.pop(key, None)
         if evidence is None:

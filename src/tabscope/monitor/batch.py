@@ -64,6 +64,7 @@ class Batch:
             time=structure.time,
             local_time=structure.time,
             group=structure.group,
+            weight=sample.importance,
         )
         return cls("", sample, rows, predict, [Fingerprint([], hashes, rows.floats("time"))])
 
@@ -101,6 +102,7 @@ class Batch:
             time=time,
             local_time=local_time,
             group=None if group is None else group.astype(float),
+            weight=sample.importance,
             unseen=pa.array(unseen, pa.string()) if any(unseen) else None,
             prediction=served.packed(predict(sample)) if inputs.stored_columns else None,
             **named,

@@ -1,6 +1,6 @@
 """``tabscope.Monitor``."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from tabscope.auditing.options import Options
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
+from tabscope.metrics.own import OwnMetric
 from tabscope.models.stored import PredictionColumns
 from tabscope.monitor import alarm, files, labels, migrations, served, setup
 from tabscope.monitor.batch import Batch
@@ -56,8 +57,9 @@ class Monitor:
         seed: Fixes every random choice.
         state: A folder in which the monitor carries on where an earlier one stopped.
         adapt: Whether the labelled rows of earlier windows join the context.
-        predictions, training_rows, new_labels, task, ignore, time, group, tolerance, max_error,
-            require, threshold, positive, cost, calibration, device, **reading: As for ``audit``.
+        predictions, training_rows, new_labels, task, ignore, time, group, weight, metrics,
+            tolerance, max_error, require, threshold, positive, cost, calibration, device,
+            **reading: As for ``audit``.
 
     Example:
         >>> import tabscope
@@ -87,6 +89,8 @@ class Monitor:
         ignore: Sequence[str] = (),
         time: str | None = None,
         group: str | None = None,
+        weight: str | None = None,
+        metrics: Mapping[str, OwnMetric] | None = None,
         tolerance: float | None = None,
         max_error: float | None = None,
         require: Sequence[str] = (),
@@ -109,6 +113,8 @@ class Monitor:
             ignore=ignore,
             time=time,
             group=group,
+            weight=weight,
+            metrics=metrics,
             tolerance=tolerance,
             max_error=max_error,
             require=require,

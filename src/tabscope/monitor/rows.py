@@ -4,7 +4,7 @@ A row has its ``number`` in the stream, and any of these. What is not known is n
 
 - ``key``, its id as it is compared, and ``id``, as it was written where that differs.
 - ``hash``, of its features, and a column ``other ...`` for each cell that they do not show.
-- ``time``, ``local_time`` and ``group``.
+- ``time``, ``local_time``, ``group`` and ``weight``.
 - ``prediction``, of the model as it was given: the answer, and then its distribution.
 - ``adaptation``, the number of what the model had learned, once the row has been served; and
   ``adapted``, that model's prediction.
@@ -132,6 +132,11 @@ class Rows:
     def floats(self, name: str) -> np.ndarray:
         """A column of numbers, with NaN where it is not known."""
         return self._column(name, pa.float64()).to_numpy()
+
+    @property
+    def importance(self) -> np.ndarray | None:
+        """The user's weights, if the stream has any."""
+        return self.floats("weight").copy() if "weight" in self.table.column_names else None
 
     def texts(self, name: str) -> pd.Series:
         """A column of text."""

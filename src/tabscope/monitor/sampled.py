@@ -82,7 +82,9 @@ class Sampler:
 
     def _grouped(self, rows: Rows, labelled: Marks) -> tuple[np.ndarray, list[Grouping]]:
         keys = random_keys(rows.numbers, self.design.seed)
-        return keys, self.design.groupings(self._prediction(rows), labelled(rows))
+        return keys, self.design.groupings(
+            self._prediction(rows), labelled(rows), importance=rows.importance
+        )
 
     def _with_wanted(self, held: Rows | None, part: Rows, labelled: Marks) -> Rows:
         """Those that the sample wants, of the rows ``held`` so far and of a further part."""
@@ -126,7 +128,7 @@ class Sampler:
         recent = labelled = np.empty(0, int)
         samples = []
         for part in parts:
-            part = part.only(["prediction", "y"])
+            part = part.only(["prediction", "y", "weight"])
             samples.append(part.numbers[random_keys(part.numbers, self.design.seed) < _TO_EXAMINE])
             plain = self._with_wanted(plain, part, no_labels)
             if _any_label(part).any():

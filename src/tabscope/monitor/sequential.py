@@ -48,11 +48,15 @@ class Wealth(Schema):
 def most_error(reference: Reference, chance: float) -> float:
     """The true error on rows like the reference's is above this with about this chance."""
     errors, z = reference.errors, -special.ndtri(chance)
-    rows = len(errors) / design_effect(errors, reference.sample.structure.clusters(len(errors)))
+    rows = reference.effective_rows / design_effect(
+        errors, reference.sample.structure.clusters(len(errors))
+    )
     typical = (
         (errors @ errors / errors.sum()) if errors.any() else 1.0 * bool(reference.sample.classes)
     )
-    return float(reference.error + z * errors.std() / np.sqrt(rows) + z**2 * typical / (2 * rows))
+    return float(
+        reference.error + z * reference.spread / np.sqrt(rows) + z**2 * typical / (2 * rows)
+    )
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,26 @@ class SequentialTest:
         """``rate`` is the chance that a stream like the reference ever alarms."""
         return cls(most_error(reference, rate / 2), limit, rate)
 
-    def bets(self, errors: np.ndarray, clusters: np.ndarray, harder: float = 1.0) -> Bets:
-        """``harder`` is how many times the window's mean error these rows were expected to have."""
-        numbers, sizes = np.unique(clusters, return_inverse=True, return_counts=True)[1:]
-        means = np.bincount(numbers, errors) / sizes / max(1.0, harder)
-        stakes = np.minimum(_MOST_STAKED, _STAKES[:, None] * sizes)
+    def bets(
+        self,
+        errors: np.ndarray,
+        clusters: np.ndarray,
+        harder: float = 1.0,
+        weights: np.ndarray | None = None,
+    ) -> Bets:
+        """``harder`` is how many times the window's mean error these rows were expected to have.
+
+        With ``weights``, every stake stays in proportion to its weight. To cap only the heavy ones
+        would be to bet on another mean than the weighted one.
+        """
+        numbers = np.unique(clusters, return_inverse=True)[1]
+        each = np.ones(len(errors)) if weights is None else weights / weights.mean()
+        sizes = np.bincount(numbers, each)
+        means = np.bincount(numbers, each * errors) / sizes / max(1.0, harder)
+        if weights is None:
+            stakes = np.minimum(_MOST_STAKED, _STAKES[:, None] * sizes)
+        else:
+            stakes = np.minimum(_MOST_STAKED / sizes.max(), _STAKES[:, None]) * sizes
         first, second = (
             np.log1p(stakes * (means / max(level, 1e-12) - 1)).sum(1).tolist()
             for level in (self.ceiling, self.limit)

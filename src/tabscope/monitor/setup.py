@@ -8,7 +8,7 @@ from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.tables.table import loose
 
-_CHOSEN = ("tolerance", "max_error", "require", "threshold", "positive", "costs", "folds")
+_CHOSEN = ("tolerance", "max_error", "require", "threshold", "positive", "costs", "folds", "weight")
 
 
 def chosen(settings: Record) -> Record:
