@@ -1,9 +1,9 @@
 """The rows of the tables of metrics: overall, by segment, and for a monitor's window."""
 
-import re
 from typing import NamedTuple
 
 from tabscope.core.results import Record, amount
+from tabscope.report.deciding import limits_of
 
 _UNKNOWN = dict.fromkeys(("reference", "value", "low", "high", "observed"))
 _STATES = {"met": "", "in_doubt": "in doubt", "broken": "not met"}
@@ -35,24 +35,15 @@ class SegmentScore(NamedTuple):
     entry: Record
 
 
-def _limit(metric: str, limit: float, at_least: bool, state: str = "met") -> Limit:
-    return Limit(f"at {'least' if at_least else 'most'} {amount(limit, metric)}", _STATES[state])
-
-
 def _limits(result: Record, requirements: list[str], metric: str) -> list[Limit]:
-    """A result of an earlier release has only ``requirements``, and so no states."""
-    if result["limits"]:
-        return [
-            _limit(metric, entry["limit"], entry["at_least"], entry["state"])
-            for entry in result["limits"]
-            if entry["metric"] == metric
-        ]
-    found = (re.fullmatch(rf"{re.escape(metric)}([<>])=([\d.e+-]+)", text) for text in requirements)
-    limits = [(float(match[2]), match[1] == ">") for match in found if match]
+    """An earlier release stored no states, so none is shown for its results."""
     return [
-        _limit(metric, limit, at_least)
-        for limit, at_least in limits
-        if limit >= 0 or metric == "r2"
+        Limit(
+            text=f"at {'least' if limit['at_least'] else 'most'} {amount(limit['limit'], metric)}",
+            state=_STATES[limit["state"]] if result["limits"] else "",
+        )
+        for limit in limits_of(result, requirements)
+        if limit["metric"] == metric
     ]
 
 
