@@ -1,11 +1,11 @@
 """What the pages and the terminal say. Figures are set here or read from the audit, never pinned."""
 
-import html
 import json
 import re
 
 import numpy as np
 import pytest
+from rendered import changed, said
 from sklearn.linear_model import LogisticRegression
 
 import tabscope
@@ -17,18 +17,6 @@ from tabscope.report import audit_plots
 NUMBERS = ["income", "debt", "age"]
 NASTY = "<b>&$x^$_\x1b[31m"
 REPAIR = {"model": "builtin", "metric": "error_rate", "labels": 40, "before": 0.4, "after": 0.25}
-
-
-def said(page, element=None):
-    """The text of a page, or of the element with this id."""
-    if element:
-        page = re.search(rf'<(\w+)[^>]* id="{element}".*?</\1>', page, re.S)[0]
-    page = re.sub(r"<style.*?</style>|</?(b|span)\b[^>]*>", "", page, flags=re.S)
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
-
-
-def changed(result, **sections):
-    return tabscope.Audit(StoredAudit.model_validate(result.to_dict() | sections))
 
 
 def three_scores(entry, name):

@@ -74,6 +74,7 @@ def label_free(result):
         *informed,
         "reason_codes",
         "limits",
+        "deciding_metric",
         "labels_needed",
         "repair",
         "calibration_curves",

@@ -58,9 +58,11 @@ def test_the_file_is_named(auditor, tmp_path):
 
 
 def test_a_harmless_fault_is_only_remarked_on(auditor):
-    found = auditor.audit(broken("noise", lambda values: np.nan)).to_dict()
+    result = auditor.audit(broken("noise", lambda values: np.nan))
+    found = result.to_dict()
     assert found["verdict"] == "reliable"
     assert found["reasons"][0].endswith("'noise' is empty. That hardly moves the predictions.")
+    assert "In the query it is empty, in about rows 61,500 to 65,499." in result.to_html()
     assert found["distributions"][0]["bins"][-1] == {
         "label": "gaps",
         "kind": "missing",

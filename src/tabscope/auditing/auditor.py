@@ -33,6 +33,7 @@ from tabscope.counting.segments import MOST_REPORTED
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.models.devices import on_device
 from tabscope.report import counts as count_words
+from tabscope.report.deciding import deciding_among
 from tabscope.report.reasons import sentence
 from tabscope.tables import TableLike
 from tabscope.tables.labels import LabelTables
@@ -234,7 +235,12 @@ class Auditor:
             predictions = prediction_record(held.prediction, target.classes, held.table, options.id)
         raised = self.flags + self._query_flags(query, assessed, topology)
         remarks = [as_reason(fault) for fault in stretches if not fault.degrades]
-        reasons = ordered_reasons(judgement, remarks, raised, self._challengers)
+        deciding = deciding_among(
+            limits=[limit.model_dump() for limit in judgement.limits],
+            estimates={name: entry.value for name, entry in assessed.metrics.items()},
+            error=assessed.estimate.metric,
+        )
+        reasons = ordered_reasons(judgement, deciding, remarks, raised, self._challengers)
         left_out = query.left_out(evidence)
         return schema.StoredAudit(
             format=AUDIT_FORMAT if predictions is None else AUDIT_FORMAT_WITH_ROWS,
@@ -267,8 +273,11 @@ class Auditor:
             metrics=assessed.metrics,
             requirements=self.requirements,
             limits=judgement.limits,
+            deciding_metric=deciding,
             labels_needed=judgement.labels_needed,
-            repair=None if held_out else repair(comparison, y, prepared.preparation, rows),
+            repair=None
+            if held_out
+            else repair(self.assessor, assessed, prepared.preparation, rows),
             calibration_curves=calibration_curves(
                 fitted.reference,
                 comparison.prediction,

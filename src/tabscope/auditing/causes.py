@@ -1,14 +1,18 @@
 """What is to blame in a query, as reasons: broken predictions, broken columns and shifts."""
 
+import numpy as np
+
 from tabscope.auditing.attribution import Blame
 from tabscope.auditing.evidence import Evidence
-from tabscope.auditing.repair import gain_of_fix
 from tabscope.auditing.verdict import Judgement
 from tabscope.core.audit_schema import BlamedColumn, Reason
+from tabscope.core.prediction import Prediction
+from tabscope.drift import Finding
 from tabscope.drift.predictions import PredictionChange
 from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.report import faults as fault_words
+from tabscope.report.deciding import deciding_among
 
 _LISTED_HARMLESS_FAULTS = 3
 # What no broken column can do to the predictions. For all else, such a column is the cause to name.
@@ -46,6 +50,29 @@ def broken_predictions(comparison: Comparison, has_broken_column: bool) -> Predi
     return None
 
 
+def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
+    """The fall in error from undoing one fault, by the labels and the belief about the rest.
+
+    For a model that cannot be run on mended rows it is the judge's, and at most the estimated rise.
+    """
+    comparison = estimator.label_free.comparison
+    fitted = comparison.fitted
+    x = comparison.query.x.copy()
+    x[:, fault.feature] = fault.undo(x[:, fault.feature])
+    mended = fitted.context.query(x)
+
+    def error(prediction: Prediction) -> float:
+        expected = estimator.informed.expected_errors(of=prediction)
+        errors = np.where(estimator.known, prediction.errors(estimator.labels), expected)
+        return comparison.query.mean(errors)
+
+    if fitted.audited.model.takes_changed_rows:
+        return error(comparison.prediction) - error(fitted.audited.predictor.predict(mended))
+    judge = fitted.judge.predictor
+    gain = error(judge.predict(comparison.query)) - error(judge.predict(mended))
+    return min(gain, estimator.label_free.value - fitted.anchor)
+
+
 def blamed_columns(
     evidence: Evidence, estimator: Estimator, names: list[str]
 ) -> list[BlamedColumn]:
@@ -80,15 +107,16 @@ def remarks(
 ) -> list[Reason]:
     """The reasons that explain a verdict, and do not decide it. The first estimate is the error's."""
     reasons, harmless = [], []
+    error = next(iter(estimates))
+    deciding = deciding_among([limit.model_dump() for limit in judgement.limits], estimates, error)
     change = evidence.comparison.prediction_change
     explained = any(reason.code in _FAULTS for reason in judgement.reasons)
     if change and not explained:
         reasons.append(Reason.of("changed_predictions", change=change.change, size=change.size))
     for blame, column in zip(evidence.blames, columns, strict=True):
         if blame.fault and column.gain is not None:
-            figures = {"factor": blame.fault.factor, "gain": column.gain}
-            metric = next(iter(estimates))
-            reasons.append(Reason.of("mend_column", column=column.name, metric=metric, **figures))
+            figures = {"factor": blame.fault.factor, "gain": column.gain, "deciding": deciding}
+            reasons.append(Reason.of("mend_column", column=column.name, metric=error, **figures))
         if blame.fault and not blame.relied_on and blame.score and not change:
             harmless.append(_on_column("harmless_fault", blame, column.name))
     reasons += harmless[:_LISTED_HARMLESS_FAULTS]

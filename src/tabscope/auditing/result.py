@@ -13,6 +13,7 @@ from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import AUDIT_FORMAT, Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.report import pages, terminal
+from tabscope.report.deciding import deciding_metric
 from tabscope.report.spreadsheet import check_table_name, table_bytes, table_writer
 from tabscope.tables import Table, sheets
 from tabscope.tables.ids import ROW, id_type
@@ -62,6 +63,12 @@ class Audit:
     def metrics(self) -> Record:
         """By name, each metric's ``reference``, ``value``, ``low``, ``high`` and ``observed``."""
         return {name: entry.model_dump() for name, entry in self._sections.metrics.items()}
+
+    @property
+    def deciding_metric(self) -> str:
+        """The name of the metric whose limit stands worst, with which every rendering leads."""
+        keys = {"verdict", "estimate", "metrics", "limits"}
+        return deciding_metric(self._sections.model_dump(include=keys), self._sections.requirements)
 
     @property
     def predictions(self) -> pd.DataFrame:

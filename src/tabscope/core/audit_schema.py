@@ -99,6 +99,17 @@ class MetricEntry(Schema):
     state: State | None = None
 
 
+class Gain(Schema):
+    """One metric before and after a repair. A ``gain`` is a change towards its limit's good side."""
+
+    before: float
+    after: float
+    gain: float
+    low: float
+    high: float
+    breaks_limit: bool  # whether the change would take the query past a limit, or further past it
+
+
 class Repair(Schema):
     """The error on the labelled rows, before and when each is predicted with the others added."""
 
@@ -110,6 +121,8 @@ class Repair(Schema):
     gain: float
     low: float
     high: float
+    # Every watched metric, the error too. None where the labelled rows cannot tell.
+    metrics: dict[str, Gain | None] = Field(default_factory=dict)
 
 
 class Separation(Schema):
@@ -401,6 +414,7 @@ class StoredAudit(Schema):
     metrics: dict[str, MetricEntry] = Field(default_factory=dict)
     requirements: list[str] = Field(default_factory=list)
     limits: list[LimitState] = Field(default_factory=list)
+    deciding_metric: str | None = None
     labels_needed: Positive | None = None
     repair: Repair | None = None
     calibration_curves: CalibrationCurves | None = None

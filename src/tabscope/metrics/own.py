@@ -127,12 +127,17 @@ class OwnScore:
         shape = np.broadcast_shapes(weights.shape, values.shape)
         weights, values = np.broadcast_to(weights, shape), np.broadcast_to(values, shape)
         answers, scores = self._answers(prediction, rule), np.full(shape[:-2], np.nan)
+        wholes = np.broadcast_to(outcomes.total, shape[:-2])
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for draw in np.ndindex(shape[:-2]):
                 cells = np.nonzero(weights[draw])
                 try:
                     scores[draw] = self._of_rows(
-                        values[draw][cells], answers[cells[0]], weights[draw][cells], len(answers)
+                        y=values[draw][cells],
+                        answers=answers[cells[0]],
+                        weights=weights[draw][cells],
+                        rows=len(answers),
+                        whole=float(wholes[draw]),
                     )
                 except Exception:  # as many of scikit-learn's do on rows of one class
                     continue
@@ -155,12 +160,18 @@ class OwnScore:
         scores[:, rule.positive] = np.where(rule.chosen(prediction, rule.positive), np.inf, -np.inf)
         return self.labels[scores.argmax(1)]
 
-    def _of_rows(self, y: np.ndarray, answers: np.ndarray, weights: np.ndarray, rows: int) -> float:
-        """``rows`` counts those of the table, of which each may be here with several outcomes."""
-        found = float(weights.sum())
+    def _of_rows(
+        self, y: np.ndarray, answers: np.ndarray, weights: np.ndarray, rows: int, whole: float
+    ) -> float:
+        """``rows`` counts those of the table, of which each may be here with several outcomes.
+
+        Their weight is ``whole``, with that of any whose class the function cannot be given.
+        """
+        found = total = float(weights.sum())
         if found <= LEAST_WEIGHT:
             return np.nan
-        total = found if self.total is None or np.isclose(self.total, found, 1e-9) else self.total
+        if self.total is not None and not np.isclose(self.total, whole, 1e-9):
+            total = found * self.total / whole
         if self.weighs:
             weights = np.where(weights > NO_WEIGHT, weights, 0.0)
             return self._call(y, answers, weights * (total / found * self.weight_unit))

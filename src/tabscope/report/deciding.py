@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from tabscope.core.audit_schema import Reason
 from tabscope.core.results import STATES, Record, above
 
 # What is watched unasked for a rare class, the plainest measure of missing that class first.
 _OF_A_RARE_CLASS = ("recall", "balanced_error", "auc")
+_ON_A_LIMIT = ("limit_broken", "limit_in_doubt", "limit_met", "metric_undefined")
 
 
 def deciding_metric(result: Record, requirements: Sequence[str] = ()) -> str:
@@ -47,6 +49,16 @@ def _watches_a_rare_class(limits: list[Record]) -> bool:
     tolerances = {limit["metric"] for limit in limits if limit["tolerance"]}
     watched = {limit["metric"] for limit in limits}
     return bool(tolerances & {"auc", "balanced_error"}) or {"auc", "recall"} <= watched
+
+
+def led_by(reasons: list[Reason], metric: str) -> list[Reason]:
+    """The reasons, with the first on a limit of this metric moved before those on other limits."""
+    on_limits = [at for at, reason in enumerate(reasons) if reason.code in _ON_A_LIMIT]
+    own = [at for at in on_limits if reasons[at].figures["metric"] == metric]
+    ordered = list(reasons)
+    if own:
+        ordered.insert(on_limits[0], ordered.pop(own[0]))
+    return ordered
 
 
 def limits_of(result: Record, requirements: Sequence[str] = ()) -> list[Record]:

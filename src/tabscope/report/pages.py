@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import escape
 
 from tabscope.core.results import Record
-from tabscope.report import audit_plots, maps, scores, steps, topology_plots, words
+from tabscope.report import audit_plots, faults, maps, repairs, scores, steps, topology_plots, words
 from tabscope.report.chart_svg import svg
 from tabscope.report.templating import render
 
@@ -26,9 +26,22 @@ def listed_rows(labels_needed: int | None) -> int:
     return min(labels_needed or steps.USUAL_LABELS, _MOST_LISTED)
 
 
+def _with_stretch(column: Record, audit: Record) -> Record:
+    """The column with the fault that it has in some rows, unless it has one throughout."""
+    stretches = (audit["counts"] or {}).get("stretches", [])
+    own = [stretch for stretch in stretches if stretch["column"] == column["name"]]
+    if column["fault"] or not own:
+        return column
+    worst = max(own, key=lambda stretch: stretch["rows"])
+    fault = faults.of_column(worst["change"], worst["size"])
+    rows = f"{worst['first_row']:,} to {worst['last_row']:,}"
+    return column | {"changed": True, "fault": f"{fault}, in about rows {rows}"}
+
+
 def _suspects(audit: Record) -> tuple[list[Record], list[Record]]:
     """The columns that differ: the few that matter, and the rest, which are folded away."""
-    changed = [column for column in audit["attribution"]["columns"] if column["changed"]]
+    columns = [_with_stretch(column, audit) for column in audit["attribution"]["columns"]]
+    changed = [column for column in columns if column["changed"]]
     changed.sort(key=lambda column: not column["fault"])
     matter = sum(bool(c["fault"]) or c["score"] >= _LEAST_EFFECT for c in changed)
     count = min(max(1, matter), _MOST_OPEN)
@@ -69,8 +82,9 @@ def audit_page(audit: Record, to_label: Sequence[int] = ()) -> str:
         suspects=_suspects(audit),
         steps=steps.next_steps(audit),
         other_reasons=steps.other_reasons(audit),
-        repair_remark="" if steps.worth_adapting(audit) else steps.repair_sentence(audit),
+        repair_remark="" if repairs.worth_adapting(audit) else repairs.sentence(audit),
         scores=scores.of_audit(audit),
+        deciding=scores.deciding(audit),
         segment_scores=scores.by_segment(audit),
         to_label=[ids.get(row, row) for row in to_label],
         has_ids=bool(ids),

@@ -116,6 +116,8 @@ def _harmless_fault(figures: Record, sides: Sides) -> str:
 def _mend_column(figures: Record, sides: Sides) -> str:
     advice = f"To mend {figures['column']!r}, {faults.fix(figures['factor'])}"
     metric, gain = figures["metric"], figures["gain"]
+    if figures.get("deciding", metric) != metric:
+        return f"{advice}: that should undo what it does to the {title(figures['deciding'])}."
     if gain <= 0:
         return f"{advice}."
     return f"{advice}: that should lower the {title(metric)} by {amount(gain, metric)}."

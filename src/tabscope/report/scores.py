@@ -1,9 +1,11 @@
 """The rows of the tables of metrics: overall, by segment, and for a monitor's window."""
 
+import math
 from typing import NamedTuple
 
-from tabscope.core.results import Record, amount
-from tabscope.report.deciding import limits_of
+from tabscope.core.results import Record, amount, title
+from tabscope.report.deciding import deciding_metric, limits_of
+from tabscope.report.words import sentence_case
 
 _UNKNOWN = dict.fromkeys(("reference", "value", "low", "high", "observed"))
 _STATES = {"met": "", "in_doubt": "in doubt", "broken": "not met"}
@@ -12,11 +14,14 @@ _STATES = {"met": "", "in_doubt": "in doubt", "broken": "not met"}
 class Limit(NamedTuple):
     """A limit that the verdict watched, with a word on its state unless it is met."""
 
-    text: str
+    metric: str
+    value: float
+    at_least: bool
     state: str = ""
 
     def __str__(self) -> str:
-        return f"{self.text}: {self.state}" if self.state else self.text
+        text = f"at {'least' if self.at_least else 'most'} {amount(self.value, self.metric)}"
+        return f"{text}: {self.state}" if self.state else text
 
 
 class Score(NamedTuple):
@@ -25,6 +30,16 @@ class Score(NamedTuple):
     metric: str
     entry: Record
     limits: list[Limit]
+
+
+class Deciding(NamedTuple):
+    """The metric that decides. Its ``title`` names the class that it is about."""
+
+    metric: str
+    title: str
+    entry: Record
+    limits: list[Limit]
+    lower_is_worse: bool  # by the limit that stands worst
 
 
 class SegmentScore(NamedTuple):
@@ -39,7 +54,9 @@ def _limits(result: Record, requirements: list[str], metric: str) -> list[Limit]
     """An earlier release stored no states, so none is shown for its results."""
     return [
         Limit(
-            text=f"at {'least' if limit['at_least'] else 'most'} {amount(limit['limit'], metric)}",
+            metric=metric,
+            value=limit["limit"],
+            at_least=limit["at_least"],
             state=_STATES[limit["state"]] if result["limits"] else "",
         )
         for limit in limits_of(result, requirements)
@@ -62,32 +79,55 @@ def _first_format(audit: Record) -> dict[str, Record]:
     return entries
 
 
+def _rows(result: Record, entries: dict[str, Record], requirements: list[str]) -> list[Score]:
+    first = deciding_metric(result, requirements)
+    names = sorted(entries, key=lambda name: name != first)
+    return [Score(name, entries[name], _limits(result, requirements, name)) for name in names]
+
+
 def of_audit(audit: Record) -> list[Score]:
-    """Every metric, with its limits."""
-    return [
-        Score(metric, entry, _limits(audit, audit["requirements"], metric))
-        for metric, entry in (audit["metrics"] or _first_format(audit)).items()
-    ]
+    """Every metric with its limits, the deciding one first."""
+    return _rows(audit, audit["metrics"] or _first_format(audit), audit["requirements"])
 
 
 def of_window(window: Record, requirements: list[str]) -> list[Score]:
-    """Every metric, with its limits. A window of format 1 has none."""
-    return [
-        Score(metric, entry, _limits(window, requirements, metric))
-        for metric, entry in window["metrics"].items()
-    ]
+    """The same for a window. One of format 1 has none."""
+    return _rows(window, window["metrics"], requirements)
+
+
+def deciding(audit: Record) -> Deciding:
+    """What an audit leads with."""
+    metric, entry, limits = of_audit(audit)[0]
+    name, positive = title(metric), (audit["performance"] or {}).get("positive")
+    if positive is not None and metric in ("precision", "recall", "f1"):
+        name += f" of {positive!r}"
+    worst = max(limits, key=lambda limit: list(_STATES.values()).index(limit.state), default=None)
+    return Deciding(
+        metric=metric,
+        title=sentence_case(name),
+        entry=entry,
+        limits=limits,
+        lower_is_worse=bool(worst and worst.at_least),
+    )
 
 
 def by_segment(audit: Record) -> dict[str, list[SegmentScore]]:
-    """Per metric, the segments in one order: the highest error first."""
-    error = audit["estimate"]["metric"]
+    """Per metric, the deciding one first, the segments in one order: the worst by that metric first."""
+    error, first = audit["estimate"]["metric"], deciding(audit)
     parts = [
         (part, part["metrics"] or {error: _interval(part)})
         for part in (audit["segments"] or {}).get("estimates", [])
     ]
-    parts.sort(key=lambda pair: -(pair[1].get(error, _UNKNOWN)["value"] or 0))
+
+    def place(entries: dict[str, Record]) -> float:
+        value = entries.get(first.metric, _UNKNOWN)["value"]
+        if value is None:
+            return math.inf
+        return float(value if first.lower_is_worse else -value)
+
     found: dict[str, list[SegmentScore]] = {}
-    for part, entries in parts:
-        for metric, entry in entries.items():
-            found.setdefault(metric, []).append(SegmentScore(part["segment"], part["rows"], entry))
+    for part, entries in sorted(parts, key=lambda pair: place(pair[1])):
+        for metric in sorted(entries, key=lambda name: name != first.metric):
+            score = SegmentScore(part["segment"], part["rows"], entries[metric])
+            found.setdefault(metric, []).append(score)
     return found

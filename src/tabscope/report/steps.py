@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from tabscope.core.errors import counted, quoted
-from tabscope.core.results import Record, amount, title
-from tabscope.report import words
+from tabscope.core.results import Record, title
+from tabscope.report import repairs, words
+from tabscope.report.deciding import deciding_metric
 
 USUAL_LABELS = 30  # the default of --budget
 
@@ -50,9 +51,12 @@ def _fixable(audit: Record) -> list[Record]:
     return [c for c in audit["attribution"]["columns"] if c["fix"] and c["gain"] is not None]
 
 
-def _mend(column: Record, metric: str) -> Step:
-    detail = "Then run the audit again."
-    if column["gain"] > 0:
+def _mend(column: Record, audit: Record) -> Step:
+    """A column's gain is in the error, so it is only given if that decides."""
+    metric, detail = deciding_metric(audit, audit["requirements"]), "Then run the audit again."
+    if metric != audit["estimate"]["metric"]:
+        detail = f"That should undo what it does to the {title(metric)}. {detail}"
+    elif column["gain"] > 0:
         gain = words.change(column["gain"], metric)
         detail = f"That should lower the {title(metric)} by {gain}. {detail}"
     return Step(f"Mend {column['name']!r} in the query: {column['fix']}.", detail)
@@ -80,36 +84,19 @@ def _label(audit: Record, count: int, purpose: str) -> Step:
     )
 
 
-def repair_sentence(audit: Record) -> str:
-    """What adapting to the query's labels would gain; empty if that was not tried."""
-    if not (repair := audit["repair"]):
-        return ""
-    metric, labels = repair["metric"], counted(repair["labels"], "label")
-    before, after = (amount(repair[when], metric) for when in ("before", "after"))
-    if repair["model"] == audit["provenance"]["model"]:
-        doing = f"Adapting the model to the {labels}"
-    else:
-        doing = f"Switching to {words.model_name(repair['model'])}, adapted to the {labels},"
-    if repair["gain"] <= 0:
-        return f"{doing} would not help: on those rows its {title(metric)} is {after}, against {before} now."
-    low = amount(repair["low"], metric).removesuffix("%")
-    return (
-        f"{doing} takes the {title(metric)} on those rows from {before} to {after}: a gain of "
-        f"{words.change(repair['gain'], metric)} ({low} to {words.change(repair['high'], metric)})"
-        + (", which chance could explain." if repair["low"] <= 0 else ".")
-    )
-
-
-def worth_adapting(audit: Record) -> bool:
-    """A clear gain always is; a doubtful one only for a model that is degraded."""
-    repair = audit["repair"]
-    return bool(repair) and repair["gain" if audit["verdict"] == "degraded" else "low"] > 0
+def _advice(audit: Record) -> Step:
+    """What the verdict alone calls for."""
+    action, detail = _ADVICE[audit["verdict"]]
+    metric = deciding_metric(audit, audit["requirements"])
+    if audit["verdict"] == "reliable" and metric != audit["estimate"]["metric"]:
+        action = f"Decide whether the {title(metric)} is good enough."
+    return Step(action, detail)
 
 
 def next_steps(audit: Record) -> list[Step]:
     """At least one, the most pressing first."""
-    verdict = audit["verdict"]
-    steps = [_mend(column, audit["estimate"]["metric"]) for column in _fixable(audit)]
+    verdict, worth_adapting = audit["verdict"], repairs.worth_adapting(audit)
+    steps = [_mend(column, audit) for column in _fixable(audit)]
     steps += check_predictions(audit["reason_codes"])
     steps += check_stretches(audit["reason_codes"])
     if needed := audit["labels_needed"]:
@@ -122,11 +109,11 @@ def next_steps(audit: Record) -> list[Step]:
         if audit["labelling"] and not audit["with_labels"]:
             count = min(USUAL_LABELS, audit["rows"]["query"])
             steps.append(_label(audit, count, "They will measure the harm, and may repair it."))
-    if verdict in ("unreliable", "cannot_assess") or not (steps or worth_adapting(audit)):
-        steps.insert(0, Step(*_ADVICE[verdict]))
-    if worth_adapting(audit):
+    if verdict in ("unreliable", "cannot_assess") or not (steps or worth_adapting):
+        steps.insert(0, _advice(audit))
+    if worth_adapting:
         command = "tabscope predict ... --labels LABELS --out predictions.csv"
-        steps.append(Step("Repair it with the labels.", repair_sentence(audit), (command,)))
+        steps.append(Step("Repair it with the labels.", repairs.sentence(audit), (command,)))
     return steps
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Record, amount, title
-from tabscope.report import scores, steps, words
+from tabscope.report import repairs, scores, words
 
 COLOURS = {
     "reliable": "green",
@@ -60,7 +60,7 @@ def metrics_table(rows: list[scores.Score]) -> Table:
     return grid(zip(*columns.values(), strict=True), list(columns))
 
 
-def _error_table(audit: Record) -> Table:
+def _error_rows(audit: Record) -> list[tuple[str, str]]:
     metric = audit["estimate"]["metric"]
     name = words.sentence_case(title(metric))
     rows = [(f"{name}, without labels", words.with_interval(audit["estimate"], metric))]
@@ -70,11 +70,27 @@ def _error_table(audit: Record) -> Table:
         )
     if (confidence := audit["baselines"]["confidence"]) is not None:
         rows.append(("  by confidence alone", amount(confidence, metric)))
-    rows += [
+    return rows
+
+
+def _leading_table(audit: Record) -> Table:
+    """The deciding metric with its worst segments, and then the error if that is another."""
+    deciding = scores.deciding(audit)
+    metric, entry = deciding.metric, deciding.entry
+    segments = [
         (f"  in segment {part.segment}", words.with_interval(part.entry, metric))
         for part in scores.by_segment(audit).get(metric, [])[:_LISTED_SEGMENTS]
     ]
-    return grid(rows)
+    if metric == audit["estimate"]["metric"]:
+        return grid([*_error_rows(audit), *segments])
+    rows = [
+        (
+            f"{deciding.title}, {words.evidence(audit['with_labels'])}",
+            words.with_interval(entry, metric),
+        ),
+        ("  on held-out context rows", amount(entry["reference"], metric)),
+    ]
+    return grid([*rows, *segments, *_error_rows(audit)])
 
 
 def _headline(audit: Record) -> Text:
@@ -113,13 +129,13 @@ def audit_summary(audit: Record) -> RenderableType:
         "",
         reasons,
         "",
-        _error_table(audit),
+        _leading_table(audit),
         "",
         metrics,
     ]
     if audit["repair"]:
-        repair = f"Repair: {steps.repair_sentence(audit)}"
-        if steps.worth_adapting(audit):
+        repair = f"Repair: {repairs.sentence(audit)}"
+        if repairs.worth_adapting(audit):
             repair += " To do so: tabscope predict --labels."
         parts += ["", text(repair)]
     if notes := _notes(audit):

@@ -2,6 +2,7 @@
 
 import re
 
+from tabscope.core.errors import counted
 from tabscope.core.results import Record, amount
 
 # Control characters, overrides of the text's direction, and halves of surrogate pairs.
@@ -75,6 +76,11 @@ def with_interval(entry: Record, metric: str) -> str:
     ends = span(entry, metric)
     value = amount(entry["value"], metric)
     return f"{value} ({ends})" if ends else value
+
+
+def evidence(with_labels: Record | None) -> str:
+    """What an audit's estimates rest on, from its ``with_labels``."""
+    return f"with {counted(with_labels['labels'], 'label')}" if with_labels else "without labels"
 
 
 def change(value: float, metric: str) -> str:

@@ -3,6 +3,7 @@
 from tabscope.auditing.verdict import Judgement
 from tabscope.core.audit_schema import Challenger, Reason
 from tabscope.core.results import Flag
+from tabscope.report.deciding import led_by
 from tabscope.report.flags import FLATTERING, as_reasons
 
 _EARLY = (
@@ -13,7 +14,11 @@ _EARLY = (
 
 
 def ordered_reasons(
-    judgement: Judgement, stretches: list[Reason], flags: list[Flag], challengers: list[Challenger]
+    judgement: Judgement,
+    deciding: str,
+    stretches: list[Reason],
+    flags: list[Flag],
+    challengers: list[Challenger],
 ) -> list[Reason]:
     """The verdict's reasons and then the flags, but whatever flatters the audit is near the top.
 
@@ -22,7 +27,8 @@ def ordered_reasons(
     flagged = as_reasons(flags)
     early = [reason for reason in flagged if reason.code in _EARLY]
     first = 0 if judgement.verdict == "reliable" else 1
-    reasons = [*judgement.reasons[:first], *early, *stretches, *judgement.reasons[first:]]
+    own = led_by(judgement.reasons, deciding)
+    reasons = [*own[:first], *early, *stretches, *own[first:]]
     if better := [challenger for challenger in challengers if challenger.better]:
         best = min(better, key=lambda challenger: challenger.error)
         reasons.append(Reason.of("better_challenger", name=best.name))
