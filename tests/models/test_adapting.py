@@ -1,6 +1,6 @@
 """Repair uses what it is given: new categories, many rows in any order, and the query's labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pytest
 
 import tabscope
 from tabscope.core.sample import Sample
+from tabscope.models import load_model
 from tabscope.models.adapting import adapt
 
 
@@ -122,3 +123,11 @@ def test_a_query_with_every_label_is_a_test_table(predict):
     found, said = predict(context, query)
     pd.testing.assert_frame_equal(found, predict(context, x(query))[0])
     assert "test table" in said
+
+
+def test_a_sample_of_a_long_context_adapts_to_more_rows_than_fit_with_a_rare_class():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((4500, 3)), 1 * (rng.random(4500) < 0.02)
+    context = replace(Sample.of_numbers(x[:300], y[:300], 2), weights=np.full(300, 50.0))
+    adapted = adapt(load_model("builtin"), context, x[300:], y[300:], 0)
+    assert adapted.predict(context.query(x[:50])).distribution[:, 1].mean() < 0.1

@@ -234,7 +234,9 @@ class Sample:
         def padded(own: np.ndarray | None) -> np.ndarray | None:
             if own is None:
                 return None
-            return np.pad(own, (0, len(x) - len(own)), constant_values=own.mean())
+            return np.pad(
+                own, (0, len(x) - len(own)), constant_values=own.mean() if len(own) else 1
+            )
 
         return replace(
             self,
