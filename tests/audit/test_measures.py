@@ -72,14 +72,34 @@ def test_weighted_scores_are_scikit_learns_whole_and_by_segment(classes, length,
     ):
         before, now = (twins(rows.query(wanted), classes) for rows in (context, query))
         assert part(metrics, "reference", before) == pytest.approx(before)
-        if length == "streamed" and classes:
-            assert metrics["profit"]["low"] < now.pop("profit") < metrics["profit"]["high"]
         for key in ("observed", "value"):
             assert part(metrics, key, now) == pytest.approx(
                 now, rel=2e-3 if length == "streamed" else 1e-9
             )
     says_so = any("fine histogram" in note or "'profit' was" in note for note in found["notes"])
-    assert says_so == (length == "streamed")
+    assert says_so == (length == "streamed" and not classes)
+
+
+@pytest.mark.parametrize("positive", ["Bad", "good"])
+def test_a_function_of_decisions_is_exact_on_a_long_query_and_others_say_that_they_are_not(
+    positive, monkeypatch
+):
+    stream_from(monkeypatch)
+    query = table(9000, 1)
+    metrics = {
+        "profit": make_metric(profit),
+        "mean": make_metric(
+            lambda y, p, sample_weight: np.average(p, 0, sample_weight), True, "probability"
+        ),
+    }
+    query["score"] = query["score"] if positive == "Bad" else 1 - query["score"]
+    context = table(600, 0)
+    context["score"] = context["score"] if positive == "Bad" else 1 - context["score"]
+    result = audit(context, query, metrics=metrics, threshold=0.3, positive=positive)
+    is_bad = (query["score"] >= 0.3) == (positive == "Bad")
+    truth = profit(query["y"], np.where(is_bad, "Bad", "good"), np.ones(9000))
+    assert result.metrics["profit"]["observed"] == pytest.approx(truth)
+    assert "labels, 'mean' was scored on a weighted sample" in " ".join(result.to_dict()["notes"])
 
 
 @pytest.mark.parametrize(("classes", "factor"), [(2, 1e-15), (0, 7e9)])

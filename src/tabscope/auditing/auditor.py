@@ -123,7 +123,9 @@ class Auditor:
 
     def _on_inexact_scores(self, table: str) -> list[str]:
         is_regression = not self.inputs.context.classes
-        return count_words.on_inexact_scores(table, is_regression, list(self.assessor.own))
+        own = (metric for metric in self.assessor.metrics if metric.counted_by == "rows")
+        sampled = [metric.name for metric in own if not metric.of_decisions]
+        return count_words.on_inexact_scores(table, is_regression, sampled)
 
     def provenance(self, query_sha256: str | None = None) -> schema.Provenance:
         """Say what is needed to repeat the audit of one query, or a monitor's windows."""

@@ -133,6 +133,7 @@ class Metric:
     applies: Callable[[Prediction, DecisionRule], bool] = _always
     # What must be counted of a long table to give its score: see ``tally.py``.
     counted_by: Literal["mean", "sums", "confusion", "ranks", "moments", "median", "rows"] = "mean"
+    of_decisions: bool = False  # whether the confusion counts can stand for the "rows"
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker looks it up by its name."""

@@ -14,6 +14,7 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.sample import NO_WEIGHT
 from tabscope.metrics import METRICS
 from tabscope.metrics.base import LEAST_WEIGHT, DecisionRule, Metric, Outcomes
+from tabscope.metrics.tally import Tally
 
 _TRIAL_ROWS = 2000
 _ROWS_OF_A_BELIEF = 20_000  # that stand for it, before a function that takes no weights
@@ -156,8 +157,11 @@ class OwnScore:
             ]
         if rule.threshold is None or rule.positive is None:
             return self.labels[prediction.point]
+        chosen = rule.chosen(prediction, rule.positive)
+        if len(self.labels) == 2:
+            return self.labels[np.where(chosen, rule.positive, 1 - rule.positive)]
         scores = prediction.distribution.copy()
-        scores[:, rule.positive] = np.where(rule.chosen(prediction, rule.positive), np.inf, -np.inf)
+        scores[:, rule.positive] = np.where(chosen, np.inf, -np.inf)
         return self.labels[scores.argmax(1)]
 
     def _of_rows(
@@ -201,13 +205,14 @@ class OwnScore:
             raise InputError(f"The metric {name!r} needs probabilities, and this model gives none.")
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(y))[:_TRIAL_ROWS]
+        given = y
         if is_classification:
             rows = np.union1d(rows, np.unique(y, return_index=True)[1])
-            y = self.labels[y]
+            given = self.labels[y]
         answers, times = self._answers(prediction, rule), rng.integers(1, 6, len(rows))
 
         def on(rows: np.ndarray, weights: np.ndarray | float = 1.0) -> float:
-            return self._call(y[rows], answers[rows], weights * np.ones(len(rows)))
+            return self._call(given[rows], answers[rows], weights * np.ones(len(rows)))
 
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -226,7 +231,19 @@ class OwnScore:
                 f"The metric {name!r} does not use its sample_weight, so it cannot be weighted."
             )
         is_total = abs(twice - 2 * once) < abs(twice - once)
-        return self.own.named(name, replace(self, weighs=weighs or is_weighted, is_total=is_total))
+        score = replace(self, weighs=weighs or is_weighted, is_total=is_total)
+        metric = self.own.named(name, score)
+        return replace(metric, of_decisions=score._is_of_decisions(prediction[rows], y[rows], rule))
+
+    def _is_of_decisions(self, prediction: Prediction, y: np.ndarray, rule: DecisionRule) -> bool:
+        """Whether the confusion counts of these rows give the same score as the rows do."""
+        # Of more classes, the counts do not say what a row that the threshold passes over is called.
+        is_counted = len(self.labels) == 2 or (len(self.labels) > 2 and rule.threshold is None)
+        if not (is_counted and self.weighs and self.own.response == "prediction"):
+            return False
+        on_rows = self(prediction, Outcomes.of_labels(y, len(self.labels)), rule)
+        on_counts = self(*Tally.of([], prediction, y, rule).confusion_as_rows(), rule)
+        return bool(np.isclose(on_counts, on_rows, rtol=1e-9, atol=0))
 
 
 def standing_for(metric: Metric, total: float) -> Metric:

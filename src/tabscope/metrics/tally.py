@@ -2,7 +2,7 @@
 
 A metric that is a mean over rows is summed. One of decisions is scored on the confusion counts, and
 one of ranks on a fine histogram of the scores, as the median error is on one of the errors. Only
-those two are not exact. A user's own metric cannot be counted, and needs the rows themselves.
+those two are not exact. A user's own metric needs the rows themselves, unless it is one of decisions.
 """
 
 import sys
@@ -199,7 +199,7 @@ class Tally:
         found = {
             metric.name: self._score(metric, rule) if self.weight > LEAST_WEIGHT else np.nan
             for metric in metrics
-            if self.kept or metric.counted_by != "rows"
+            if self.kept or metric.counted_by != "rows" or metric.of_decisions
         }
         return {name: score if np.isfinite(score) else None for name, score in found.items()}
 
@@ -211,8 +211,8 @@ class Tally:
             return float(metric.score(*self._kept_rows(), rule))
         if metric.counted_by == "median":
             return self.histograms[0].median()
-        if metric.counted_by == "confusion":
-            return float(metric.score(*self._confusion_as_rows(), rule))
+        if metric.counted_by == "confusion" or metric.of_decisions:
+            return float(metric.score(*self.confusion_as_rows(), rule))
         if metric.counted_by == "moments":
             return float(metric.score(*self._moments_as_rows(), rule))
         if rule.positive is not None:
@@ -228,7 +228,7 @@ class Tally:
         outcomes = Outcomes.of_labels(np.concatenate(labels), classes)
         return Prediction.joined(predictions), outcomes.weighted(np.concatenate(weights))
 
-    def _confusion_as_rows(self) -> tuple[Prediction, Outcomes]:
+    def confusion_as_rows(self) -> tuple[Prediction, Outcomes]:
         """A row for each decision, which any threshold chooses or passes over as it did."""
         assert self.confusion is not None
         classes = len(self.confusion)
