@@ -8,7 +8,9 @@ from scipy import special
 from sklearn import metrics as sk
 
 import tabscope
-from tabscope.auditing.repair import _with_more_of_rare_classes
+from tabscope.auditing.gains import goes_past
+from tabscope.auditing.repair import _limits_by_metric, _with_more_of_rare_classes
+from tabscope.core.audit_schema import LimitState
 from tabscope.core.results import amount
 from tabscope.core.sample import Sample
 from tabscope.report.deciding import deciding_metric
@@ -201,6 +203,31 @@ def test_the_deciding_metric_says_whether_to_repair(missing, gains, phrase, advi
     assert phrase in printed
     assert ("predict ... --labels" in said(page), "predict --labels" in printed) == (advised,) * 2
     assert "from 5.0% to 2.0%" not in printed
+
+
+def floor(metric, limit):
+    return LimitState(metric=metric, limit=limit, at_least=True, tolerance=True, state="met")
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "change", "breaks"),
+    [
+        ("auc", 0.9, -0.09, False),
+        ("auc", 0.81, -0.02, True),
+        ("auc", 0.7, -0.02, False),
+        ("auc", 0.7, -0.06, True),
+        ("auc", 0.7, 0.06, False),
+        ("recall", 0.7, -0.02, True),
+    ],
+)
+def test_a_loss_breaks_a_limit_by_crossing_it_or_by_more_than_chance(metric, value, change, breaks):
+    assert goes_past(floor(metric, 0.8), value, change, reach=0.05) == breaks
+
+
+def test_a_recall_too_low_for_a_limit_may_not_fall():
+    (limit,) = _limits_by_metric([floor("auc", 0.8)])["recall"]
+    assert goes_past(limit, 0.09, -0.01, reach=0.05)
+    assert not goes_past(limit, 0.09, 0.0, reach=0.05)
 
 
 def test_a_repair_is_judged_by_ones_own_total_and_may_learn_a_new_class():

@@ -55,13 +55,14 @@ class Trial:
         on_query = self._scores(standing_for(metric, query_weight), outcomes)
         change = float(on_query[1] - on_query[0])
         start = float(on_query[0]) if estimate is None else estimate
+        scale = abs(change / gain) if gain else 1.0  # which is 1 but for a total
         return Gain(
             before=float(before),
             after=float(after),
             gain=gain,
             low=gain - reach,
             high=gain + reach,
-            breaks_limit=any(goes_past(limit, start, change) for limit in limits),
+            breaks_limit=any(goes_past(limit, start, change, scale * reach) for limit in limits),
         )
 
     def _lacks_a_class(self) -> bool:
@@ -83,7 +84,13 @@ class Trial:
         return np.array([metric.score(p, outcomes, self.decision) for p in (self.before, after)])
 
 
-def goes_past(limit: LimitState, value: float, change: float) -> bool:
-    """Whether a change takes a value past the limit, or further past it."""
+def goes_past(limit: LimitState, value: float, change: float, reach: float) -> bool:
+    """Whether a change takes a value past the limit, or further past it by more than ``reach``.
+
+    That is as far as chance could move it. No fall in recall is put down to chance, since it rests
+    on so few rows.
+    """
     worse = -1 if limit.at_least else 1
-    return worse * change > 0 and worse * above(value + change, limit.limit) > 0
+    was_past = worse * above(value, limit.limit) > 0
+    excused = reach if was_past and limit.metric != "recall" else 0.0
+    return worse * change > excused and worse * above(value + change, limit.limit) > 0

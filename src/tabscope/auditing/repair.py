@@ -47,8 +47,10 @@ def repair(
         after=after.errors(learned)[: len(taught)],
         weights=comparison.query.row_importance[taught],
     )
-    start = assessed.metrics[error].value or 0.0
-    of_error.breaks_limit = any(goes_past(limit, start, -of_error.gain) for limit in limits[error])
+    start, reach = assessed.metrics[error].value or 0.0, of_error.high - of_error.gain
+    of_error.breaks_limit = any(
+        goes_past(limit, start, -of_error.gain, reach) for limit in limits[error]
+    )
     gains: dict[str, Gain | None] = {error: of_error}
     trial = Trial(before, after, y, weights, fitted.context.classes, assessor.decision)
     for metric in others:
@@ -69,12 +71,12 @@ def repair(
 
 
 def _limits_by_metric(limits: list[LimitState]) -> dict[str, list[LimitState]]:
-    """A rare class's recall is among them, even if it was too low for any fall to break a limit."""
+    """A rare class's recall that was too low to be given a limit gets one that any fall breaks."""
     found: dict[str, list[LimitState]] = {}
     for limit in limits:
         found.setdefault(limit.metric, []).append(limit)
     if any(limit.metric == "auc" and limit.tolerance for limit in limits):
-        floor = LimitState(metric="recall", limit=0, at_least=True, tolerance=True, state="met")
+        floor = LimitState(metric="recall", limit=1, at_least=True, tolerance=True, state="met")
         found.setdefault("recall", [floor])
     return found
 

@@ -107,7 +107,7 @@ class Gain(Schema):
     gain: float
     low: float
     high: float
-    breaks_limit: bool  # whether the change would take the query past a limit, or further past it
+    breaks_limit: bool  # whether the change would take the query past a limit, or clearly further
 
 
 class Repair(Schema):

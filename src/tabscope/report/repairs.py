@@ -56,9 +56,7 @@ def sentence(audit: Record) -> str:
         harm = " and ".join(_change(name, known[name]) for name in broken)
         if gain and metric not in broken:
             harm = f"{_change(metric, gain)}, but {harm}"
-        return (
-            f"{doing} would do harm: on those rows it takes {harm}, which the limits do not allow."
-        )
+        return f"{doing} would do harm: on those rows it takes {harm}."
     if gain is None or len(known) < len(gains):
         unknown = " or ".join(f"the {title(name)}" for name in gains if name not in known)
         why = "those rows are too few to show" if audit["repair"]["metrics"] else "it is not known"
