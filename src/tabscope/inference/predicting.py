@@ -1,6 +1,6 @@
 """Predictions as a table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from tabscope.core.errors import counted, quoted
-from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.results import Flag
-from tabscope.core.sample import Sample
 from tabscope.counting.context import sampled_context
 from tabscope.counting.flags import FlagCounts
-from tabscope.models import condition, load_model
-from tabscope.models.adapting import adapt, row_keys, with_new_categories
-from tabscope.models.protocol import Network, Predictor
+from tabscope.inference.learning import Learner
+from tabscope.inference.recent import Recent, keys_in
+from tabscope.inference.recent import read as read_recent
+from tabscope.models import load_model
+from tabscope.models.adapting import with_new_categories
+from tabscope.models.protocol import Network
 from tabscope.report.flags import sentences
 from tabscope.report.spreadsheet import table_writer
-from tabscope.tables import Preparation, ReadOptions, Table, TableLike, labels, load_query
+from tabscope.tables import Preparation, Table, TableLike, labels, load_query
 from tabscope.tables.ids import id_type
 from tabscope.tables.labels import LabelTables, settled
 from tabscope.tables.limits import MAX_CELLS, MAX_ROWS, MOST_HELD_QUERY
@@ -30,63 +31,71 @@ from tabscope.tables.prepared import Prepared
 from tabscope.tables.roles import Roles
 from tabscope.tables.sources import Source
 
-_FOLDS = 5
 
-
-def _learned_labels(
+def _own_labels(
     query: Table,
     prepared: Prepared,
     label_tables: LabelTables | None,
     new_labels: str | None,
     id: str | None,
-    reading: ReadOptions,
-) -> tuple[np.ndarray, list[str], list[str]]:
-    """The query's labels to adapt on with NaN for the other rows, the classes with any new, and notes."""
-    target, classes, notes = prepared.target, prepared.target.classes, []
-    own = len(prepared.without_labels(query).frame.columns) < len(query.frame.columns)
+) -> tuple[Recent, np.ndarray, dict[str, int], list[str]]:
+    """The query's rows to adapt on, their positions, the labels that are no class, and notes."""
+    target, rows, notes = prepared.target, prepared.without_labels(query), []
+    own = len(rows.frame.columns) < len(query.frame.columns)
     if own:
-        y = settled(labels.as_written(query, target), bool(classes), new_labels)[0]
+        y = settled(labels.as_written(query, target), bool(target.classes), new_labels)[0]
         if not np.isnan(y).any():
             own = False
             notes.append(
                 f"Every row of the query has a label in {target.name!r}, so it was taken as a test "
                 "table, and that column was not learned from."
             )
+    reading = prepared.table.options
     written, join_notes = labels.gather(query, own, label_tables, target, id, reading, new_labels)
-    y, unknown, label_notes = settled(written, bool(classes), new_labels)
-    notes += join_notes + label_notes
+    y, unknown, label_notes = settled(written, bool(target.classes), new_labels)
+    known = ~np.isnan(y)
+    labelled = Recent(rows, y, written["text"], keys_in(query, id)).take(known)
+    return labelled, np.flatnonzero(known), unknown, notes + join_notes + label_notes
+
+
+def _learner(
+    prepared: Prepared, tables: list[Recent], network: Network, seed: int
+) -> tuple[Learner, Preparation, list[str]]:
+    """A model that has the rows of these tables, and the preparation and the classes with any new."""
+    preparation, context, classes = prepared.preparation, prepared.context, prepared.target.classes
+    for table in tables:
+        preparation, context = with_new_categories(preparation, context, table.rows)
+    x = np.vstack([context.x[:0], *(preparation.encode(table.rows).x for table in tables)])
+    y = np.concatenate([np.empty(0), *(table.y for table in tables)])
+    if classes and (y < 0).any():
+        numbers, names = pd.factorize(pd.concat([table.text for table in tables])[y < 0])
+        y[y < 0] = len(classes) + numbers
+        classes = [*classes, *names]
+    keys = [key for own in tables for key in ([""] * len(own.y) if own.keys is None else own.keys)]
+    context = context.with_classes(len(classes))
+    return (
+        Learner(network, context, x, y, pd.Series(keys, dtype=object), seed),
+        preparation,
+        classes,
+    )
+
+
+def _notes_on_labels(recent: int, own: int, unknown: dict[str, int]) -> list[str]:
+    notes, sources = [], []
     if unknown:
         notes.append(
             f"{quoted(unknown)} is no class of the context, and was not learned. "
             "Pass --new-labels class if it is one."
         )
-    if classes and (y < 0).any():
-        numbers, names = pd.factorize(written["text"][y < 0])
-        y[y < 0] = len(classes) + numbers
-        classes = [*classes, *names]
-    return y, classes, notes
-
-
-def _cross_fitted(
-    network: Network, context: Sample, x: np.ndarray, y: np.ndarray, seed: int
-) -> tuple[Prediction, Predictor]:
-    """Predict each row from the context and the labels ``y`` of other rows, never from its own.
-
-    A row without a label has the use of them all. Equal rows share a fold.
-    """
-    known = ~np.isnan(y)
-    fold = np.full(len(y), _FOLDS)
-    fold[known] = np.unique(row_keys(x[known]), return_inverse=True)[1] % _FOLDS
-    parts = []
-    for index in np.unique(fold):
-        given = known & (fold != index)
-        predictor: Predictor
-        if given.any():
-            predictor = adapt(network, context, x[given], y[given], seed)
-        else:
-            predictor = condition(network, context, seed)
-        parts.append(predictor.predict(context.query(x[fold == index])))
-    return Prediction.joined(parts)[fold.argsort(kind="stable").argsort()], predictor
+    if recent:
+        sources.append(counted(recent, "recent row"))
+    if own:
+        sources.append(f"{counted(own, 'labelled row')} of the query")
+    if sources:
+        notes.append(
+            f"{' and '.join(sources)} joined the context. No row was predicted from its own label."
+        )
+    return notes
 
 
 def predict(
@@ -100,10 +109,11 @@ def predict(
     roles: Roles,
     label_tables: LabelTables | None = None,
     new_labels: str | None = None,
+    recent: Sequence[TableLike] = (),
 ) -> tuple[int, list[str]]:
-    """Predict the query from the context, and from those of its own rows that have labels.
+    """Predict the query from the context, any ``recent`` tables, and its own rows that have labels.
 
-    The labels are in its target column, or in ``label_tables``. The predictions are written to
+    Its labels are in its target column, or in ``label_tables``. The predictions are written to
     ``out``. Returns their number, and notes on what was done.
     """
     table, notes = context.if_short(MAX_ROWS, MAX_CELLS), []
@@ -121,15 +131,47 @@ def predict(
         first = source.whole()  # each labelled row is predicted from the others
     head = matched(source.head() if first is None else first)
     types = {} if roles.id is None else {"id": id_type(head, roles.id)}
+    taught, unknown, on_recent = read_recent(recent, table, prepared, roles.id, new_labels, seed)
+    notes += on_recent
+    own_places = np.empty(0, int)
+    if first is not None:
+        own, own_places, own_unknown, on_own = _own_labels(
+            head, prepared, label_tables, new_labels, roles.id
+        )
+        unknown |= own_unknown
+        notes += on_own
+        if len(own_places):
+            taught = [*(_without_those_of(table, own) for table in taught), own]
+    learner, preparation, classes = _learner(prepared, taught, load_model(model), seed)
+    from_recent = len(learner.y) - len(own_places)
+
+    batches = map(matched, source.batches(stage="Predicting")) if first is None else [head]
+    flags, count = FlagCounts(), 0
+    announce("Predicting the query")
     with table_writer(out, types) as write:
-        if first is None:
-            batches = map(matched, source.batches(stage="Predicting"))
-            count, said = _in_batches(prepared, batches, load_model(model), seed, roles.id, write)
-        else:
-            frame, said = _at_once(prepared, head, model, seed, roles, label_tables, new_labels)
-            count = len(frame)
-            write(frame)
-    return count, [*table_notes(context=table), *notes, *said]
+        for batch in batches:
+            rows = prepared.without_labels(batch)
+            encoded = preparation.encode(rows)
+            folds = learner.folds_of(encoded.x, keys_in(rows, roles.id), among=from_recent)
+            folds[own_places] = learner.folds[from_recent:]
+            write(prediction_frame(learner.predict(encoded.x, folds), classes, rows, roles.id))
+            flags += FlagCounts.of(encoded.flags)
+            count += len(folds)
+    return count, [
+        *table_notes(context=table),
+        *table_notes(query=rows),
+        *_notes_on_columns(prepared, preparation, flags.flags()),
+        *notes,
+        *_notes_on_labels(from_recent, len(own_places), unknown),
+        *learner.notes,
+    ]
+
+
+def _without_those_of(recent: Recent, query: Recent) -> Recent:
+    """A row that the query labels too counts once."""
+    if recent.keys is None or query.keys is None:
+        return recent
+    return recent.take(~recent.keys.isin(query.keys).to_numpy(bool))
 
 
 def _is_partly_labelled(
@@ -153,59 +195,4 @@ def _notes_on_columns(prepared: Prepared, preparation: Preparation, flags: list[
         *(f"{column.name!r} was left out: {column.note}." for column in unused),
         *prepared.doubts,
         *sentences(prepared.flags + flags).values(),
-    ]
-
-
-def _in_batches(
-    prepared: Prepared,
-    batches: Iterable[Table],
-    network: Network,
-    seed: int,
-    id: str | None,
-    write: Callable[[pd.DataFrame], None],
-) -> tuple[int, list[str]]:
-    """Predict a long query from the context alone."""
-    predictor, flags, count = condition(network, prepared.context, seed), FlagCounts(), 0
-    for batch in batches:
-        rows = prepared.without_labels(batch)
-        encoded = prepared.preparation.encode(rows)
-        prediction = predictor.predict(prepared.context.query(encoded.x))
-        write(prediction_frame(prediction, prepared.target.classes, rows, id))
-        flags += FlagCounts.of(encoded.flags)
-        count += len(prediction)
-    on_columns = _notes_on_columns(prepared, prepared.preparation, flags.flags())
-    return count, [*table_notes(query=rows), *on_columns, *predictor.identity().notes]
-
-
-def _at_once(
-    prepared: Prepared,
-    query: Table,
-    model: Any,
-    seed: int,
-    roles: Roles,
-    label_tables: LabelTables | None,
-    new_labels: str | None,
-) -> tuple[pd.DataFrame, list[str]]:
-    rows = prepared.without_labels(query)
-    y, classes, notes = _learned_labels(
-        query, prepared, label_tables, new_labels, roles.id, prepared.table.options
-    )
-    preparation, sample = prepared.preparation, prepared.context
-    labelled = np.flatnonzero(~np.isnan(y))
-    if labelled.size:
-        preparation, sample = with_new_categories(preparation, sample, rows.take(labelled))
-        notes.append(
-            f"{counted(labelled.size, 'labelled row')} of the query joined the context. No row "
-            "was predicted from its own label."
-        )
-    encoded = preparation.encode(rows)
-    announce("Predicting the query")
-    prediction, predictor = _cross_fitted(
-        load_model(model), sample.with_classes(len(classes)), encoded.x, y, seed
-    )
-    return prediction_frame(prediction, classes, rows, roles.id), [
-        *table_notes(query=rows),
-        *_notes_on_columns(prepared, preparation, encoded.flags),
-        *notes,
-        *predictor.identity().notes,
     ]
