@@ -209,7 +209,7 @@ class Auditor:
             on_reading = [f"The context {note}." for note in context]
             on_reading += [f"The query {note}." for note in query.summary.all_notes]
         on_counts = count_words.notes(counts.model_dump(), bool(query.held)) if counts else []
-        if not query.held and query.summary.tallies:
+        if not query.held and query.summary.tally(with_impossible=True):
             on_counts += self._on_inexact_scores("query")
         return [*on_reading, *query.notes, *on_counts, *self.notes]
 
@@ -222,14 +222,17 @@ class Auditor:
         evidence, judgement, y = assessed.evidence, assessed.judgement, assessed.labels.y
         comparison, held, held_out = evidence.comparison, query.held, query.opened.held_out
         rows = query.modelled.table.take(evidence.rows)
-        topology = segments = counts = predictions = None
+        topology = counts = predictions = None
         if self.topology:
             from tabscope.auditing.sections.topology import topology_section
 
             topology = topology_section(self.topology, prepared.table, rows, comparison)
-        if query.segmenter:
-            reference = self.counts.by_segment(query.segmenter)
-            segments = segment_section(query, prepared.table, reference, self.assessor, assessed)
+        segments = [
+            segment_section(
+                query, own, prepared.table, self.counts.by_segment(own), self.assessor, assessed
+            )
+            for own in query.segmenters
+        ]
         if query.summary.columns:
             context = self.counts.summary
             counts = counts_section(prepared.preparation, context, query, assessed, stretches)
@@ -245,7 +248,7 @@ class Auditor:
         reasons = ordered_reasons(judgement, deciding, remarks, raised, self._challengers)
         left_out = query.left_out(evidence)
         return schema.StoredAudit(
-            format=AUDIT_FORMAT if predictions is None else AUDIT_FORMAT_WITH_ROWS,
+            format=AUDIT_FORMAT if predictions is None or segments[1:] else AUDIT_FORMAT_WITH_ROWS,
             task=target.task,
             target=schema.Target(name=target.name, classes=target.classes),
             rows=schema.Rows(
@@ -267,7 +270,7 @@ class Auditor:
             performance=scores.performance(
                 assessed.metrics, target.classes, decision, inputs.model
             ),
-            segments=segments,
+            segments=segments[0] if len(segments) == 1 else segments or None,
             observed=scores.observed(
                 assessed.metrics, assessed.labelled, assessed.labels.unseen, decision
             ),
@@ -300,7 +303,16 @@ class Auditor:
 
 
 def _largest_segments(inputs: ModelAndContext) -> np.ndarray | None:
-    """For each row of the context, the place of its segment among those that a report would list."""
-    if inputs.segmenter is None:
+    """For each row of the context, a number for its segment among those that a report would list.
+
+    With several columns that is the smallest of its segments, which most needs held-out rows.
+    """
+    if not inputs.segmenters:
         return None
-    return inputs.segmenter.split(inputs.prepared.table)[0].clip(max=MOST_REPORTED).astype(int)
+    by_column = []
+    for place, segmenter in enumerate(inputs.segmenters.values()):
+        numbers = segmenter.split(inputs.prepared.table)[0].clip(max=MOST_REPORTED).astype(int)
+        by_column.append(numbers + place * (MOST_REPORTED + 1))
+    numbers = np.array(by_column)
+    smallest = np.bincount(numbers.ravel())[numbers].argmin(0)
+    return numbers[smallest, np.arange(len(smallest))]

@@ -75,16 +75,17 @@ class ContextCounts:
     def by_segment(self, segmenter: Segmenter) -> dict[str, Tally]:
         """By key, the model's record on every row of each segment, if it has seen none of them."""
         fitted, inputs, summary = self._fitted, self._inputs, self._inputs.summary
-        if fitted.exposed or not inputs.segmenter:
+        if fitted.exposed or segmenter.column not in inputs.segmenters:
             return {}
         if summary:
-            segmenter = inputs.segmenter
+            segmenter = inputs.segmenters[segmenter.column]
         elif fitted.whole_reference is fitted.reference:
             return {}
         else:
-            summariser = Summariser(self._assessor.decision, segmenter, is_whole=True)
+            summariser = Summariser(self._assessor.decision, [segmenter], is_whole=True)
             summary = summariser.of(self._batch(scored=True))
-        tallies = {key: summary.tally(number) for number, key in enumerate(segmenter.followed)}
+        counts = summary.segments[segmenter.column]
+        tallies = {key: counts.tally(number) for number, key in enumerate(segmenter.followed)}
         return {key: tally for key, tally in tallies.items() if tally}
 
     def _batch(self, scored: bool) -> Batch:

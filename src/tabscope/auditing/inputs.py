@@ -112,11 +112,11 @@ class ModelAndContext:
             weights=None if weights is None else weights[prepared.table.frame.index].to_numpy(),
             importance=self.weight.read(prepared.table) if self.weight else None,
         )
-        self.segmenter = None
-        if options.segment is not None and prepared.table.find(options.segment):
-            self.segmenter = Segmenter.of(
-                str(options.segment), prepared.table, prepared.preparation, is_whole=False
-            )
+        self.segmenters = {
+            name: Segmenter.of(name, prepared.table, prepared.preparation, is_whole=False)
+            for name in options.segments
+            if prepared.table.find(name)
+        }
 
     @property
     def _labelled_rows(self) -> Table:
@@ -154,7 +154,7 @@ class ModelAndContext:
         if not self.model.in_context:
             predictor = self.model.condition(self.context, self.options.seed)
         batches = BatchReader(self.reader, predictor, "class")
-        summariser = Summariser(self.decision, self.segmenter, self.column_counter)
+        summariser = Summariser(self.decision, list(self.segmenters.values()), self.column_counter)
         with self.model.threads():
             summary = summariser.of_source(source, batches.of_context)
         assert summary.columns

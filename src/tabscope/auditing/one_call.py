@@ -36,7 +36,7 @@ def audit(
     ignore: Sequence[str] = (),
     time: str | None = None,
     group: str | None = None,
-    segment: str | None = None,
+    segment: str | Sequence[str] | None = None,
     weight: str | None = None,
     metrics: Mapping[str, OwnMetric] | None = None,
     tolerance: float | None = None,
@@ -77,7 +77,7 @@ def audit(
         ignore: Columns to leave out.
         time: A column by which to validate forward, and to resample whole stretches.
         group: A column whose rows stay together in every fold and every resampling.
-        segment: A column by whose values every metric is also given.
+        segment: A column, or several, by whose values every metric is also given.
         weight: A column of both tables that says how much each row counts in every metric.
         metrics: Metrics of your own by name, each from ``make_metric``.
         tolerance: The rise in error rate that is allowed (0.05), or the share of the MAE (0.15).

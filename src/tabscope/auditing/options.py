@@ -1,6 +1,6 @@
 """The user's choices, apart from the tables. ``tabscope.audit`` documents each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -33,7 +33,7 @@ class Options:
     ignore: Sequence[str] = ()
     time: str | None = None
     group: str | None = None
-    segment: str | None = None
+    segment: str | Sequence[str] | None = None
     weight: str | None = None
     metrics: Mapping[str, OwnMetric] | None = None
     tolerance: float | None = None
@@ -74,6 +74,16 @@ class Options:
         self.complexes.check()
 
     @property
+    def segments(self) -> list[str]:
+        """The columns of segments, each once. A frame's column may be named by a number."""
+        if self.segment is None:
+            return []
+        names = self.segment
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        return list(dict.fromkeys(map(str, names)))
+
+    @property
     def limits(self) -> Limits:
         """What the model must keep to."""
         return Limits(
@@ -101,4 +111,4 @@ class Options:
 
     def read_options(self, target: str) -> ReadOptions:
         """How to read the tables. A frame's index may supply any column that has a role."""
-        return ReadOptions(**self.reading, wanted=(target, self.segment, *self.roles.left_out()))
+        return ReadOptions(**self.reading, wanted=(target, *self.segments, *self.roles.left_out()))

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -52,9 +52,10 @@ class OpenQuery:
         source = open_query(query, "the query", inputs.table)
         held = source.if_short(MOST_HELD_QUERY, MAX_CELLS)
         first = inputs.read_query(source.head() if held is None else held)
-        for name, role in ((options.id, "the id"), (options.segment, "the segment")):
-            if name is not None:
-                first.rows.require(name, role)
+        if options.id is not None:
+            first.rows.require(options.id, "the id")
+        for name in options.segments:
+            first.rows.require(name, "the segment")
         reading = inputs.table.options
         if held is None:
             if sheets := load_all(labels, reading):
@@ -81,7 +82,7 @@ class CountedQuery:
 
     opened: OpenQuery
     summary: Summary
-    segmenter: Segmenter | None
+    segmenters: Sequence[Segmenter]
     modelled: Batch  # with the model's predictions
     held: Batch | None  # all its rows, if they are few enough
     unknown_labels: dict[str, int]
@@ -97,7 +98,8 @@ class CountedQuery:
         summariser: Summariser,
     ) -> "CountedQuery":
         """Predict and count every row. A long query's in-context model predicts only the sample."""
-        summariser = replace(summariser, segmenter=_segmenter(opened, inputs))
+        segmenters = [_segmenter(name, opened, inputs) for name in inputs.options.segments]
+        summariser = replace(summariser, segmenters=segmenters)
         count = cls._of_held if opened.is_held else partial(cls._of_long, inputs=inputs)
         query = count(opened, predictor, summariser)
         if inputs.weight and query.modelled.sample.row_masses.sum() <= LEAST_WEIGHT:
@@ -118,13 +120,14 @@ class CountedQuery:
             inputs.reader, quick, options.new_labels, opened.joined, opened.has_labels
         ).of_query
         summary = summariser.of_source(opened.source, read)
-        segmenter = summariser.segmenter
-        if segmenter and not set(largest(summary.segments)) <= set(segmenter.followed):
-            segmenter = segmenter.following(
-                largest(summary.segments)
-            )  # they came late: count again
-            summary = replace(summariser, segmenter=segmenter).of_source(opened.source, read)
-        modelled = summary.sample(segmenter)
+        segmenters = [
+            own.following(largest(summary.segments[own.column].sizes))
+            for own in summariser.segmenters
+        ]
+        if [own.followed for own in segmenters] != [own.followed for own in summariser.segmenters]:
+            # Some of the largest segments came late, so the query is counted again.
+            summary = replace(summariser, segmenters=segmenters).of_source(opened.source, read)
+        modelled = summary.sample(segmenters)
         modelled = replace(modelled, table=replace(modelled.table, name=opened.source.name))
         if quick is None:
             announce("Predicting a sample of the query")
@@ -135,7 +138,7 @@ class CountedQuery:
         return cls(
             opened,
             summary,
-            segmenter,
+            segmenters,
             modelled,
             None,
             unknown,
@@ -155,8 +158,8 @@ class CountedQuery:
             y, unknown = query.sample.y, {}
         held = Batch(query.rows, query.sample, y, predictor.predict(query.sample), query.flags)
         summary = replace(summariser, is_whole=True).of(held)
-        modelled = summary.sample(summariser.segmenter) if summary.reservoir else held
-        return cls(opened, summary, summariser.segmenter, modelled, held, unknown, opened.notes)
+        modelled = summary.sample(summariser.segmenters) if summary.reservoir else held
+        return cls(opened, summary, summariser.segmenters, modelled, held, unknown, opened.notes)
 
     @property
     def is_sampled(self) -> bool:
@@ -179,21 +182,16 @@ class CountedQuery:
         """Those of the modelled rows, with the tally of all if there are more."""
         if not self.is_sampled:
             return Labels(self.modelled.y, self.unknown_labels)
-        tally, weight = (
-            self.summary.tally(None, with_impossible),
-            sum(self.summary.weights.values()),
-        )
-        return Labels(self.modelled.y, self.unknown_labels, tally, weight=weight)
+        tally = self.summary.tally(with_impossible)
+        return Labels(self.modelled.y, self.unknown_labels, tally, weight=self.summary.weight)
 
 
-def _segmenter(opened: OpenQuery, inputs: ModelAndContext) -> Segmenter | None:
+def _segmenter(name: str, opened: OpenQuery, inputs: ModelAndContext) -> Segmenter:
     """Quarters are the query's own if both tables are held, and else the context's if it has any."""
-    name, rows = inputs.options.segment, opened.first.rows
-    if name is None:
-        return None
-    if inputs.segmenter and (inputs.summary or not opened.is_held):
-        return inputs.segmenter.following(inputs.segmenter.largest_of(rows))
-    return Segmenter.of(str(name), rows, inputs.prepared.preparation, opened.is_held)
+    rows, of_context = opened.first.rows, inputs.segmenters.get(name)
+    if of_context and (inputs.summary or not opened.is_held):
+        return of_context.following(of_context.largest_of(rows))
+    return Segmenter.of(name, rows, inputs.prepared.preparation, opened.is_held)
 
 
 def predictions_in_batches(

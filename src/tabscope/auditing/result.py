@@ -12,7 +12,7 @@ from tabscope.core.audit_schema import StoredAudit
 from tabscope.core.errors import InputError, whole_number
 from tabscope.core.results import AUDIT_FORMAT, Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
-from tabscope.report import pages, terminal
+from tabscope.report import metric_table, pages, terminal
 from tabscope.report.deciding import deciding_metric
 from tabscope.report.spreadsheet import check_table_name, table_bytes, table_writer
 from tabscope.tables import Table, sheets
@@ -144,6 +144,10 @@ class Audit:
         """The whole result, with no NaN in it."""
         return self._sections.model_dump(mode="json", exclude_unset=True)
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each segment and metric, in the columns of a monitor's. The whole's is null."""
+        return metric_table.of_audit(self._sections.model_dump(exclude={"predictions"}))
+
     def summary(self) -> RenderableType:
         """What the command prints."""
         return terminal.audit_summary(self._sections.model_dump(mode="json"))
@@ -161,6 +165,10 @@ class Audit:
     def write_json(self, path: PathLike) -> None:
         """Write ``to_dict()`` to ``path`` in the same way."""
         write_files({Path(path): json_bytes(self.to_dict())})
+
+    def write_table(self, path: PathLike) -> None:
+        """Write ``to_frame()`` to ``path``, as CSV, TSV or Parquet."""
+        write_files({Path(path): metric_table.as_bytes(self.to_frame(), Path(path))})
 
     def __repr__(self) -> str:
         return terminal.plain(self.summary())

@@ -18,10 +18,20 @@ if TYPE_CHECKING:
 Context = Annotated[Path, Argument(metavar="TABLE", help="Labelled rows; - is standard input.")]
 
 
-def write_result(result: "Audit | Monitor", html: Path | None, json: Path | None) -> None:
-    """Write the page and the data that were asked for, both or neither."""
-    contents = {html: result.to_html().encode()} if html else {}
-    write_files(contents | ({json: json_bytes(result.to_dict())} if json else {}))
+def contents_of(
+    result: "Audit | Monitor", html: Path | None, json: Path | None, table: Path | None
+) -> dict[Path, bytes]:
+    """The files that were asked for, to be written all or none."""
+    from tabscope.report import metric_table
+
+    contents = {}
+    if html:
+        contents[html] = result.to_html().encode()
+    if json:
+        contents[json] = json_bytes(result.to_dict())
+    if table:
+        contents[table] = metric_table.as_bytes(result.to_frame(), table)
+    return contents
 
 
 @o.reads_tables
@@ -33,6 +43,7 @@ def audit(
     ] = None,
     html: o.Html = None,
     json: o.Json = None,
+    metric_table: o.Table = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write every row's prediction, as it goes.")
     ] = None,
@@ -57,7 +68,7 @@ def audit(
     time: o.Time = None,
     group: o.Group = None,
     weight: o.Weight = None,
-    segment: Annotated[str | None, Option(metavar="COL", help="Estimate by subgroup.")] = None,
+    segment: o.Segment = None,
     tolerance: o.Tolerance = None,
     max_error: o.MaxError = None,
     require: o.Require = None,
@@ -81,23 +92,25 @@ def audit(
 ) -> None:
     """Estimate how a model does on a query, with few labels or none, and give a verdict."""
     settings: dict[str, Any] = locals() | {"ignore": ignore or ()}
-    for name in ("table", "html", "json", "out", "to_label", "budget", "fail_on", "reading"):
+    outputs = ("html", "json", "metric_table", "out", "to_label")
+    for name in ("table", *outputs, "budget", "fail_on", "reading"):
         del settings[name]
-    check_outputs([html, json, out, to_label], [table, query, calibration, *(labels or [])])
+    check_outputs(
+        [html, json, metric_table, out, to_label], [table, query, calibration, *(labels or [])]
+    )
     with progress():
         from tabscope.auditing import one_call
         from tabscope.report.spreadsheet import check_table_name
         from tabscope.tables.sheets import check_unfilled
 
-        if out:
-            check_table_name(out)
+        for path in filter(None, (out, metric_table, to_label)):
+            check_table_name(path)
         if to_label:
-            check_table_name(to_label)
             check_unfilled(to_label, target)
         result = one_call.audit(table, **settings, **reading)
         if out:
             result.write_predictions(out)
-        write_result(result, html, json)
+        write_files(contents_of(result, html, json, metric_table))
         rows = len(result.rows_to_label(budget)) if to_label else 0
         if to_label and rows:
             result.write_to_label(to_label, budget)
@@ -118,6 +131,10 @@ def predict(
     query: Annotated[Path, Option(metavar="TABLE", help="Rows to predict.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
     labels: o.Labels = None,
+    recent: Annotated[
+        list[Path] | None,
+        Option(metavar="TABLE", help="Labelled rows since the context, to adapt on; repeatable."),
+    ] = None,
     new_labels: o.NewLabels = None,
     model: o.Model = "builtin",
     device: o.Device = "auto",
@@ -130,8 +147,9 @@ def predict(
     """Write a prediction, with probabilities or quantiles, for each row of a query.
 
     If some of its rows have labels, in its target column or in --labels, the model learns from them.
+    So it does from the rows of --recent.
     """
-    check_outputs([out], [table, query, *(labels or [])])
+    check_outputs([out], [table, query, *(labels or []), *(recent or [])])
     with progress(), o.on_device(device):
         from tabscope.inference import predicting
         from tabscope.report.spreadsheet import check_table_name
@@ -148,6 +166,7 @@ def predict(
             task=task,
             roles=roles.Roles(id=id, ignore=ignore or ()),
             label_tables=labels,
+            recent=recent or (),
             new_labels=new_labels,
         )
     tell([*notes, f"Wrote {counted(count, 'prediction')} to {out}."])

@@ -32,6 +32,9 @@ Ignore = Annotated[
 ]
 Time = Annotated[str | None, Option(metavar="COL", help="Validate forward in this date or number.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Keep rows of one group in one fold.")]
+Segment = Annotated[
+    list[str] | None, Option(metavar="COL", help="Give every metric by its values; repeatable.")
+]
 Weight = Annotated[
     str | None, Option(metavar="COL", help="How much each row counts in every metric.")
 ]
@@ -83,6 +86,10 @@ NewLabels = Annotated[
 ]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained page.")]
 Json = Annotated[Path | None, Option(metavar="FILE", help="Write the result as data.")]
+Table = Annotated[
+    Path | None,
+    Option("--table", metavar="FILE", help="Write every metric as rows, in CSV or Parquet."),
+]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"],
     Option(help="Where networks run; auto is a GPU if there is one."),

@@ -408,7 +408,7 @@ class StoredAudit(Schema):
     constant_guess: float
     challengers: Annotated[list[Challenger], Field(min_length=1)]
     performance: Performance | None
-    segments: Segments | None
+    segments: Segments | list[Segments] | None  # a list only if there are several columns
     observed: Observed | None
     with_labels: WithLabels | None = None
     metrics: dict[str, MetricEntry] = Field(default_factory=dict)

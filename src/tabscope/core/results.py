@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
-AUDIT_FORMAT = 3  # which differs from 2 only in that its predictions may be left out
+AUDIT_FORMAT = 3  # unlike 2, it may leave out its predictions, and have a list of segments
 AUDIT_FORMAT_WITH_ROWS = 2
 
 Kind = Literal["number", "category", "date", "text"]

@@ -151,7 +151,7 @@ class Design:
         self,
         prediction: Prediction | None,
         labelled: np.ndarray,
-        segments: Grouping | None = None,
+        segments: Sequence[Grouping] = (),
         times: int = 1,
         importance: np.ndarray | None = None,
     ) -> list[Grouping]:
@@ -162,7 +162,7 @@ class Design:
         return [
             Grouping(np.zeros_like(labelled), np.array([times * _PLAIN])),
             Grouping(labelled, np.array([0, times * _LABELLED])),
-            *([segments] if segments else []),
+            *segments,
             *([] if importance is None else [self._by_weight(importance)]),
             Grouping(2 * bands + labelled, np.full(2 * self.band_count, of_a_band)),
         ]
@@ -180,6 +180,6 @@ class Design:
         return drawn(random_keys(numbers, self.seed), self.groupings(prediction, labelled))
 
 
-def by_segment(segments: np.ndarray, count: int) -> Grouping:
+def by_segment(segments: np.ndarray, count: int, quota: int = _OF_A_SEGMENT) -> Grouping:
     """From each row's segment, of which ``count`` are reported. The number ``count`` is the rest."""
-    return Grouping(segments.astype(np.uint16), np.r_[np.full(count, _OF_A_SEGMENT), 0])
+    return Grouping(segments.astype(np.uint16), np.r_[np.full(count, quota), 0])

@@ -1,6 +1,7 @@
 """Which segment each row is in: that of its value or, in a column of many numbers, its quarter."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -15,8 +16,9 @@ from tabscope.tables.distinct import distinct_cells
 
 GAP = "\t"  # the key of rows without a value, which no value's key can be
 MOST_REPORTED = 20
-_MOST_EXACT = 12  # different numbers, beyond which they are cut in quarters
-_MOST_FOLLOWED = 64  # of each table that is looked at
+# With more different numbers than these, they are cut in quarters. Whole ones may be codes.
+_MOST_EXACT, _MOST_EXACT_IF_WHOLE = 12, 25
+MOST_FOLLOWED = 64  # of each table that is looked at
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Segmenter:
         found = cls(column, spelling, feature.convention if feature else None)
         if look.kind(name) == "number":
             values = pd.Series(found._numbers(look, name))
-            if values.nunique() > _MOST_EXACT:
+            are_whole = (values.dropna() % 1 == 0).all()
+            if values.nunique() > (_MOST_EXACT_IF_WHOLE if are_whole else _MOST_EXACT):
                 cuts = values.quantile([0.25, 0.5, 0.75]).unique()
                 names = _by_their_ends(values, cuts) if is_whole else _by_their_cuts(cuts)
                 found = replace(found, cuts=cuts, quarter_names=names)
@@ -49,7 +52,7 @@ class Segmenter:
         values = numbers_of(table, name, self.convention).values
         return np.where(np.isfinite(values), values, np.nan)
 
-    def _codes(self, table: Table) -> tuple[np.ndarray, list[str]]:
+    def codes(self, table: Table) -> tuple[np.ndarray, list[str]]:
         """For each row the place of its key, and the keys."""
         name = table.require(self.column, "the segment")
         if self.cuts is None:
@@ -61,7 +64,7 @@ class Segmenter:
 
     def largest_of(self, table: Table) -> list[str]:
         """The segments of these rows that are worth following."""
-        return largest(self.split(table)[1], _MOST_FOLLOWED)
+        return largest(self.split(table)[1], MOST_FOLLOWED)
 
     def following(self, keys: list[str]) -> "Segmenter":
         """With these followed too. Those that already are keep their numbers."""
@@ -69,7 +72,7 @@ class Segmenter:
 
     def split(self, table: Table) -> tuple[np.ndarray, Counter[str]]:
         """The number of each row's segment among the followed, and the size of every segment."""
-        codes, keys = self._codes(table)
+        codes, keys = self.codes(table)
         sizes = pd.Series(np.bincount(codes, minlength=len(keys))).groupby(keys).sum()
         places = pd.Index(self.followed, dtype=object).get_indexer(keys) % (len(self.followed) + 1)
         return places.astype(np.uint16)[codes], commonest(Counter(sizes[sizes > 0].to_dict()))
@@ -81,7 +84,15 @@ class Segmenter:
             name = table.require(self.column, "the segment")
             keys = self.spelling.keys(table, name)
             names = self.spelling.text(table, name).groupby(keys).first().to_dict()
-        return names | {GAP: "(gap)"}
+        return names | {GAP: gap_name(names.values())}
+
+
+def gap_name(others: Collection[str]) -> str:
+    """What the rows without a value are called, beside segments that have these names."""
+    name = "(gap)"
+    while name in others:
+        name = f"({name})"
+    return name
 
 
 def largest(sizes: Counter[str], most: int = MOST_REPORTED) -> list[str]:
@@ -89,13 +100,24 @@ def largest(sizes: Counter[str], most: int = MOST_REPORTED) -> list[str]:
     return sorted(sizes, key=lambda key: (-sizes[key], key))[:most]
 
 
+def _written(numbers: np.ndarray) -> dict[float, str]:
+    """Each number to six digits, or to as many more as tell them all apart."""
+    for digits in range(6, 18):
+        texts = {number: f"{number:.{digits}g}" for number in numbers.tolist()}
+        if len(set(texts.values())) == len(texts):
+            break
+    return texts
+
+
 def _by_their_ends(values: pd.Series, cuts: np.ndarray) -> dict[str, str]:
     known = values.dropna()
     ends = known.groupby(cuts.searchsorted(known)).agg(["min", "max"])
-    return {str(key): f"{low:g} to {high:g}" for key, (low, high) in ends.iterrows()}
+    text = _written(ends.to_numpy().ravel())
+    return {str(key): f"{text[low]} to {text[high]}" for key, (low, high) in ends.iterrows()}
 
 
 def _by_their_cuts(cuts: np.ndarray) -> dict[str, str]:
-    between = (f"over {low:g}, up to {high:g}" for low, high in pairwise(cuts))
-    names = [f"up to {cuts[0]:g}", *between, f"over {cuts[-1]:g}"]
+    texts = list(_written(cuts).values())
+    between = (f"over {low}, up to {high}" for low, high in pairwise(texts))
+    names = [f"up to {texts[0]}", *between, f"over {texts[-1]}"]
     return {str(key): name for key, name in enumerate(names)}

@@ -1,7 +1,7 @@
 """All that is counted of a table, and the one pass that counts it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -26,8 +26,44 @@ from tabscope.tables.sources import Source
 
 _MOST_PIECES = 256
 _WITHOUT_PREDICTIONS = 3  # times the usual sample, which is then all that is scored
-_SEGMENTS = 2  # the place of their grouping in a design
+_SEGMENTS = 2  # the place of their first grouping in a design
 _Cell = tuple[int, bool]  # a segment's number, and whether the predictions are no probabilities
+
+
+@dataclass(frozen=True)
+class SegmentCounts:
+    """What is counted for each segment of one column."""
+
+    sizes: Counter[str]  # by key
+    weights: dict[int, float]  # by a segment's number, that of its rows that have a prediction
+    tallies: dict[_Cell, Tally]
+
+    def __add__(self, later: "SegmentCounts") -> "SegmentCounts":
+        return SegmentCounts(
+            sizes=commonest(self.sizes + later.sizes),
+            weights={
+                number: self.weights.get(number, 0.0) + later.weights.get(number, 0.0)
+                for number in self.weights | later.weights
+            },
+            tallies={
+                cell: self.tallies.get(cell, Tally()) + later.tallies.get(cell, Tally())
+                for cell in self.tallies | later.tallies
+            },
+        )
+
+    def tally(self, segment: int | None = None, with_impossible: bool = False) -> Tally | None:
+        """Of the labelled rows of one followed segment, or of all. None if none were scored.
+
+        Predictions that are no probabilities count, once clipped, only ``with_impossible``.
+        """
+        own = [
+            tally
+            for (number, impossible), tally in sorted(
+                self.tallies.items(), key=lambda pair: pair[0]
+            )
+            if segment in (None, number) and (with_impossible or not impossible)
+        ]
+        return reduce(add, own) if own else None
 
 
 @dataclass(frozen=True)
@@ -42,9 +78,8 @@ class Summary:
     flags: FlagCounts
     columns: ColumnCounts | None
     blocks: tuple[Blocks, ...]
-    segments: Counter[str]  # the rows of each
-    weights: dict[int, float]  # by a segment's number, that of its rows that have a prediction
-    tallies: dict[_Cell, Tally]
+    # By a segmenter's column. Without any, all the rows are one segment of the column None.
+    segments: dict[str | None, SegmentCounts]
     labelled: int
     unknown_labels: Counter[str]
     checksum: int  # of the rows' values, in any order
@@ -62,15 +97,7 @@ class Summary:
             flags=self.flags + later.flags,
             columns=self.columns + later.columns if self.columns and later.columns else None,
             blocks=pieces if len(pieces) <= _MOST_PIECES else (blocks.joined(pieces),),
-            segments=commonest(self.segments + later.segments),
-            weights={
-                number: self.weights.get(number, 0.0) + later.weights.get(number, 0.0)
-                for number in self.weights | later.weights
-            },
-            tallies={
-                cell: self.tallies.get(cell, Tally()) + later.tallies.get(cell, Tally())
-                for cell in self.tallies | later.tallies
-            },
+            segments={name: own + later.segments[name] for name, own in self.segments.items()},
             labelled=self.labelled + later.labelled,
             unknown_labels=commonest(self.unknown_labels + later.unknown_labels),
             checksum=(self.checksum + later.checksum) % 2**64,
@@ -93,28 +120,23 @@ class Summary:
             for note, names in files.items()
         )
 
-    def tally(self, segment: int | None = None, with_impossible: bool = False) -> Tally | None:
-        """Of the labelled rows of one followed segment, or of all. None if none were scored.
+    @property
+    def weight(self) -> float:
+        """Of the rows that have a prediction."""
+        return sum(next(iter(self.segments.values())).weights.values())
 
-        Predictions that are no probabilities count, once clipped, only ``with_impossible``.
-        """
-        own = [
-            tally
-            for (number, impossible), tally in sorted(
-                self.tallies.items(), key=lambda pair: pair[0]
-            )
-            if segment in (None, number) and (with_impossible or not impossible)
-        ]
-        return reduce(add, own) if own else None
+    def tally(self, with_impossible: bool = False) -> Tally | None:
+        """Of all the labelled rows, which the segments of any one column hold between them."""
+        return next(iter(self.segments.values())).tally(None, with_impossible)
 
-    def sample(self, segmenter: Segmenter | None = None) -> Batch:
+    def sample(self, segmenters: Sequence[Segmenter] = ()) -> Batch:
         """The rows to model, with their weights. Only segments that are reported are favoured."""
         assert self.reservoir
-        if segmenter is None:
-            return self.reservoir.sample()
-        reported = np.r_[np.isin(segmenter.followed, largest(self.segments)), False]
-        quotas = self.reservoir.groupings[_SEGMENTS].quotas * reported
-        return self.reservoir.sample({_SEGMENTS: quotas})
+        quotas = {}
+        for place, segmenter in enumerate(segmenters, start=_SEGMENTS):
+            reported = np.isin(segmenter.followed, largest(self.segments[segmenter.column].sizes))
+            quotas[place] = self.reservoir.groupings[place].quotas * np.r_[reported, False]
+        return self.reservoir.sample(quotas)
 
     def locate(self, row: int) -> tuple[str, int]:
         """The file that a row is in, and its number there."""
@@ -127,7 +149,7 @@ class Summariser:
     """What to count. It travels to the workers of a cluster. Whatever is None is left out."""
 
     decision: DecisionRule
-    segmenter: Segmenter | None = None
+    segmenters: Sequence[Segmenter] = ()
     columns: ColumnCounter | None = None
     blocks: BlockCounter | None = None
     design: Design | None = None
@@ -151,9 +173,10 @@ class Summariser:
     def of(self, batch: Batch, earlier: Reservoir | None = None) -> Summary:
         """Of one batch. It keeps no rows that those of an ``earlier`` reservoir make needless."""
         x, prediction, numbers = batch.sample.x, batch.prediction, batch.numbers
-        segments, sizes = np.zeros(len(x), np.uint16), Counter[str]()
-        if self.segmenter:
-            segments, sizes = self.segmenter.split(batch.table)
+        splits: dict[str | None, tuple[np.ndarray, Counter[str]]] = {
+            segmenter.column: segmenter.split(batch.table) for segmenter in self.segmenters
+        }
+        splits = splits or {None: (np.zeros(len(x), np.uint16), Counter())}
         flags, checksum = list(batch.flags), 0
         if self.context_rows:
             hashes = quick_hashes(x)
@@ -172,24 +195,29 @@ class Summariser:
             flags=FlagCounts.of(flags),
             columns=self.columns.count(batch) if self.columns else None,
             blocks=(self.blocks.count(x, level, numbers),) if self.blocks else (),
-            segments=sizes,
-            weights=_weights(batch, segments),
-            tallies=self._tallies(batch, segments),
+            segments={
+                column: SegmentCounts(sizes, _weights(batch, own), self._tallies(batch, own))
+                for column, (own, sizes) in splits.items()
+            },
             labelled=int(np.count_nonzero(~np.isnan(batch.y))),
             unknown_labels=commonest(Counter(batch.unknown_labels)),
             checksum=checksum,
-            reservoir=self._reservoir(batch, segments, earlier),
+            reservoir=self._reservoir(
+                batch, {name: own for name, (own, _) in splits.items()}, earlier
+            ),
         )
 
     def _reservoir(
-        self, batch: Batch, segments: np.ndarray, earlier: Reservoir | None
+        self, batch: Batch, segments: dict[str | None, np.ndarray], earlier: Reservoir | None
     ) -> Reservoir | None:
         if self.design is None:
             return None
         groupings = self.design.groupings(
             batch.prediction,
             labelled=~np.isnan(batch.y),
-            segments=by_segment(segments, len(self.segmenter.followed)) if self.segmenter else None,
+            segments=[
+                by_segment(segments[own.column], len(own.followed)) for own in self.segmenters
+            ],
             times=_WITHOUT_PREDICTIONS if batch.prediction is None else 1,
             importance=batch.sample.importance,
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Record, amount, title
 from tabscope.report.options import option
+from tabscope.report.words import with_interval
 
 WORDED = "worded"  # the code of a reason that was stored as a sentence, and is given as it is
 
@@ -13,6 +14,15 @@ WEIGHTS_CHANGED = (
     "The model's shipped weights have changed. The windows so far keep the estimates that the "
     "earlier ones gave."
 )
+
+
+_LONGEST_NAME = 80
+
+
+def shortened(name: str) -> str:
+    """A user's name for something, less its middle if it would crowd out the rest of a message."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
 
 
 def _input_differs(figures: Record, sides: object) -> str:
@@ -42,11 +52,48 @@ def _unpredicted_rows(figures: Record, sides: object) -> str:
     return without_prediction(figures["rows"], "the window")
 
 
+def segment_name(column: str, segment: str) -> str:
+    """A segment in a sentence."""
+    return f"{shortened(column)} {shortened(segment)!r}"
+
+
+def _segment_broken(figures: Record, sides: object) -> str:
+    metric, rows, labels = figures["metric"], figures["rows"], figures["labels"]
+    score, reference, limit = (amount(figures[n], metric) for n in ("value", "reference", "limit"))
+    if labels == rows:
+        evidence = f"the {title(metric)} on its {counted(labels, 'label')} is {score}"
+    else:
+        given = counted(labels, "label") if labels else "no labels"
+        evidence = (
+            f"the estimated {title(metric)} of its {counted(rows, 'row')}, with {given}, is "
+            f"{with_interval(figures, metric)}"
+        )
+    where = (
+        "in the whole reference, to which it is new" if figures["is_new"] else "in the reference"
+    )
+    said = (
+        f"In {segment_name(figures['column'], figures['segment'])}, {evidence}, against {reference} "
+        f"{where}: {'below' if figures['at_least'] else 'above'} its limit of {limit}."
+    )
+    if figures["columns"]:
+        said += f" Its rows have changed in {quoted(figures['columns'])}."
+    return said
+
+
+def _segment_unpredicted(figures: Record, sides: object) -> str:
+    return (
+        f"In {segment_name(figures['column'], figures['segment'])}, the model has no usable "
+        f"prediction for {figures['missing']:,} of {counted(figures['rows'], 'row')}."
+    )
+
+
 WORDINGS: dict[str, Callable[[Record, object], str]] = {
     "input_differs": _input_differs,
     "too_few_clusters": _too_few_clusters,
     "lasting_rise": _lasting_rise,
     "unpredicted_rows": _unpredicted_rows,
+    "segment_broken": _segment_broken,
+    "segment_unpredicted": _segment_unpredicted,
     WORDED: lambda figures, sides: figures["sentence"],
 }
 

@@ -111,13 +111,10 @@ def deciding(audit: Record) -> Deciding:
     )
 
 
-def by_segment(audit: Record) -> dict[str, list[SegmentScore]]:
-    """Per metric, the deciding one first, the segments in one order: the worst by that metric first."""
+def by_segment(audit: Record, of_column: Record) -> dict[str, list[SegmentScore]]:
+    """Per metric, the deciding one first, a column's segments in one order: the worst by that first."""
     error, first = audit["estimate"]["metric"], deciding(audit)
-    parts = [
-        (part, part["metrics"] or {error: _interval(part)})
-        for part in (audit["segments"] or {}).get("estimates", [])
-    ]
+    parts = [(part, part["metrics"] or {error: _interval(part)}) for part in of_column["estimates"]]
 
     def place(entries: dict[str, Record]) -> float:
         value = entries.get(first.metric, _UNKNOWN)["value"]
@@ -131,3 +128,9 @@ def by_segment(audit: Record) -> dict[str, list[SegmentScore]]:
             score = SegmentScore(part["segment"], part["rows"], entries[metric])
             found.setdefault(metric, []).append(score)
     return found
+
+
+def segment_columns(result: Record) -> list[Record]:
+    """The ``segments`` of an audit or a window, as a list with an entry for each column."""
+    segments = result["segments"] or []
+    return segments if isinstance(segments, list) else [segments]

@@ -77,10 +77,13 @@ def _leading_table(audit: Record) -> Table:
     """The deciding metric with its worst segments, and then the error if that is another."""
     deciding = scores.deciding(audit)
     metric, entry = deciding.metric, deciding.entry
-    segments = [
-        (f"  in segment {part.segment}", words.with_interval(part.entry, metric))
-        for part in scores.by_segment(audit).get(metric, [])[:_LISTED_SEGMENTS]
-    ]
+    columns, segments = scores.segment_columns(audit), []
+    for own in columns:
+        noun = own["column"] if len(columns) > 1 else "segment"
+        for part in scores.by_segment(audit, own).get(metric, [])[:_LISTED_SEGMENTS]:
+            segments.append(
+                (f"  in {noun} {part.segment}", words.with_interval(part.entry, metric))
+            )
     if metric == audit["estimate"]["metric"]:
         return grid([*_error_rows(audit), *segments])
     rows = [

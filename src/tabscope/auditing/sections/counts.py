@@ -34,7 +34,7 @@ def counts_section(
             )
         )
     modelled = len(query.modelled.y)
-    is_tallied = bool(context.tallies) and not fitted.exposed
+    is_tallied = context.tally(with_impossible=True) is not None and not fitted.exposed
     scored = context.rows if is_tallied else len(fitted.whole_reference.rows)
     return schema.Counts(
         context=schema.Side(

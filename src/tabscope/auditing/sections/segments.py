@@ -14,6 +14,7 @@ from tabscope.tables import Table
 
 def segment_section(
     query: CountedQuery,
+    segmenter: Segmenter,
     context: Table,
     reference: dict[str, Tally],
     assessor: Assessor,
@@ -24,12 +25,12 @@ def segment_section(
     A segment's ``value`` shares out the label-free estimate, in proportion to its expected errors.
     ``reference`` has the model's record on all of a segment's rows in the ``context``, if known.
     """
-    segmenter, evidence, fitted = query.segmenter, assessed.evidence, assessor.fitted
-    assert segmenter
+    evidence, fitted = assessed.evidence, assessor.fitted
+    counts = query.summary.segments[segmenter.column]
     rows = query.modelled.table.take(evidence.rows)
     of_query, sizes = segmenter.split(rows)
     if query.is_sampled:
-        sizes = query.summary.segments
+        sizes = counts.sizes
     of_held = _of_held_rows(segmenter, context, fitted.reference.rows)
     whole = fitted.whole_reference
     of_whole = _of_held_rows(segmenter, context, whole.rows) if reference else of_held
@@ -48,8 +49,8 @@ def segment_section(
             rows=own,
             held=held,
             reference=before if key in reference and fitted.is_counted else None,
-            tally=query.summary.tally(number, evidence.clipped) if query.is_sampled else None,
-            weight=query.summary.weights[number] if query.is_sampled else None,
+            tally=counts.tally(number, evidence.clipped) if query.is_sampled else None,
+            weight=counts.weights[number] if query.is_sampled else None,
         )
         entries = scores.metrics(
             before,
