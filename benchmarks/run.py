@@ -12,6 +12,7 @@ import long_audits
 import monitors
 import reading
 import release
+import schedules
 
 PARTS = {
     "whole": release.whole,
@@ -35,6 +36,10 @@ PARTS = {
     "history": monitors.history,
     "windows": monitors.six_windows,
     "million": monitors.million,
+    "segments": schedules.window_time,
+    "overview": schedules.overview,
+    "false-pages": schedules.false_pages,
+    "true-pages": schedules.true_pages,
     "cold": audits.cold,
 }
 

@@ -1,10 +1,12 @@
 import gc
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import servers
 
 from tabscope.cli import main
 from tabscope.models import on_device
@@ -12,6 +14,8 @@ from tabscope.models import on_device
 ROOT = Path(__file__).parent.parent
 
 gc.set_threshold(100_000, 20, 100)  # as the program does
+os.environ.pop("TABSCOPE_NOTIFY", None)  # no test may page anyone
+os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +71,12 @@ def _loans(rows, seed=0):
 def loans():
     """A maker of credit tables, in which income matters most and age not at all."""
     return _loans
+
+
+@pytest.fixture
+def webhook():
+    with servers.webhook() as server:
+        yield server
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import tabscope
+from tabscope.cli import main
 from tabscope.lab.studies.catalogue import STUDIES
 from tabscope.lab.studies.study import Setup, run_study
 from tabscope.report.timeline import monitor_page
@@ -69,8 +70,11 @@ def pages(loans, tmp_path_factory):
     tabscope.audit(wide, "spending", new, predictions="guess", segment="branch").write_html(
         folder / "segments.html"
     )
-    monitor = tabscope.Monitor(context, "default", window=60)
+    options = {"segment": "region", "name": NASTY, "state": folder / "state", "threshold": 0.4}
+    monitor = tabscope.Monitor(context, "default", window=60, **options)
     monitor.update(query)
+    with pytest.raises(SystemExit):
+        main(["overview", str(folder / "state"), NASTY, "--html", str(folder / "overview.html")])
     monitor.write_html(folder / "monitor.html")
     # The most crowded timeline: 120 days of large errors, with wide names and an adapted model.
     days = monitor.to_dict()
@@ -91,7 +95,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
-@pytest.fixture(params=["audit", "segments", "monitor", "index"])
+@pytest.fixture(params=["audit", "segments", "monitor", "overview", "index"])
 def page(request, pages, browser):
     with browser.new_context(offline=True, viewport={"width": PHONE, "height": 740}) as context:
         page, events = context.new_page(), []

@@ -2,7 +2,8 @@
 
 A block marked ``python`` or ``sh`` is run, from a folder that holds the examples and results. A block
 marked ``text`` is a synopsis, or needs tables or weights that are not in the repository. A block
-marked ``console`` is what they print: its words must be there, and its figures nearly so.
+marked ``console`` is what they print: its words must be there, and its figures nearly so. Blocks
+marked ``bash`` are run by test_installing.py.
 """
 
 import re

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -135,12 +136,33 @@ def test_that_work_imports_neither_torch_nor_matplotlib_where_they_are_installed
         (f"audit {CREDIT} --model tabicl", "tabicl"),
         ("pretrain penguins.csv --out run", "lab"),
         ("study main --out study", "lab"),
+        (f"monitor {CREDIT} --notify json://127.0.0.1:9/never-sent", "notify"),
+        (f"monitor {CREDIT} --prometheus model.prom", "prometheus"),
     ],
 )
 def test_whatever_needs_an_extra_says_so_in_one_line(light, command, extra):
     said = light.tabscope(command, status=2).stderr.splitlines()
     assert len(said) == 1
     assert f"pip install 'tabscope[{extra}]'" in said[0]
+
+
+def test_the_guide_to_production_runs_with_its_two_extras(light, webhook):
+    guide = (ROOT / "docs" / "production.md").read_text()
+    (extras,) = re.findall(r"pip install '\.(\[.*?\])'", guide)
+    light.run("pip", "install", "--quiet", f"{next(light.work.parent.glob('*.whl'))}{extras}")
+    (light.work / "examples").symlink_to(".")
+    script = "".join(re.findall(r"(?s)```bash\n(.*?)```", guide))
+    variables = {
+        "PATH": f"{light.environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "TABSCOPE_NOTIFY": f"json://{webhook.address}/hook",
+    }
+    printed = light.run(shutil.which("bash"), "-ec", script, **variables).stdout
+    for block in re.findall(r"(?s)```console\n(.*?)```", guide):
+        assert " ".join(block.split()) in " ".join(printed.split())
+    assert [own["title"] for own in webhook.received] == ["Performance alarm: loans, Mar 2026"]
+    figures = (light.work / "production" / "loans.prom").read_text()
+    for name in re.findall(r"tabscope_\w+", guide):
+        assert f'\n{name}{{monitor="loans"}} ' in figures
 
 
 @pytest.mark.slow

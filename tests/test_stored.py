@@ -24,7 +24,7 @@ def read(path):
 def as_released(windows):
     """Less the keys that a window has gained since, which must be empty in an earlier one."""
     gained = "metrics with_labels start end labels_needed to_label lasting_since adaptation limits"
-    gained += " reason_codes without_prediction"
+    gained += " reason_codes without_prediction segments failing_segments"
     assert not any(window.pop(key) for window in windows for key in gained.split())
     return windows
 

@@ -29,7 +29,7 @@ def read(path):
 def as_released(monitor):
     """Its windows, less the keys that they have gained since, which must be empty."""
     windows = monitor.to_dict()["windows"]
-    gained = ("limits", "reason_codes", "without_prediction")
+    gained = ("limits", "reason_codes", "without_prediction", "segments", "failing_segments")
     assert not any(window.pop(key) for window in windows for key in gained)
     return windows
 

@@ -31,7 +31,8 @@ def opened(state, reference="reference.csv", **options):
 
 
 def windows_of(name):
-    return json.loads(Path(name).read_bytes())["windows"]
+    gained = {"segments": [], "failing_segments": []}
+    return [window | gained for window in json.loads(Path(name).read_bytes())["windows"]]
 
 
 def test_a_state_with_ids_loses_nothing(rows):

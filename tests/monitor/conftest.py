@@ -46,3 +46,15 @@ def scores_monitor(scored):
         return tabscope.Monitor(reference, "default", window, **options)
 
     return made
+
+
+@pytest.fixture(scope="session")
+def regional(scored):
+    """A maker of scored rows in ``regions``. In those that are ``failing``, every label is flipped."""
+
+    def made(count, seed=0, regions=("North", "South", "East"), failing=()):
+        rows = scored(count, seed).assign(region=np.resize(np.array(regions, object), count))
+        flipped = rows["default"].map({"yes": "no", "no": "yes"})
+        return rows.assign(default=rows["default"].mask(rows["region"].isin(failing), flipped))
+
+    return made

@@ -9,7 +9,7 @@ import pytest
 
 import tabscope
 from tabscope.core.results import amount
-from tabscope.report import terminal, timeline_plots
+from tabscope.report import standing, terminal, timeline_plots
 from tabscope.report.timeline import monitor_page, windows_summary
 
 
@@ -81,7 +81,7 @@ def test_the_drift_picture_names_every_column_and_a_long_history_is_cut(timeline
 
 def test_the_charts_show_each_windows_own_figures(timeline):
     first, second = windows = [w | {"name": str(w["index"])} for w in timeline["windows"]]
-    first |= {"kind": "input", "observed": {"value": 98765.0}}
+    first |= {"kind": "input", "observed": {"value": 98765.0, "rows": 9}}
     second |= {"kind": "performance"}
     second["drift"][0] |= {"changed": True, "drift": 1.0, "fault": "scale"}
     found = timeline_plots.charts(timeline | {"windows": windows})
@@ -104,3 +104,40 @@ def test_the_charts_show_each_windows_own_figures(timeline):
     assert drift.y.names[0] == second["drift"][0]["name"]
     assert (list(crosses.x), list(crosses.y)) == ([1], [0])
     assert darkest.left < 1 < darkest.right and darkest.low < 0 < darkest.high
+
+
+def test_a_rare_class_leads_with_its_recall_and_no_alarm_is_drawn_over_an_error_that_fell(scored):
+    def rows(count, seed):
+        table = scored(count, seed)
+        score = 1 / (1 + np.exp(6 - 3 * table["a"]))
+        is_positive = np.random.default_rng([seed, 1]).random(count) < score
+        return table.assign(score=score, default=np.where(is_positive, "yes", "no"))
+
+    monitor = tabscope.Monitor(rows(1000, 0), "default", 600, predictions="score", threshold=0.1)
+    monitor.update(rows(600, 1))
+    harmed = rows(600, 2)
+    harmed.loc[harmed.index[harmed["score"] < 0.01][:24], "default"] = "yes"
+    harmed.loc[harmed["score"] > 0.2, "default"] = np.where(harmed["score"] > 0.5, "yes", "no")[
+        harmed["score"] > 0.2
+    ]
+    (window,) = monitor.update(harmed)
+    assert [window.metrics[name]["state"] for name in ("recall", "error_rate")] == ["broken", "met"]
+    assert window.reason.startswith("The recall ")
+
+    timeline = monitor.to_dict()
+    found = timeline_plots.charts(
+        timeline | {"windows": standing.in_order(timeline["windows"], 600)}
+    )
+    recall = next(iter(found.values()))
+    figures = {series.label: list(series.y) for series in recall.series}
+    assert figures["with labels"] == [own.metrics["recall"]["value"] for own in monitor.windows]
+    assert figures["limit"] == [window.metrics["recall"]["limit"]] * 2
+    bands = [
+        [box.left for box in chart.boxes if box.right - box.left == 1]
+        for chart in (recall, found["error"])
+    ]
+    assert bands == [[0.5], []]
+    page = monitor.to_html()
+    assert page.index("<h2>Recall</h2>") < page.index("<h2>The error</h2>")
+    printed = terminal.plain(windows_summary(timeline["windows"], 600))
+    assert printed.split()[:4] == ["window", "recall", "labels", "error"]

@@ -23,6 +23,7 @@ _STREAMS = {
     "imitation": 16,
     "sampling": 17,
     "stretches": 18,
+    "segment test": 40,
 }
 
 

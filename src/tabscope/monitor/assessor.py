@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from tabscope.auditing.assessment import Assessor, Labels
+from tabscope.auditing.assessment import Assessment, Assessor, Labels
 from tabscope.auditing.evidence import Evidence
 from tabscope.auditing.sections import scores
 from tabscope.auditing.stretches import Nearby
@@ -27,13 +27,17 @@ from tabscope.estimation.earlier import Miss, carried
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.metrics import Tally
 from tabscope.metrics.base import LEAST_WEIGHT
-from tabscope.monitor import alarm, served
+from tabscope.monitor import alarm, segment_counts, served
 from tabscope.monitor.adapting import numbered
 from tabscope.monitor.rows import Rows
 from tabscope.monitor.sampled import Modelled, Sampler, WindowRows, no_labels
+from tabscope.monitor.segment_counts import Scored
+from tabscope.monitor.segment_reference import SegmentReference
+from tabscope.monitor.segments import SegmentJudge
 from tabscope.monitor.sequential import Bets, SequentialTest
 from tabscope.monitor.stretches import StretchFinder, as_reason
-from tabscope.monitor.window import Adaptation, StoredWindow
+from tabscope.monitor.window import Adaptation, FailingSegment, StoredWindow
+from tabscope.report.deciding import deciding_among, led_by
 from tabscope.tables import Preparation
 from tabscope.tables.labels import settled
 from tabscope.tables.limits import MOST_HELD_QUERY
@@ -73,6 +77,7 @@ class WindowAssessor:
     has_ids: bool = False
     preparation: Preparation | None = None  # None for rows that come encoded
     stretches: StretchFinder | None = None
+    segments: Sequence[SegmentReference] = ()
     remembered: int = 8  # windows whose evidence is kept, since labels mostly come for the last few
     _evidence: dict[int, Evidence] = field(default_factory=dict)
 
@@ -99,7 +104,8 @@ class WindowAssessor:
     @cached_property
     def sampler(self) -> Sampler:
         """How a long window is sampled."""
-        return Sampler(self.queries.design, self.fitted.reference.prediction)
+        segmenters = [own.segmenter for own in self.segments]
+        return Sampler(self.queries.design, self.fitted.reference.prediction, segmenters)
 
     def predict(self, query: Sample) -> Prediction:
         """By the model as it was given. A network is given some thousands of rows at a time."""
@@ -178,7 +184,12 @@ class WindowAssessor:
         faults = [as_reason(fault) for fault in stretches if fault.degrades]
         with listening(lambda *_: None):  # the windows' own progress says enough
             assessed = self.queries.assess(replace(evidence, label_free=label_free), labels, faults)
-        judgement, (error, as_given, as_adapted) = assessed.judgement, totals.means
+            judgement = assessed.judgement
+            if self.segments or "segments" in fields:
+                parts = self._scored(window, new_labels, adaptation, evidence.clipped)
+                judgement, of_segments = self._with_segments(window, parts, modelled, assessed)
+                fields |= of_segments
+        error, as_given, as_adapted = totals.means
         to_label: list[str | int] = []
         if judgement.labels_needed:
             order = self._order(modelled, evidence, labels.known)
@@ -186,9 +197,10 @@ class WindowAssessor:
             to_label = (asked.ids if self.has_ids else asked.numbers).tolist()
         if adaptation is not None:
             adaptation = adaptation.model_copy(update={"before": as_given, "after": as_adapted})
-        fields |= self._decision(judgement, fields["difference"], error, totals.scored) | {
+        values = {name: entry.value for name, entry in assessed.metrics.items()}
+        fields |= self._decision(judgement, values, fields["difference"], error, totals.scored) | {
             "baselines": assessed.baselines,
-            "drift": sorted(assessed.columns, key=lambda column: -column.drift)[:_LISTED_COLUMNS],
+            "drift": sorted(assessed.columns[:_LISTED_COLUMNS], key=lambda column: -column.drift),
             "metrics": assessed.metrics,
             "labels": totals.labels,
             "with_labels": assessed.with_labels,
@@ -277,6 +289,42 @@ class WindowAssessor:
             return prediction.clipped(), missing
         return prediction, missing | prediction.impossible_rows()
 
+    def _scored(
+        self,
+        window: WindowRows,
+        new_labels: str | None,
+        adaptation: Adaptation | None,
+        is_clipped: bool,
+    ) -> Iterator[Scored]:
+        for rows in self._parts(window):
+            judged = served.as_judged(rows, self._pooled_class)
+            prediction, missing = self._usable(judged, is_clipped)
+            labels = self._labels(rows, new_labels)
+            y = np.where(missing, np.nan, self._pooled(labels, rows, adaptation))
+            yield Scored(rows, prediction, y, missing, labels)
+
+    def _tally(
+        self, window: WindowRows, prediction: Prediction, y: np.ndarray, weights: np.ndarray | None
+    ) -> Tally:
+        queries = self.queries
+        exact = bool(queries.own) and window.count <= MOST_HELD_QUERY
+        return Tally.of(queries.metrics, prediction, y, queries.decision, exact, weights)
+
+    def _with_segments(
+        self, window: WindowRows, parts: Iterator[Scored], modelled: Modelled, assessed: Assessment
+    ) -> tuple[Judgement, Record]:
+        """The window's judgement once its segments count, and its fields on those."""
+        columns = [own.segmenter.column for own in self.segments]
+        sizes = segment_counts.sizes_of(window, columns)
+        tally_of = partial(self._tally, window) if window.is_long else None
+        counts = segment_counts.counted(parts, sizes, tally_of, self.fitted.seed)
+        judge = SegmentJudge(
+            self.queries, assessed, modelled.rows, self.rate, window.index, window.is_long
+        )
+        segments = judge.segments(self.segments, sizes, counts)
+        failing = [FailingSegment.model_validate(reason.figures) for reason in judge.failures]
+        return judge.judgement(), {"segments": segments, "failing_segments": failing}
+
     def _totals(
         self,
         window: WindowRows,
@@ -284,31 +332,23 @@ class WindowAssessor:
         adaptation: Adaptation | None,
         is_clipped: bool,
     ) -> _Totals:
-        totals, classes, queries = _Totals(), self.fitted.context.classes, self.queries
-        for rows in self._parts(window):
-            labels = self._labels(rows, new_labels)
-            judged = served.as_judged(rows, self._pooled_class)
-            prediction, missing = self._usable(judged, is_clipped)
+        totals, classes = _Totals(), self.fitted.context.classes
+        parts = self._scored(window, new_labels, adaptation, is_clipped)
+        for rows, prediction, y, missing, labels in parts:
             scored = labels.known & ~missing
             totals.labels += int(labels.known.sum())
             totals.unknown.update(labels.unknown)
             totals.missing += int(missing.sum())
             totals.scored += int(scored.sum())
-            prediction, y = prediction[scored], self._pooled(labels, rows, adaptation)[scored]
+            prediction, y = prediction[scored], y[scored]
             weights = np.ones(len(rows)) if rows.importance is None else rows.importance
             totals.weight += weights[~missing].sum()
             weights = weights[scored]
             totals.scored_weight += weights.sum()
             totals.errors[0] += weights @ prediction.errors(y)
             if window.is_long:
-                totals.tally += Tally.of(
-                    queries.metrics,
-                    prediction,
-                    y,
-                    queries.decision,
-                    exact=bool(queries.own) and window.count <= MOST_HELD_QUERY,
-                    weights=None if rows.importance is None else weights,
-                )
+                given = None if rows.importance is None else weights
+                totals.tally += self._tally(window, prediction, y, given)
             if adaptation is not None:
                 y = numbered(rows.labels, labels.y, classes, adaptation.new_classes)
                 adapted = served.adapted_answers(rows, classes, adaptation.new_classes)
@@ -371,8 +411,11 @@ class WindowAssessor:
         test = alarm.examine(self.fitted, comparison.query, self.rate, rng, prediction)
         difference = topology = None
         if test.p_value <= self.rate:
-            names = [self.queries.columns[query.owners[f]] for f in test.features if f != MODEL]
-            difference = Reason.of("input_differs", columns=list(dict.fromkeys(names)))
+            columns = dict.fromkeys(int(query.owners[f]) for f in test.features if f != MODEL)
+            effects = {blame.column: blame.score for blame in evidence.blames}
+            by_effect = sorted(columns, key=lambda column: -effects[column])
+            names = [self.queries.columns[column] for column in by_effect]
+            difference = Reason.of("input_differs", columns=names)
         if self.topology:
             with listening(lambda *_: None):
                 topology = schema.Descriptors(**self.topology.compare(query).model_dump())
@@ -413,7 +456,10 @@ class WindowAssessor:
             judgement, fields["with_labels"] = self.queries.assess_errors(errors, labels, differs)
             context = self.fitted.context
             clusters = query_clusters(context.query(errors[:, None]), context)
-            fields |= self._decision(judgement, before.difference, errors.mean(), len(errors))
+            values = {self.queries.metrics[0].name: errors.mean()}
+            fields |= self._decision(
+                judgement, values, before.difference, errors.mean(), len(errors)
+            )
             fields |= {
                 "metrics": {},
                 "to_label": [],
@@ -422,9 +468,17 @@ class WindowAssessor:
         return before.model_copy(update=fields)
 
     def _decision(
-        self, judgement: Judgement, difference: Reason | None, error: float | None, scored: int
+        self,
+        judgement: Judgement,
+        values: Record,
+        difference: Reason | None,
+        error: float | None,
+        scored: int,
     ) -> Record:
-        """The fields of a window that follow from its judgement and the mean error of its scored rows."""
+        """The fields of a window that follow from its judgement and the mean error of its scored rows.
+
+        ``values`` has each metric's estimate.
+        """
         harms = judgement.harms
         # A handful of rows is no ground for a page, unless they are plainly not like the reference.
         if judgement.verdict == "cannot_assess" and difference is None:
@@ -433,10 +487,12 @@ class WindowAssessor:
         if error is not None:
             metric: schema.ErrorMetric = "error_rate" if self.fitted.context.classes else "mae"
             observed = schema.Observed(metric=metric, value=error, rows=scored)
+        limits = [limit.model_dump() for limit in judgement.limits]
+        deciding = deciding_among(limits, values, error=self.queries.metrics[0].name)
         return {
             "verdict": judgement.verdict,
-            "harm": next(iter(harms), None),
-            "reasons": list(judgement.reasons),
+            "harm": next(iter(led_by(harms, deciding)), None),
+            "reasons": led_by(judgement.reasons, deciding),
             "limits": judgement.limits,
             "labels_needed": judgement.labels_needed,
             "observed": observed,

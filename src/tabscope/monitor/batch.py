@@ -13,7 +13,7 @@ from tabscope.auditing.checks import row_hashes
 from tabscope.auditing.inputs import ModelAndContext, Query
 from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, digest
-from tabscope.monitor import served
+from tabscope.monitor import segment_keys, served
 from tabscope.monitor.categories import unseen_categories
 from tabscope.monitor.rows import OTHER, Rows
 from tabscope.tables import Preparation, Table
@@ -106,6 +106,7 @@ class Batch:
             unseen=pa.array(unseen, pa.string()) if any(unseen) else None,
             prediction=served.packed(predict(sample)) if inputs.stored_columns else None,
             **named,
+            **segment_keys.cells(inputs.segmenters.values(), table),
         )
         labels = _no_labels()
         if query.has_target:

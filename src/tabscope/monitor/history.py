@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,9 +15,11 @@ from tabscope.core.errors import InputError
 from tabscope.core.schemas import Schema
 from tabscope.monitor import blocks, early
 from tabscope.monitor.index import lots
+from tabscope.monitor.outbox import Notice, Outbox
 from tabscope.monitor.records import About, Delivery
 from tabscope.monitor.rows import NOT_ADAPTED, Rows, vectors
 from tabscope.monitor.window import Adaptation, StoredWindow
+from tabscope.report.standing import RECENT, RECENT_LABELLED
 
 REMEDY = "Restore it, or use a new --state folder."
 TABLES = f"""
@@ -55,6 +57,7 @@ class History:
         self._about: About | None = None
         self.path = path
         self.early_labels = early.EarlyLabels(connection, self.damaged)
+        self.outbox = Outbox(connection, partial(self._parsed, Notice))
 
     def _one(self, query: str, *values: object) -> Any:
         found = self._run(query, values).fetchone()
@@ -169,6 +172,32 @@ class History:
             ORDER BY number DESC LIMIT ?"""
         found = self._run(query, (index, most)).fetchall()
         return (self._parsed(StoredWindow, text) for (text,) in found)
+
+    def latest_windows(
+        self,
+        up_to: int | None = None,
+        with_segments: bool = True,
+        parse: Callable[[str], StoredWindow] | None = None,
+    ) -> list[StoredWindow]:
+        """The last few by their periods, and the last few with labels, as they stood ``up_to`` one.
+
+        Their segments are most of their size. ``parse`` reads a window of an earlier format.
+        """
+        last = (
+            "SELECT number FROM windows WHERE number <= ?1 AND {} ORDER BY period DESC, number DESC"
+        )
+        query = f"""SELECT {"json" if with_segments else "json_remove(json, '$.segments')"}
+            FROM windows WHERE number IN ({last.format("1")} LIMIT ?2)
+            OR number IN ({last.format("labels > 0")} LIMIT ?3) ORDER BY number"""
+        found = self._run(query, (self.count if up_to is None else up_to, RECENT, RECENT_LABELLED))
+        parse = parse or partial(self._parsed, StoredWindow)
+        return [parse(text) for (text,) in found.fetchall()]
+
+    def came_late(self, index: int) -> bool:
+        """Whether a window of a later period had ended before this one."""
+        query = """SELECT 1 FROM windows INDEXED BY windows_by_period
+            WHERE period > (SELECT period FROM windows WHERE number = ?1) AND number < ?1"""
+        return bool(self._one(query, index))
 
     # ---- Rows and their predictions
 

@@ -1,5 +1,6 @@
 """The batches of one table into a history, where their rows wait for their windows."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -136,7 +137,7 @@ class Intake:
                 own = own.with_values_of(np.isin(own.numbers, kept))
             history.rows.add(own, Place(None, period))
             counts[period] = len(own)
-        history.change_about(rows=history.about.rows + len(rows))
+        history.change_about(rows=history.about.rows + len(rows), last_batch=time.time())
         return counts
 
     def _without_prediction(self, rows: Rows) -> int:

@@ -1,7 +1,7 @@
 """``tabscope.Monitor``."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -17,7 +17,17 @@ from tabscope.core.results import Record
 from tabscope.core.storage import PathLike, json_bytes, write_files
 from tabscope.metrics.own import OwnMetric
 from tabscope.models.stored import PredictionColumns
-from tabscope.monitor import alarm, files, labels, migrations, served, setup
+from tabscope.monitor import (
+    alarm,
+    files,
+    labels,
+    migrations,
+    notifying,
+    recipients,
+    served,
+    setup,
+    status,
+)
 from tabscope.monitor.batch import Batch
 from tabscope.monitor.cutting import Cutting
 from tabscope.monitor.history import History
@@ -27,11 +37,12 @@ from tabscope.monitor.reference import Reference
 from tabscope.monitor.retries import Recogniser
 from tabscope.monitor.rows import Rows
 from tabscope.monitor.sampled import WindowRows
-from tabscope.monitor.store import Store
+from tabscope.monitor.store import Store, about_of
 from tabscope.monitor.stream import Stream
 from tabscope.monitor.window import Window
-from tabscope.report import flags, pages, timeline
+from tabscope.report import flags, metric_table, notices, pages, prometheus, timeline
 from tabscope.report import monitoring as words
+from tabscope.report.words import printable
 from tabscope.tables import ReadKeywords, TableLike, load
 from tabscope.tables.ids import require_filled
 from tabscope.tables.labels import LabelTables, open_all
@@ -57,6 +68,11 @@ class Monitor:
         seed: Fixes every random choice.
         state: A folder in which the monitor carries on where an earlier one stopped.
         adapt: Whether the labelled rows of earlier windows join the context.
+        segment: A column, or several, by whose values every metric is also given. A segment that
+            breaks its own limits raises a performance alarm. By default those of the state.
+        notify: URLs as Apprise writes them, to which each performance alarm and its end are sent.
+            By default those in the environment's ``TABSCOPE_NOTIFY``.
+        name: What notices, the overview and Prometheus call this monitor. By default the state's.
         predictions, training_rows, new_labels, task, ignore, time, group, weight, metrics,
             tolerance, max_error, require, threshold, positive, cost, calibration, device,
             **reading: As for ``audit``.
@@ -82,6 +98,9 @@ class Monitor:
         *,
         state: PathLike | None = None,
         adapt: bool = False,
+        segment: str | Sequence[str] | None = None,
+        notify: str | Sequence[str] | None = None,
+        name: str | None = None,
         predictions: PredictionColumns | None = None,
         training_rows: bool | None = None,
         new_labels: str | None = None,
@@ -102,6 +121,9 @@ class Monitor:
         **reading: Unpack[ReadKeywords],
     ) -> None:
         rate = alarm.checked_rate(false_alarm_rate)
+        urls = recipients.checked_urls(notify)
+        self._folder = Path(state) if state else None
+        stored = about_of(self._folder)
         options = Options.of(
             model=model,
             seed=seed,
@@ -113,6 +135,7 @@ class Monitor:
             ignore=ignore,
             time=time,
             group=group,
+            segment=stored.segments if segment is None and stored else segment,
             weight=weight,
             metrics=metrics,
             tolerance=tolerance,
@@ -125,10 +148,10 @@ class Monitor:
             device=device,
             **reading,
         )
-        self._folder = Path(state) if state else None
         if migrations.began_earlier(self._folder):  # it knows even a long reference by every row
             reference = load(reference, "the reference", options.read_options(target))
         inputs = ModelAndContext(reference, target, options, "the reference")
+        _check_segments(inputs)
         is_dated = inputs.roles.is_dated(inputs.table)
         asked = {} if window is None else {"window": Cutting.of(window, is_dated).size}
         self._inputs = inputs
@@ -136,6 +159,10 @@ class Monitor:
         self._target = inputs.prepared.target
         self._id = id
         self._adapts = adapt
+        self._name = stored.name if name is None and stored else printable(name or "") or None
+        self._recipients = recipients.recipients_of(urls, self._reference.provenance.context_sha256)
+        self._holds_notices = False
+        self._unsent_notes: list[str] = []
         self._borne_on: set[int] = set()
         self._reread: set[int] = set()
         self._last_digest: str | None = None  # of this object's latest batch
@@ -266,6 +293,34 @@ class Monitor:
         with self._reading() as history, files.writer(Path(path), "id", history) as write:
             write(predictions)
 
+    def send_notices(self) -> int:
+        """Send the notices that wait, as every change does by itself, and count those that still do.
+
+        ``notes`` says why any could not be sent.
+        """
+        said = notifying.send(self._store, self._recipients) if self._recipients else []
+        with self._reading() as history:
+            unsent = history.outbox.unsent
+        if unsent and not self._recipients:
+            said = [notices.waiting(unsent)]
+        self.notes[:] = [*(note for note in self.notes if note not in self._unsent_notes), *said]
+        self._unsent_notes = said
+        return unsent
+
+    @contextmanager
+    def holding_notices(self) -> Iterator[None]:
+        """Within a ``with`` block, only store notices. They are sent at its end, even if it fails."""
+        self._holds_notices = True
+        try:
+            yield
+        except Exception:
+            with suppress(InputError):  # the first error is the one to report
+                self.send_notices()
+            raise
+        finally:
+            self._holds_notices = False
+        self.send_notices()
+
     @property
     def window(self) -> int | str:
         """The rows per window, or its period."""
@@ -302,6 +357,8 @@ class Monitor:
             "window": self._cutting.size,
             "false_alarm_rate": self._reference.rate,
             "id": self._id,
+            "name": self._name,
+            "segments": list(self._inputs.segmenters),
             "reference": {
                 "rows": self._inputs.rows,
                 "metric": "error_rate" if self._target.classes else "mae",
@@ -316,6 +373,17 @@ class Monitor:
             "provenance": self._summary.provenance.model_dump(exclude={"query_sha256"}),
         }
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each window, segment and metric. The whole window's ``segment`` is null."""
+        with self._reading() as history:
+            windows = (vars(history.window(index).result()) for index in range(history.count))
+            return metric_table.of_windows(windows)
+
+    def to_prometheus(self) -> str:
+        """The latest figures, in the text format that the node exporter of Prometheus reads."""
+        with self._reading() as history:
+            return prometheus.text_of(status.of_history(history) | {"name": self._name})
+
     def to_html(self) -> str:
         """The timeline as one self-contained page."""
         return timeline.monitor_page(self.to_dict())
@@ -327,6 +395,14 @@ class Monitor:
     def write_json(self, path: PathLike) -> None:
         """Write ``to_dict()`` to ``path``."""
         write_files({Path(path): json_bytes(self.to_dict())})
+
+    def write_table(self, path: PathLike) -> None:
+        """Write ``to_frame()`` to ``path``, as CSV, TSV or Parquet."""
+        write_files({Path(path): metric_table.as_bytes(self.to_frame(), Path(path))})
+
+    def write_prometheus(self, path: PathLike) -> None:
+        """Write ``to_prometheus()`` to ``path``. A reader never sees a part of it."""
+        write_files({Path(path): self.to_prometheus().encode()})
 
     def _repr_html_(self) -> str:
         return pages.framed(self.to_html())
@@ -364,6 +440,8 @@ class Monitor:
         for query, batch in reader.batches(source):
             if isinstance(self._cutting.size, str):
                 self._inputs.roles.require_dates(query.rows, self._inputs.prepared.table)
+            for column in self._inputs.segmenters:
+                query.rows.require(column, "the segment")
             if self._id is not None:
                 blank = (batch.rows.keys == "").to_numpy(bool)
                 require_filled(query.rows, self._id, blank, "an id")
@@ -387,8 +465,8 @@ class Monitor:
 
     def _as_one_frame(self, parts: Iterable[Rows]) -> pd.DataFrame:
         classes, probabilistic = self._target.classes, self._summary.probabilistic
-        frames = [served.as_frame(rows, classes, probabilistic, bool(self._id)) for rows in parts]
-        return pd.concat(frames, ignore_index=True)
+        tables = [served.as_frame(rows, classes, probabilistic, bool(self._id)) for rows in parts]
+        return pd.concat(tables, ignore_index=True)
 
     def _stream(self, history: History) -> Stream:
         return Stream(history, self._reference.fit, self._cutting, self._adapts, self._reread)
@@ -403,8 +481,13 @@ class Monitor:
     def _changing(self) -> Iterator[Stream]:
         with self._store.changing() as history, self._inputs.model.threads():
             setup.check(history.about.setup, self._setup, self._folder)
-            stream = self._stream(history)
+            segments = list(self._inputs.segmenters)
+            history.change_about(target=self._target.name, name=self._name, segments=segments)
+            notifying.address(history, self._recipients)
+            stream, first_new = self._stream(history), history.count
             yield stream
+            if stream.borne_on:
+                notifying.record(history, stream.raised, first_new, self._subject)
             if self._reference.is_fitted:
                 before, weights = history.about.weights, self._summary.provenance.weights_sha256
                 history.change_about(weights=weights, reference=self._summary)
@@ -416,6 +499,13 @@ class Monitor:
         self._borne_on |= stream.borne_on
         self._note_early_labels(early)
         self.notes += stream.notes
+        if not self._holds_notices:
+            self.send_notices()
+
+    @property
+    def _subject(self) -> notices.Subject:
+        state = str(self._folder) if self._folder else None
+        return notices.Subject(self._target.name, self._name, state, self._cutting.size)
 
     def _note_early_labels(self, count: int) -> None:
         """Keep one note on this object's labels that wait for their rows, as long as any do."""
@@ -430,3 +520,12 @@ class Monitor:
     def _windows(self, indices: Iterable[int]) -> list[Window]:
         with self._reading() as history:
             return [history.window(index).result() for index in indices]
+
+
+def _check_segments(inputs: ModelAndContext) -> None:
+    """A segment's limits come from its rows of the reference, and no row has its label at first."""
+    for name in inputs.options.segments:
+        if inputs.table.require(name, "the segment") == inputs.table.find(
+            inputs.prepared.target.name
+        ):
+            raise InputError(f"{name!r} is the target, so it cannot be a column of segments.")

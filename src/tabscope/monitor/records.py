@@ -36,6 +36,10 @@ class About(Schema):
     readings: list[str] = Field(default_factory=list)  # other rules by which batches were read
     migrated: bool = False  # whether it began in an earlier format
     piece_rows: Positive | None = None  # a long batch without ids is hashed in pieces of so many
+    target: str | None = None
+    name: str | None = None  # what the user calls this monitor
+    segments: list[str] = Field(default_factory=list)  # the columns
+    last_batch: float | None = None  # when new rows last came, in seconds since 1970
 
     @property
     def classify(self) -> bool:

@@ -18,6 +18,7 @@ from tabscope.monitor.assessor import WindowAssessor
 from tabscope.monitor.batch import text_digest
 from tabscope.monitor.cutting import default_window
 from tabscope.monitor.records import ReferenceSummary
+from tabscope.monitor.segment_reference import SegmentReference
 from tabscope.monitor.stretches import StretchFinder
 from tabscope.report.flags import as_reasons
 
@@ -38,7 +39,9 @@ class Reference:
             with on_device(inputs.options.device), inputs.model.threads():
                 identity = self._predictor().identity()
         self.provenance = provenance(inputs, identity, identity)
-        self.basis = text_digest([[self.provenance.model_dump_json(), str(inputs.rows)]])
+        self.basis = text_digest(
+            [[self.provenance.model_dump_json(), str(inputs.rows), *inputs.segmenters]]
+        )
 
     def _predictor(self) -> Predictor:
         return self.inputs.model.condition(self.inputs.context, self.inputs.options.seed)
@@ -62,13 +65,18 @@ class Reference:
 
     @cached_property
     def _assessor(self) -> WindowAssessor:
+        auditor, context = self._auditor, self.inputs.prepared.table
         return WindowAssessor(
-            self._auditor.assessor,
+            auditor.assessor,
             self.rate,
-            topology=self._auditor.topology,
+            topology=auditor.topology,
             has_ids=self.inputs.options.id is not None,
             preparation=self.inputs.prepared.preparation,
-            stretches=StretchFinder(Examiner(self._auditor.counts, self._auditor.assessor)),
+            stretches=StretchFinder(Examiner(auditor.counts, auditor.assessor)),
+            segments=[
+                SegmentReference(own, auditor.assessor, context, auditor.counts.by_segment(own))
+                for own in self.inputs.segmenters.values()
+            ],
         )
 
     def fit(self) -> WindowAssessor:

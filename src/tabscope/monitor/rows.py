@@ -9,6 +9,7 @@ A row has its ``number`` in the stream, and any of these. What is not known is n
 - ``adaptation``, the number of what the model had learned, once the row has been served; and
   ``adapted``, that model's prediction.
 - Its values: the features ``x``, and as JSON the ``unseen`` categories that are gaps among them.
+- For each column of segments, the key and the name of its own: see ``segment_keys``.
 - ``marks``, which count the block of rows that it begins: see ``stretches``.
 - Its label, as ``y`` and ``text``; and ``sent_as``, that label's id if a later row may claim it.
   That is empty where it is the row's own key.
@@ -118,7 +119,8 @@ class Rows:
         names = [name for name in VALUES if name in self.table.column_names]
         return self.with_columns(**{name: self.table[name].take(sources) for name in names})
 
-    def _column(self, name: str, kind: pa.DataType) -> pa.ChunkedArray:
+    def column(self, name: str, kind: pa.DataType) -> pa.ChunkedArray:
+        """One column in this type, which is all null if the rows lack it."""
         if name in self.table.column_names:
             return self.table[name].cast(kind)
         return pa.chunked_array([pa.nulls(len(self), kind)])
@@ -131,7 +133,7 @@ class Rows:
 
     def floats(self, name: str) -> np.ndarray:
         """A column of numbers, with NaN where it is not known."""
-        return self._column(name, pa.float64()).to_numpy()
+        return self.column(name, pa.float64()).to_numpy()
 
     @property
     def importance(self) -> np.ndarray | None:
@@ -140,17 +142,17 @@ class Rows:
 
     def texts(self, name: str) -> pd.Series:
         """A column of text."""
-        return pd.Series(pd.arrays.ArrowStringArray(self._column(name, pa.large_string())))
+        return pd.Series(pd.arrays.ArrowStringArray(self.column(name, pa.large_string())))
 
     def lengths(self, name: str) -> np.ndarray:
         """How many numbers each row has in a column of lists."""
-        return compute.list_value_length(self._column(name, _VECTOR)).fill_null(0).to_numpy()
+        return compute.list_value_length(self.column(name, _VECTOR)).fill_null(0).to_numpy()
 
     def matrix(self, name: str, width: int = 0) -> np.ndarray:
         """A column of lists, at least so wide. NaN fills what a row lacks. It must not be changed."""
         lengths = self.lengths(name)
         width = lengths.max(initial=width)
-        values = compute.list_flatten(self._column(name, _VECTOR)).to_numpy()
+        values = compute.list_flatten(self.column(name, _VECTOR)).to_numpy()
         if len(values) == len(self) * width:
             return values.reshape(len(self), width)
         filled = np.full((len(self), width), np.nan)
@@ -175,12 +177,12 @@ class Rows:
     @property
     def hashes(self) -> np.ndarray:
         """That of each row's features, or 0."""
-        return self._column("hash", pa.uint64()).fill_null(0).to_numpy()
+        return self.column("hash", pa.uint64()).fill_null(0).to_numpy()
 
     @property
     def unseen(self) -> list[Unseen]:
         """Each row's categories that the reference lacks."""
-        written = self._column("unseen", pa.large_string()).to_pylist()
+        written = self.column("unseen", pa.large_string()).to_pylist()
         return [json.loads(cells) if cells else {} for cells in written]
 
     @cached_property
@@ -190,6 +192,6 @@ class Rows:
 
     def by_adaptation(self) -> list[tuple[Adaptation | None, np.ndarray]]:
         """What served the rows, with the positions of those that it did. The latest comes last."""
-        numbers = self._column("adaptation", pa.int64()).fill_null(NOT_ADAPTED).to_numpy()
+        numbers = self.column("adaptation", pa.int64()).fill_null(NOT_ADAPTED).to_numpy()
         found = pd.unique(numbers[::-1])[::-1].tolist()
         return [(self.adaptations.get(n), np.flatnonzero(numbers == n)) for n in found]

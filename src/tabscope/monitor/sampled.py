@@ -1,6 +1,6 @@
 """The rows of a window, and the sample on which a long one is modelled."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +8,17 @@ from scipy.spatial import KDTree
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
-from tabscope.core.sampling import MOST_MODELLED, Design, Grouping, drawn, random_keys, wanted
+from tabscope.core.sampling import (
+    MOST_MODELLED,
+    Design,
+    Grouping,
+    by_segment,
+    drawn,
+    random_keys,
+    wanted,
+)
+from tabscope.counting.segments import Segmenter
+from tabscope.monitor import segment_keys
 from tabscope.monitor.adapting import MOST_ROWS
 from tabscope.monitor.blocks import Blocks, Place
 from tabscope.monitor.rows import Rows
@@ -17,6 +27,7 @@ from tabscope.monitor.served import unpacked
 RECENT_ROWS = 10_000  # the last of a long window, whose values are kept to adapt on
 
 _TO_EXAMINE = 0.03  # of all rows keep their values too, to show what is wrong in an odd stretch
+_OF_A_SEGMENT = 100  # rows in the sample, at least
 _JITTER = 1e-9  # shares out the borrowers among rows of equal predictions
 
 Marks = Callable[[Rows], np.ndarray]
@@ -76,14 +87,23 @@ class Sampler:
 
     design: Design
     like: Prediction
+    segmenters: Sequence[Segmenter] = ()
 
     def _prediction(self, rows: Rows) -> Prediction:
         return unpacked(rows.matrix("prediction"), self.like)
 
     def _grouped(self, rows: Rows, labelled: Marks) -> tuple[np.ndarray, list[Grouping]]:
         keys = random_keys(rows.numbers, self.design.seed)
+        segments = [
+            by_segment(
+                segment_keys.places(rows, own.column, own.followed),
+                len(own.followed),
+                _OF_A_SEGMENT,
+            )
+            for own in self.segmenters
+        ]
         return keys, self.design.groupings(
-            self._prediction(rows), labelled(rows), importance=rows.importance
+            self._prediction(rows), labelled(rows), segments, importance=rows.importance
         )
 
     def _with_wanted(self, held: Rows | None, part: Rows, labelled: Marks) -> Rows:
@@ -127,8 +147,9 @@ class Sampler:
         plain = with_labels = None
         recent = labelled = np.empty(0, int)
         samples = []
+        segments = [segment_keys.key_column(own.column) for own in self.segmenters]
         for part in parts:
-            part = part.only(["prediction", "y", "weight"])
+            part = part.only(["prediction", "y", "weight", *segments])
             samples.append(part.numbers[random_keys(part.numbers, self.design.seed) < _TO_EXAMINE])
             plain = self._with_wanted(plain, part, no_labels)
             if _any_label(part).any():

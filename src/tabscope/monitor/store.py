@@ -11,6 +11,7 @@ from tabscope.core.locks import locked
 from tabscope.core.results import Record
 from tabscope.core.storage import check_format, make_folder, write_files
 from tabscope.monitor.history import REMEDY, TABLES, History
+from tabscope.monitor.records import About
 
 FORMAT = 4
 STATE = "state.db"
@@ -21,17 +22,31 @@ _KILOBYTES_IN_MEMORY = 32_000  # of a temporary history
 _PATIENCE = 24 * 3600  # seconds that a reader waits for a writer
 
 
-def connect(path: Path) -> closing[sqlite3.Connection]:
+def connect(path: Path, patience: float = _PATIENCE) -> closing[sqlite3.Connection]:
     """Open a state's file for one ``with`` block."""
-    return closing(sqlite3.connect(path, _PATIENCE, isolation_level=None))
+    return closing(sqlite3.connect(path, patience, isolation_level=None))
 
 
 def format_of(path: Path) -> int:
     """That of a state's file, which must be one that this release knows."""
     with connect(path) as file:
-        version = file.execute("PRAGMA user_version").fetchone()[0]
+        return format_in(file, path)
+
+
+def format_in(file: sqlite3.Connection, path: Path) -> int:
+    """The same for a file that is open."""
+    version = file.execute("PRAGMA user_version").fetchone()[0]
     check_format(version, path, FORMAT)
     return version
+
+
+def about_of(folder: Path | None) -> About | None:
+    """What holds for the history in a folder, if it has one in today's format."""
+    if folder is None or not (folder / STATE).exists():
+        return None
+    path = folder / STATE
+    with explained(path), connect(path) as file:
+        return History(file, path).about if format_in(file, path) == FORMAT else None
 
 
 class Store:

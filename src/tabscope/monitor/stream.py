@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Stream:
 
     ``notes`` gathers what the user should be told, ``assessed`` the windows that have gained rows,
     and ``borne_on`` all that the change bears on: now or, if it is a retry, when it first came.
+    ``raised`` are the windows that have a performance alarm, and had none before.
     """
 
     history: History
@@ -46,6 +48,7 @@ class Stream:
     notes: list[str] = field(default_factory=list)
     assessed: list[int] = field(default_factory=list)
     borne_on: set[int] = field(default_factory=set)
+    raised: set[int] = field(default_factory=set)
 
     @property
     def serving(self) -> Serving:
@@ -154,7 +157,12 @@ class Stream:
                 self._thin(Place(None, period))
         self._test_in_sequence(first)
         self.assessed += [*sorted(grown), *due]
-        swayed = {index for index in before if _outcome(history.window(index)) != before[index]}
+        after = {index: _outcome(history.window(index)) for index in (*before, *due)}
+        swayed = {index for index in before if after[index] != before[index]}
+        alarmed = {index for index, own in before.items() if own.kind == "performance"}
+        self.raised |= {
+            index for index, own in after.items() if own.kind == "performance"
+        } - alarmed
         return touched | swayed | set(due)
 
     def _place(
@@ -221,6 +229,11 @@ class Stream:
             history.put_window(window)
 
 
-def _outcome(window: StoredWindow) -> tuple[str, str | None]:
-    result = window.result()
-    return result.verdict, result.kind
+class _Outcome(NamedTuple):
+    verdict: str
+    kind: str | None
+
+
+def _outcome(window: StoredWindow) -> _Outcome:
+    result = window.model_copy(update={"segments": []}).result()  # they are slow to copy
+    return _Outcome(result.verdict, result.kind)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tabscope.core import audit_schema as schema
 from tabscope.core.audit_schema import Reason
-from tabscope.core.results import Record, Verdict, at_least
+from tabscope.core.results import Record, State, Verdict, at_least
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.estimation.earlier import Miss
 from tabscope.monitor.sequential import Bets, Wealth
@@ -44,6 +44,8 @@ class Window:
     limits: list[Record] = field(default_factory=list)
     reason_codes: list[Record] = field(default_factory=list)
     without_prediction: int = 0
+    segments: list[Record] = field(default_factory=list)
+    failing_segments: list[Record] = field(default_factory=list)
 
 
 class Adaptation(Schema):
@@ -56,6 +58,32 @@ class Adaptation(Schema):
     faults: list[str]  # broken columns that it has learned as they now are
     before: float | None = None
     after: float | None = None
+
+
+class WindowSegment(Schema):
+    """One segment of a window. ``state`` is that of its worst limit, or None if it is too small."""
+
+    segment: str
+    rows: Positive
+    labels: Count
+    state: State | None
+    limits: list[schema.LimitState]
+    metrics: dict[str, schema.MetricEntry]
+
+
+class WindowSegments(Schema):
+    """The largest of the ``count`` segments that one column has in a window, the largest first."""
+
+    column: str
+    count: Count
+    estimates: list[WindowSegment]
+
+
+class FailingSegment(Schema):
+    """A segment that raises a performance alarm."""
+
+    column: str
+    segment: str
 
 
 class StoredWindow(Schema):
@@ -89,6 +117,8 @@ class StoredWindow(Schema):
     labels_needed: Positive | None = None
     to_label: list[str | int] = Field(default_factory=list)
     adaptation: Adaptation | None = None
+    segments: list[WindowSegments] = Field(default_factory=list)
+    failing_segments: list[FailingSegment] = Field(default_factory=list)  # the worst first
     miss: Miss | None = None
     bets: Bets | None = None
 

@@ -18,11 +18,12 @@ __all__ = ["Readings", "began_earlier", "begin"]
 
 def began_earlier(folder: Path | None) -> bool:
     """Whether a folder's state is of an earlier format, or was once."""
-    if folder is None or not (folder / store.STATE).exists():
-        return folder is not None and (folder / format1.STATE).exists()
-    path = folder / store.STATE
-    with store.explained(path), store.connect(path) as file:
-        return store.format_of(path) < store.FORMAT or History(file, path).about.migrated
+    about = store.about_of(folder)
+    if about:
+        return about.migrated
+    return folder is not None and any(
+        (folder / own).exists() for own in (store.STATE, format1.STATE)
+    )
 
 
 def begin(

@@ -15,6 +15,8 @@ from tabscope.monitor.migrations.state import EarlierState, Label, WordedWindow,
 from tabscope.monitor.records import About, Delivery
 from tabscope.monitor.window import StoredWindow
 
+FORMAT = 2
+
 
 class _About(About):
     released_rows: Count = 0  # how many release 0.1.0 took in
@@ -54,7 +56,7 @@ def read(path: Path) -> EarlierState:
         return EarlierState(
             release=SECOND,
             about=About(**about.model_dump(include=set(About.model_fields))),
-            windows=[(period, _window(text, path)) for period, text in windows],
+            windows=[(period, window(text, path)) for period, text in windows],
             rows=rows,
             labels={key: Label(y, text) for key, y, text in file.execute("SELECT * FROM labels")},
             overruled=file.execute("SELECT key, label FROM overruled").fetchall(),
@@ -67,16 +69,17 @@ def read(path: Path) -> EarlierState:
         )
 
 
-def _window(text: str, path: Path) -> StoredWindow:
-    window = _Window.parse(text, path, REMEDY)
-    return window.judged.stored(
+def window(text: str, path: Path) -> StoredWindow:
+    """One window, from its JSON."""
+    stored = _Window.parse(text, path, REMEDY)
+    return stored.judged.stored(
         path,
-        window.look.difference,
-        window.look.remarks,
-        miss=window.miss,
-        bets=window.bets,
-        wealth=window.standing,
-        lasting=worded(window.lasting),
+        stored.look.difference,
+        stored.look.remarks,
+        miss=stored.miss,
+        bets=stored.bets,
+        wealth=stored.standing,
+        lasting=worded(stored.lasting),
     )
 
 

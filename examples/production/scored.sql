@@ -1,0 +1,2 @@
+-- Outcomes that are not yet known are NULL.
+SELECT * FROM loans WHERE decided_on >= '2026-01-01' ORDER BY loan_id;
