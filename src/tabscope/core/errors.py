@@ -1,7 +1,8 @@
 """The one exception that users are expected to catch, and help in wording it."""
 
+import math
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -37,3 +38,12 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 def counted(count: int, noun: str) -> str:
     """Write a count with its noun: '1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def finite_number(name: str, value: object, least: float = -math.inf) -> float:
+    """Check an argument that must be a real number."""
+    if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")
+    if float(value) < least:
+        raise InputError(f"{name} must be at least {least:g}, not {value!r}.")
+    return float(value)

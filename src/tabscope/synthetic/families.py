@@ -2,154 +2,170 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from tabscope.core.errors import InputError, quoted
+from tabscope.core.arrays import as_array
+from tabscope.core.errors import InputError, quoted, whole_number
 
 LEVELS = range(9)
+MOST_COORDINATES = 3  # the oracle integrates over them on a grid
 
-_NOISE = (0.02, 0.05, 0.10, 0.18, 0.28, 0.45, 0.70, 1.0, 1.5)
-_OTHER_NOISE = {("sphere", 4): 0.30, ("torus", 4): 0.30, ("torus", 5): 0.50}
-_NUISANCE = (0, 0, 4, 10, 20, 30, 50, 100, 200)
-_WARP = (1, 1, 1.2, 1.5, 1.8, 2, 2.5, 3, 3.5)
-
-# A shape gives clean points, and their score as a function of the observed ones and the context size.
-Score = Callable[[np.ndarray, int], np.ndarray]
-Shape = tuple[np.ndarray, Score]
+# One score for each point, or a function of the observed points and of the context's among them.
+Score = np.ndarray | Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Task:
-    """A binary task. ``p_context`` and ``p_query`` are the true probabilities of class 1."""
+class Family:
+    """A shape on which ``make`` draws tasks, with a stretch, noise and nuisance columns by level.
 
-    x_context: np.ndarray
-    y_context: np.ndarray
-    p_context: np.ndarray
-    x_query: np.ndarray
-    y_query: np.ndarray
-    p_query: np.ndarray
+    Args:
+        name: What results call it. It also seeds the draws.
+        shape: ``shape(u, level)`` is given hidden coordinates ``u``, an array (coordinates, count)
+            that is uniform between 0 and 1. It returns the clean points (count, axes) and a score
+            for each, and draws nothing at random. Class 1 has the probability
+            ``logistic(4 * score)``. To score the noisy points, return in place of the scores a
+            function of those points and of the context's among them.
+        coordinates: How many hidden coordinates there are: 1 for a curve, 2 for a surface, or 3.
+
+    Example:
+        >>> import numpy as np
+        >>> from tabscope import synthetic
+        >>> def parabola(u, level):
+        ...     t = 2 * u[0] - 1
+        ...     return np.column_stack([t, t**2]), t
+        >>> synthetic.make(synthetic.Family("parabola", parabola), level=2).x_query.shape
+        (300, 6)
+    """
+
+    name: str
+    shape: Callable[[np.ndarray, int], tuple[Any, Any]]
+    coordinates: int = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise InputError(f"A family's name must be some text, not {self.name!r}.")
+        if not callable(self.shape):
+            raise InputError("shape must be a function of the hidden coordinates and the level.")
+        if whole_number("coordinates", self.coordinates, 1) > MOST_COORDINATES:
+            raise InputError(f"A family has at most {MOST_COORDINATES} hidden coordinates.")
+
+    def hidden(self, rng: Generator, count: int) -> np.ndarray:
+        """Draw the hidden coordinates (coordinates, count)."""
+        return rng.random((self.coordinates, count))
+
+    def at(self, hidden: np.ndarray, level: int, warp: float) -> tuple[np.ndarray, Score]:
+        """The points at these hidden coordinates, with their first axis stretched, and their score."""
+        count, returned = hidden.shape[1], self.shape(hidden.copy(), level)
+        if not isinstance(returned, tuple) or len(returned) != 2:
+            raise InputError(f"The shape of {self.name} must return a pair: points and scores.")
+        points = as_array(f"The points of {self.name}", returned[0]).astype(float)
+        if points.ndim != 2 or len(points) != count or not points.size:
+            raise InputError(
+                f"The points of {self.name} must have the shape ({count}, axes), not {points.shape}."
+            )
+        if not np.isfinite(points).all():
+            raise InputError(f"A point of {self.name} is NaN or infinite.")
+        points[:, 0] *= warp
+        return points, returned[1]
+
+    def probabilities(self, scores: object, count: int) -> np.ndarray:
+        """The probability of class 1 for each of ``count`` scores."""
+        given = as_array(f"The scores of {self.name}", scores).astype(float)
+        if given.shape not in ((count,), (count, 1)):
+            raise InputError(
+                f"The scores of {self.name} must have the shape ({count},), not {given.shape}."
+            )
+        if np.isnan(given).any():
+            raise InputError(f"A score of {self.name} is NaN.")
+        return (1 + np.tanh(2 * given.ravel())) / 2  # logistic(4 g), without overflow
 
 
-def _angle(rng: Generator, count: int) -> np.ndarray:
-    return rng.uniform(0, 2 * np.pi, count)
+class _TwoCurves(Family):
+    """The second hidden coordinate chooses the curve, and each gets half of the points."""
+
+    def hidden(self, rng: Generator, count: int) -> np.ndarray:
+        along = rng.random(count)
+        return np.array([along, rng.permutation(count) >= count // 2])
 
 
-def _halves(rng: Generator, first: list[np.ndarray], second: list[np.ndarray]) -> np.ndarray:
-    count = len(first[0])
-    return np.where(rng.permutation(count) < count // 2, first, second).T
+def _halves(which: np.ndarray, first: list[np.ndarray], second: list[np.ndarray]) -> np.ndarray:
+    return np.where(which < 0.5, first, second).T
 
 
-def _circle(rng: Generator, count: int, level: int) -> Shape:
-    theta = _angle(rng, count)
+def _circle(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    theta = 2 * np.pi * u[0]
     radius = 1 + (0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1, 1.2)[level] * np.sin(3 * theta)
-    points = np.column_stack([radius * np.cos(theta), radius * np.sin(theta)])
-    return points, lambda *_: np.sin(theta)
+    return np.column_stack([radius * np.cos(theta), radius * np.sin(theta)]), np.sin(theta)
 
 
-def _torus(rng: Generator, count: int, level: int) -> Shape:
-    theta, phi = _angle(rng, count), _angle(rng, count)
+def _torus(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    theta, phi = 2 * np.pi * u
     ring = 3 + np.cos(theta)
-    points = np.column_stack([ring * np.cos(phi), ring * np.sin(phi), np.sin(theta)])
-    return points, lambda *_: np.sin(phi)
+    return np.column_stack([ring * np.cos(phi), ring * np.sin(phi), np.sin(theta)]), np.sin(phi)
 
 
-def _sphere(rng: Generator, count: int, level: int) -> Shape:
-    t, height = _angle(rng, count), rng.uniform(-1, 1, count)
+def _sphere(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    t, height = 2 * np.pi * u[0], 2 * u[1] - 1
     radius = np.sqrt(1 - height**2)
-    return np.column_stack([radius * np.cos(t), radius * np.sin(t), height]), lambda *_: height
+    return np.column_stack([radius * np.cos(t), radius * np.sin(t), height]), height
 
 
-def _hopf(rng: Generator, count: int, level: int) -> Shape:
+def _hopf(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
     """As published: the rings are not linked, and the score cuts space at x = δ/2."""
-    t, delta = _angle(rng, count), (1.5, 1.2, 1, 0.8, 0.5, 0.3, 0.2, 0.1, 0.05)[level]
-    points = _halves(rng, [np.cos(t), np.sin(t), 0 * t], [delta + 0 * t, np.cos(t), np.sin(t)])
+    t, delta = 2 * np.pi * u[0], (1.5, 1.2, 1, 0.8, 0.5, 0.3, 0.2, 0.1, 0.05)[level]
+    points = _halves(u[1], [np.cos(t), np.sin(t), 0 * t], [delta + 0 * t, np.cos(t), np.sin(t)])
     centre = np.array([delta, 0, 0])
     return points, lambda x, _: np.linalg.norm(x - centre, axis=1) - np.linalg.norm(x, axis=1)
 
 
-def _hopf_linked(rng: Generator, count: int, level: int) -> Shape:
-    t, delta = _angle(rng, count), np.linspace(1, 0.05, len(LEVELS))[level]
-    points = _halves(rng, [np.cos(t), np.sin(t), 0 * t], [delta + np.cos(t), 0 * t, np.sin(t)])
+def _hopf_linked(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    t, delta = 2 * np.pi * u[0], np.linspace(1, 0.05, len(LEVELS))[level]
+    points = _halves(u[1], [np.cos(t), np.sin(t), 0 * t], [delta + np.cos(t), 0 * t, np.sin(t)])
     x, y, z = points.T
     to_first, to_second = np.hypot(np.hypot(x, y) - 1, z), np.hypot(np.hypot(x - delta, z) - 1, y)
-    return points, lambda *_: to_first - to_second
+    return points, to_first - to_second
 
 
-def _trefoil(rng: Generator, count: int, level: int) -> Shape:
-    t, scale = _angle(rng, count), (2, 1.8, 1.5, 1.3, 1.15, 1.05, 1.02, 1.01, 1.005)[level]
+def _trefoil(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    t, scale = 2 * np.pi * u[0], (2, 1.8, 1.5, 1.3, 1.15, 1.05, 1.02, 1.01, 1.005)[level]
     knot = [np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)]
 
-    def score(x: np.ndarray, context: int) -> np.ndarray:
-        norm = np.linalg.norm(x, axis=1)
-        return np.asarray(norm - np.median(norm[:context]))
+    def score(x: np.ndarray, context: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(x, axis=1) - np.median(np.linalg.norm(context, axis=1))
 
-    return _halves(rng, knot, [scale * axis + 0.2 for axis in knot]), score
+    return _halves(u[1], knot, [scale * axis + 0.2 for axis in knot]), score
 
 
-def _swiss_roll(rng: Generator, count: int, level: int) -> Shape:
-    along, height = rng.uniform(0, 1, count), rng.uniform(0, 10, count)
+def _swiss_roll(u: np.ndarray, level: int) -> tuple[np.ndarray, Score]:
+    along, height = u[0], 10 * u[1]
     angle = 2 * np.pi * (1, 1.5, 2, 2.5, 3.5, 5, 7, 10, 15)[level] * along + np.pi
-    points = np.column_stack([angle * np.cos(angle), height, angle * np.sin(angle)])
-    return points, lambda *_: along - 0.5
+    return np.column_stack([angle * np.cos(angle), height, angle * np.sin(angle)]), along - 0.5
 
 
-_SHAPES = {
-    "circle": _circle,
-    "torus": _torus,
-    "sphere": _sphere,
-    "hopf": _hopf,
-    "trefoil": _trefoil,
-    "swiss_roll": _swiss_roll,
-    "hopf_linked": _hopf_linked,
-}
-FAMILIES = tuple(_SHAPES)
+_BUILT_IN = (
+    Family("circle", _circle),
+    Family("torus", _torus, coordinates=2),
+    Family("sphere", _sphere, coordinates=2),
+    _TwoCurves("hopf", _hopf, coordinates=2),
+    _TwoCurves("trefoil", _trefoil, coordinates=2),
+    Family("swiss_roll", _swiss_roll, coordinates=2),
+    _TwoCurves("hopf_linked", _hopf_linked, coordinates=2),
+)
+FAMILIES = tuple(family.name for family in _BUILT_IN)
 PUBLISHED_FAMILIES = FAMILIES[:6]
 
 
-def make(
-    family: str,
-    level: int = 0,
-    seed: int = 0,
-    n_context: int = 400,
-    n_query: int = 300,
-    *,
-    noise: float | None = None,
-    nuisance: int | None = None,
-    warp: float | None = None,
-) -> Task:
-    """Draw a task. The last three arguments override what the level sets.
-
-    Args:
-        family: One of ``FAMILIES``.
-        level: The difficulty, from 0 to 8.
-        seed: Fixes the draw.
-        n_context: The number of labelled rows.
-        n_query: The number of rows to predict.
-        noise: The standard deviation of what is added to each coordinate.
-        nuisance: The number of further columns, of pure noise.
-        warp: The factor by which the first coordinate is stretched.
-
-    Example:
-        >>> from tabscope import synthetic
-        >>> synthetic.make("circle", n_context=50, nuisance=3).x_context.shape
-        (50, 5)
-    """
-    if family not in _SHAPES:
-        raise InputError(f"There is no family {family!r}. Choose from {quoted(FAMILIES)}.")
-    if level not in LEVELS:
-        raise InputError(f"The level must be a whole number from 0 to 8, not {level!r}.")
-    if min(n_context, n_query) < 1:
-        raise InputError("A task needs at least one context row and one query row.")
-    level, count = int(level), n_context + n_query
-    rng = np.random.default_rng([seed, FAMILIES.index(family), level])
-    points, score = _SHAPES[family](rng, count, level)
-    points[:, 0] *= _WARP[level] if warp is None else warp
-    noise = _OTHER_NOISE.get((family, level), _NOISE[level]) if noise is None else noise
-    points = points + noise * rng.standard_normal(points.shape)
-    p = (1 + np.tanh(2 * score(points, n_context))) / 2  # logistic(4 g), without overflow
-    y = (rng.random(count) < p).astype(int)
-    extra = rng.standard_normal((count, _NUISANCE[level] if nuisance is None else nuisance))
-    x, cut = np.hstack([points, extra]), n_context
-    return Task(x[:cut], y[:cut], p[:cut], x[cut:], y[cut:], p[cut:])
+def find_family(family: object) -> Family:
+    """A built-in family by its name, or the caller's own."""
+    if isinstance(family, Family):
+        if family.name in FAMILIES:
+            raise InputError(f"{family.name!r} is a built-in family. Give yours another name.")
+        return family
+    if not isinstance(family, str) or family not in FAMILIES:
+        raise InputError(
+            f"There is no family {family!r}. Choose from {quoted(FAMILIES)}, or pass a Family."
+        )
+    return _BUILT_IN[FAMILIES.index(family)]
