@@ -95,6 +95,34 @@ def spearman(x: Any, y: Any, *controls: Any) -> tuple[float, float, float]:
     return float(rho), float(low), float(high)
 
 
+def grouped_spearman(
+    values: pd.DataFrame, groups: Any, within: bool = False
+) -> tuple[float, float, float]:
+    """Spearman's ρ of the first two columns, with any others removed, for rows that come in groups.
+
+    Its 95% interval resamples whole groups, with the ranks held fixed. If ``within``, rows are ranked
+    only among those of their own group. It is NaN if nothing is left of either side.
+    """
+    codes = pd.factorize(np.asarray(groups))[0]
+    ranks = values.groupby(codes).rank(pct=True) if within else values.rank(pct=True)
+    ranks -= ranks.groupby(codes).transform("mean") if within else ranks.mean()
+    rows = np.column_stack([ranks, np.ones(len(ranks))])
+    count = codes.max(initial=-1) + 1
+    if len(rows) <= rows.shape[1]:
+        return np.nan, np.nan, np.nan
+    products = np.array([rows[codes == code].T @ rows[codes == code] for code in range(count)])
+    draws = np.random.default_rng(0).multinomial(count, np.ones(count) / count, _RESAMPLES)
+    sums = np.tensordot(np.vstack([np.ones(count), draws]), products, 1)
+    inverse = np.linalg.pinv(sums[:, 2:, 2:], rcond=1e-10, hermitian=True)
+    left = sums[:, :2, :2] - sums[:, :2, 2:] @ inverse @ sums[:, 2:, :2]
+    variances = np.diagonal(left, axis1=1, axis2=2)
+    rhos = left[:, 0, 1] / np.sqrt(np.where(variances > 1e-9, variances, np.nan).prod(1))
+    if np.isnan(rhos[0]) or count < 2:
+        return float(rhos[0]), np.nan, np.nan
+    low, high = np.nanquantile(rhos[1:], [0.025, 0.975])
+    return float(rhos[0]), float(low), float(high)
+
+
 def cohens_d(first: Any, second: Any) -> float:
     """How far the second group's mean lies above the first's, in pooled standard deviations.
 

@@ -12,18 +12,29 @@ from tabscope.lab.evaluation.statistics import spearman, with_interval
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it. A table's index is its first column."""
+    """A heading and what stands under it.
+
+    Args:
+        title: The heading.
+        text: A paragraph under it.
+        table: Shown with its index as its first column.
+        figures: As SVG.
+        finding: What the section shows, in a sentence or two. The page opens with these.
+    """
 
     title: str
     text: str = ""
     table: pd.DataFrame | None = None
     figures: Sequence[Markup] = ()
+    finding: str = ""
 
 
 def bracketed(value: float, low: float, high: float, digits: int = 3) -> str:
     """A figure with its interval."""
     if value != value:
         return "–"
+    if low != low:
+        return f"{value:.{digits}f}"
     return f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
 
 

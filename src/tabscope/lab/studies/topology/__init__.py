@@ -3,8 +3,8 @@
 from functools import partial
 
 from tabscope.lab.studies.study import Study
+from tabscope.lab.studies.topology import distance_page, grids
 from tabscope.lab.studies.topology import extension_pages as added
-from tabscope.lab.studies.topology import grids
 from tabscope.lab.studies.topology import paper_pages as paper
 
 STUDIES = (
@@ -19,6 +19,12 @@ STUDIES = (
     Study("confounds", "What else explains the correlations?", grids.confounds, added.confounds),
     Study("sensitivity", "Other ways to build the complexes", grids.sensitivity, added.sensitivity),
     Study("attention-topology", "The zigzag of attention", grids.attention, added.attention),
+    Study(
+        "oracle-distance",
+        "Does topology follow a model's distance from the oracle?",
+        grids.distance,
+        distance_page.sections,
+    ),
     Study(
         "real-tables",
         "Descriptors against error on real tables",

@@ -30,6 +30,11 @@ FACTORS = {
     "warp": (1, 1.2, 1.5, 2, 3.5),
 }
 
+# Of the study of distance from the oracle: context rows, and nuisance columns.
+DISTANCE_GRID = ((32, 64, 128, 256), (0, 8, 32, 128))
+SMALL_DISTANCE_GRID = ((32, 128), (0, 8, 32))  # for a model with a token for every cell
+_DISTANCE_LEVEL, _DISTANCE_QUERY, _DISTANCE_SEED = 1, 200, 2000
+
 _QUICK_ROWS = (50, 40)
 
 
@@ -93,6 +98,28 @@ def attention(setup: Setup) -> list[Job]:
         *_jobs(setup, runs.attention_run, ADDED_SEEDS),
         *_jobs(fresh, runs.attention_run, PAPER_SEEDS),
     ]
+
+
+def distance(setup: Setup) -> list[Job]:
+    """Tasks of little noise, with short contexts and many nuisance columns, each on its own draw."""
+    families = ("circle", "hopf", "sphere") if setup.quick else PUBLISHED_FAMILIES
+    n_query = _QUICK_ROWS[1] if setup.quick else _DISTANCE_QUERY
+    settings, jobs = list(product(*DISTANCE_GRID)), []
+    for spec, name, weights in setup.hashed_models():
+        is_small = setup.quick or spec == "builtin-cell"
+        chosen = product(*(SMALL_DISTANCE_GRID if is_small else DISTANCE_GRID))
+        for seed, family, setting in product(setup.seed_range(PAPER_SEEDS), families, chosen):
+            labels = {
+                "family": family,
+                "level": _DISTANCE_LEVEL,
+                "n_context": setting[0],
+                "nuisance": setting[1],
+                "seed": _DISTANCE_SEED + seed * len(settings) + settings.index(setting),
+            }
+            task = {"task": labels | {"n_query": n_query}}
+            named = {"model": name, **labels}
+            jobs.append(Job(runs.distance_run, task, {"model": spec}, (weights,), named))
+    return jobs
 
 
 def real_tables(setup: Setup) -> list[Job]:

@@ -4,6 +4,7 @@ import copy
 from itertools import pairwise
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from tabscope import synthetic, topology
 from tabscope.core.results import Record
@@ -17,6 +18,10 @@ from tabscope.models.reference import make_folds, unit_of, validate
 from tabscope.models.registry import shared_model
 
 _KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area", "h2_count", "h2_area")
+_BESIDE_THE_ORACLE = (
+    *("layers", "turnover"),
+    *("h0_count", "h0_total", "h0_early", "h1_count", "h1_area", "h1_durable"),
+)
 NEIGHBOUR_COUNTS = (2, 3, 4, 6, 8, 10, 15)
 _ATTENDED = 4
 
@@ -67,7 +72,8 @@ def _variants(scores: Record, barcodes: dict[str, topology.Barcode]) -> list[Rec
 def _turnover(graphs: list[np.ndarray]) -> float:
     """The cheap baseline for a barcode: the mean share of a layer's edges that the next one lacks."""
     keys = [edges[:, 0] * 2**32 + edges[:, 1] for edges in graphs]
-    return float(np.mean([1 - np.isin(a, b).mean() for a, b in pairwise(keys)]))
+    lost = [1 - np.isin(a, b).mean() for a, b in pairwise(keys)]
+    return float(np.mean(lost)) if lost else 0.0
 
 
 def all_descriptors(trace: Trace) -> tuple[Record, topology.Barcode]:
@@ -106,6 +112,37 @@ def suite_run(model: str, task: Record) -> list[Record]:
     if task["family"] == "hopf":
         record |= {f"h{dim}_heat": _packed(topology.heat_map(barcode, dim)) for dim in (0, 1)}
     return [record]
+
+
+def measured(made: synthetic.Task, network: Network, seed: int) -> tuple[Record, Trace]:
+    """A network's scores, descriptors and distance from the oracle, with what needs no model."""
+    context = Sample.of_numbers(made.x_context, made.y_context, 2)
+    trace = condition(network, context, seed).run(made.x_query, Capture())
+    distance = synthetic.oracle_distance(made, trace.prediction.distribution[:, 1])
+    described = all_descriptors(trace)[0]
+    record = _scores(made, trace) | {"distance": distance} | without_a_model(made)
+    return record | {name: described[name] for name in _BESIDE_THE_ORACLE}, trace
+
+
+def distance_run(model: str, task: Record) -> list[Record]:
+    """How far a model is from the oracle, beside the descriptors and their cheap rivals."""
+    return [measured(synthetic.make(**task), _uncapped(model), task["seed"])[0]]
+
+
+def _input_loops(x: np.ndarray) -> int:
+    """The loops in the neighbour graph of the standardised rows themselves."""
+    standardised = StandardScaler().fit_transform(x)
+    return int(topology.betti_curve(topology.zigzag([standardised]), 1)[0])
+
+
+def without_a_model(made: synthetic.Task) -> Record:
+    """The oracle's scores, the true probabilities' own error, and the loops in the query's inputs."""
+    oracle = synthetic.reliability(made, made.p_oracle)
+    return {
+        **{f"oracle_{name}": oracle[name] for name in ("mar", "bayes_error", "observed_error")},
+        "true_error": synthetic.reliability(made, made.p_query)["observed_error"],
+        "input_loops": _input_loops(made.x_query),
+    }
 
 
 def _where_possible(predictor: NetworkPredictor, x: np.ndarray, capture: Capture) -> Trace | None:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tabscope.lab.evaluation.statistics import cohens_d
-from tabscope.lab.studies.sections import rho_cell
+from tabscope.lab.evaluation.statistics import cohens_d, grouped_spearman
+from tabscope.lab.studies.sections import bracketed, rho_cell
 from tabscope.lab.studies.topology import published
 from tabscope.report.words import number
 
@@ -19,6 +19,14 @@ NAMES = {
     "cross_validation": "cross-validated error",
     "columns": "column count",
     "turnover": "neighbour turnover",
+    "input_loops": "loops in the inputs",
+    "distance": "distance from the oracle",
+    "excess_mar": "MAR less the oracle's",
+    "oracle_mar": "the oracle's MAR",
+    "oracle_bayes_error": "the oracle's Bayes error",
+    "oracle_observed_error": "the oracle's observed error",
+    "n_context": "context rows",
+    "unattended": "unattended context rows",
 }
 _GROW_WITH_DEPTH = r"h\d_(count|total|area|durable)$"
 
@@ -53,9 +61,29 @@ def rho(rows: pd.DataFrame, first: str, second: str, *controls: str) -> str:
     return rho_cell(*(rows[name] for name in (first, second, *controls)))
 
 
+def rho_by_group(
+    rows: pd.DataFrame, names: Sequence[str], groups: Sequence[str], within: bool = False
+) -> tuple[float, float, float]:
+    """ρ of the first two ``names`` with the rest removed, for runs grouped by the columns ``groups``."""
+    rows = rows.dropna(subset=list(names))
+    values = pd.DataFrame(rows[list(names)].to_numpy(float))
+    return grouped_spearman(values, rows.groupby(list(groups)).ngroup(), within)
+
+
+def rho_within(rows: pd.DataFrame, groups: Sequence[str], *names: str) -> str:
+    """ρ among the runs that agree in the columns ``groups``, with its interval."""
+    return bracketed(*rho_by_group(rows, names, groups, within=True), digits=2)
+
+
 def per_model(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """Each model's name and records, in the order in which the models were given."""
     return [(str(model), rows) for model, rows in results.groupby("model", sort=False)]
+
+
+def in_words(cells: pd.Series) -> str:
+    """A row of a table for a sentence, as in '0.4 for builtin and 0.5 for builtin-cell'."""
+    cells = cells.drop("published", errors="ignore")
+    return " and ".join(f"{cell} for {model}" for model, cell in cells.items())
 
 
 def by_model(
