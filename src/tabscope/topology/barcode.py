@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tabscope.core.errors import InputError, whole_number
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -36,6 +38,24 @@ class Barcode:
     def persistence(self) -> np.ndarray:
         """How many layers each bar covers: 0 if it lives in one intersection only."""
         return self.death // 2 - self.birth_layer + 1
+
+    def in_dimension(self, dim: int) -> np.ndarray:
+        """Which bars are of dimension ``dim``. One that was never computed is refused."""
+        if whole_number("dim", dim, 0) > self.max_dim:
+            raise InputError(
+                f"This barcode goes up to dimension {self.max_dim}. Pass a lower dim, or make it "
+                f"with max_dim={dim}."
+            )
+        return self.dim == dim
+
+    def diagram(self, dim: int) -> np.ndarray:
+        """The bars of dimension ``dim`` as floats (bars, 2), which GUDHI and persim take.
+
+        A row is a bar's first position and the one after its last. So a bar of one position has a
+        length of 1, and none lies on the diagonal, where those libraries would ignore it.
+        """
+        chosen = self.in_dimension(dim)
+        return np.column_stack([self.birth[chosen], self.death[chosen] + 1]).astype(float)
 
     def rows(self) -> np.ndarray:
         """One row (dim, birth, death) per bar."""

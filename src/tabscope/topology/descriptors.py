@@ -2,19 +2,28 @@
 
 import numpy as np
 
+from tabscope.core.errors import InputError, finite_number
 from tabscope.topology.barcode import Barcode
+
+_LARGEST_POWER = 50  # far beyond any use, and short of overflow
+
+
+def _checked(barcode: object) -> Barcode:
+    if not isinstance(barcode, Barcode):
+        raise InputError(f"barcode must come from zigzag, and is a {type(barcode).__name__}.")
+    return barcode
 
 
 def heat_map(barcode: Barcode, dim: int) -> np.ndarray:
     """The ``barcode``'s bars of dimension ``dim``, by birth layer (rows) and persistence from 0."""
-    chosen, layers = barcode.dim == dim, barcode.layers
+    chosen, layers = _checked(barcode).in_dimension(dim), barcode.layers
     cell = barcode.birth_layer[chosen] * (layers + 1) + barcode.persistence[chosen]
     return np.bincount(cell, minlength=layers * (layers + 1)).reshape(layers, layers + 1)
 
 
 def betti_curve(barcode: Barcode, dim: int) -> np.ndarray:
     """How many of the ``barcode``'s bars of dimension ``dim`` are alive at each layer."""
-    chosen, size = barcode.dim == dim, barcode.layers + 1
+    chosen, size = _checked(barcode).in_dimension(dim), barcode.layers + 1
     born = np.bincount(barcode.birth_layer[chosen], minlength=size)
     gone = np.bincount(barcode.death[chosen] // 2 + 1, minlength=size)
     return np.cumsum(born - gone)[:-1]
@@ -28,6 +37,8 @@ def birth_histogram(barcode: Barcode, dim: int, alpha: float = 1.0) -> np.ndarra
         dim: The dimension of the bars.
         alpha: The power. At 0 every bar counts the same, and higher ones favour long bars.
     """
+    if abs(finite_number("alpha", alpha)) > _LARGEST_POWER:
+        raise InputError(f"alpha must lie within {_LARGEST_POWER} of 0, not at {alpha}.")
     weights = heat_map(barcode, dim)[:, 1:] @ np.arange(1.0, barcode.layers + 1) ** alpha
     return weights / (weights.sum() or 1.0)
 
@@ -46,7 +57,7 @@ def describe(barcode: Barcode, alpha: float = 1.0) -> dict[str, float]:
         3
     """
     values: dict[str, float] = {}
-    third = np.arange(barcode.layers) * 3 // barcode.layers
+    third = np.arange(_checked(barcode).layers) * 3 // barcode.layers
     for dim in range(barcode.max_dim + 1):
         persistence = barcode.persistence[barcode.dim == dim]
         total, durable = int(persistence.sum()), int(persistence[persistence >= 2].sum())

@@ -1,18 +1,19 @@
 """From layer states to one neighbour graph per layer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabscope.core.arrays import as_array, without_batch
 from tabscope.core.errors import InputError, quoted, whole_number
 from tabscope.core.threads import one_blas_thread
 from tabscope.topology.approximate import approximate_neighbours
 from tabscope.topology.neighbours import nearest_neighbours
 
-States = np.ndarray | Sequence[np.ndarray]
+States = Iterable[Any]  # of layers: arrays, tensors or nested lists
 
 METRICS = ("euclidean", "cosine")
 GRAPHS = ("union", "mutual", "rips")
@@ -20,17 +21,26 @@ GRAPHS = ("union", "mutual", "rips")
 _MAX_CHOICES = 200_000_000
 
 
+def _by_layer(name: str, given: Any) -> list[Any]:
+    """The entries of an argument that has one for each layer, in order."""
+    unordered = isinstance(given, str | bytes | Mapping | set | frozenset)
+    if unordered or not np.iterable(given):
+        raise InputError(
+            f"{name} must be an array or a list, with an entry for each layer, and is a "
+            f"{type(given).__name__}."
+        )
+    return list(given)
+
+
 def _checked_layers(states: States, k: int) -> list[np.ndarray]:
     """The layers as arrays (points, width), or an error that says what is wrong with them."""
-    layers = [np.asarray(layer) for layer in states]
+    layers = [without_batch(as_array("states", layer)) for layer in _by_layer("states", states)]
     if not layers or any(layer.ndim != 2 or not layer.size for layer in layers):
         raise InputError("states must have the shape (layers, points, width), with no axis empty.")
     count = len(layers[0])
     for index, layer in enumerate(layers):
         if len(layer) != count:
             raise InputError(f"Layer {index} has {len(layer)} points and layer 0 has {count}.")
-        if layer.dtype.kind not in "fiub":
-            raise InputError(f"states must be real numbers, not {layer.dtype}.")
         if not np.isfinite([layer.min(), layer.max()]).all():
             point = np.flatnonzero(~np.isfinite(layer).all(1))[0]
             raise InputError(f"The state of point {point} at layer {index} is NaN or infinite.")
@@ -124,6 +134,7 @@ def layer_graphs(
 ) -> Graphs:
     """The graphs that ``zigzag`` takes the barcode of."""
     check_options(k, metric, graph)
+    k = int(k)  # a narrow NumPy integer would overflow
     layers = _checked_layers(states, k)
     layers = [_on_sphere(layer) for layer in layers] if metric == "cosine" else layers
     count, recall = len(layers[0]), None
@@ -157,7 +168,8 @@ def knn_graphs(states: States, k: int = 4, threads: int | None = None) -> list[n
 def checked_graphs(n: int, edges_per_layer: Iterable[object]) -> list[np.ndarray]:
     """A caller's graphs on ``n`` vertices, in canonical form."""
     n = whole_number("n", n, 1)
-    edges = [checked_edges(n, pairs, layer) for layer, pairs in enumerate(edges_per_layer)]
+    given = _by_layer("edges_per_layer", edges_per_layer)
+    edges = [checked_edges(n, pairs, layer) for layer, pairs in enumerate(given)]
     if not edges:
         raise InputError("edges_per_layer is empty. At least one layer is needed.")
     return edges
@@ -167,8 +179,8 @@ def checked_edges(count: int, edges: object, layer: int) -> np.ndarray:
     """A caller's edges in canonical form, or an error that names the bad one."""
     wrong_shape = InputError(f"The edges of layer {layer} must be pairs of whole numbers.")
     try:
-        pairs = np.asarray(list(edges) if isinstance(edges, set | frozenset) else edges)
-    except ValueError as error:
+        pairs = as_array("edges", list(edges) if isinstance(edges, set | frozenset) else edges)
+    except InputError as error:
         raise wrong_shape from error
     if not pairs.size:
         return np.empty((0, 2), np.int64)

@@ -46,7 +46,7 @@ def longest_pieces(n: int, edges_per_layer: Iterable[object], count: int = 3) ->
         (0, 3, [0, 1], [2, 3, 4])
     """
     edges, count = checked_graphs(n, edges_per_layer), whole_number("count", count, 0)
-    pieces = []
+    n, pieces = int(n), []
     for layer, (pairs, births) in enumerate(Sweep(n, edges).live_pairs()):
         if layer:
             pieces += _ending(n, edges[layer : layer + 2], layer, pairs, births, count)

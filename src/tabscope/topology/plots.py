@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabscope.core.errors import InputError, whole_number
+from tabscope.core.errors import InputError
 from tabscope.core.extras import require
 from tabscope.report import topology_plots
 from tabscope.report.chart_svg import svg
@@ -46,15 +46,6 @@ def on_axes(axes: "Axes", chart: Chart) -> None:
             text.set_parse_math(False)
 
 
-def _checked(barcode: Barcode, dim: int) -> int:
-    if whole_number("dim", dim, 0) > barcode.max_dim:
-        raise InputError(
-            f"This barcode goes up to dimension {barcode.max_dim}. Pass a lower dim, or make it "
-            f"with max_dim={dim}."
-        )
-    return int(dim)
-
-
 def _axes(ax: "Axes | None") -> "Axes":
     require("matplotlib", "lab")
     from matplotlib import pyplot
@@ -68,7 +59,9 @@ def _axes(ax: "Axes | None") -> "Axes":
 
 
 def _bars(barcode: Barcode, dim: int | None) -> Chart:
-    dims = range(barcode.max_dim + 1) if dim is None else [_checked(barcode, dim)]
+    if dim is not None:
+        barcode.in_dimension(dim)  # refuses one that was never computed
+    dims = range(barcode.max_dim + 1) if dim is None else [int(dim)]
     return topology_plots.barcode(barcode.counted(), barcode.layers, dims)
 
 
@@ -81,7 +74,7 @@ def bars(barcode: Barcode, dim: int | None, ax: "Axes | None") -> "Axes":
 
 def betti(barcode: Barcode, dim: int, ax: "Axes | None", label: str | None) -> "Axes":
     """See ``Barcode.plot_betti``. A further curve on the same axes takes the next colour."""
-    curve, axes = descriptors.betti_curve(barcode, _checked(barcode, dim)), _axes(ax)
+    curve, axes = descriptors.betti_curve(barcode, dim), _axes(ax)
     beside = [line.get_ydata() for line in axes.lines]
     on_axes(axes, topology_plots.betti(curve, dim, label, beside))
     return axes
@@ -89,7 +82,7 @@ def betti(barcode: Barcode, dim: int, ax: "Axes | None", label: str | None) -> "
 
 def heat_map(barcode: Barcode, dim: int, ax: "Axes | None", most: float = 0) -> "Axes":
     """See ``Barcode.plot_heat_map``. The colours reach at least to the count ``most``."""
-    counts = descriptors.heat_map(barcode, _checked(barcode, dim))
+    counts = descriptors.heat_map(barcode, dim)
     axes = _axes(ax)
     on_axes(axes, topology_plots.heat_map(counts, dim, most))
     return axes
@@ -115,7 +108,7 @@ def plot_side_by_side(barcodes: Mapping[str, Barcode], dim: int = 1) -> np.ndarr
     given = list(barcodes.values()) if isinstance(barcodes, Mapping) else []
     if not given or not all(isinstance(barcode, Barcode) for barcode in given):
         raise InputError("barcodes must map names to barcodes, as in {'mine': zigzag(states)}.")
-    most = max(descriptors.heat_map(b, _checked(b, dim)).max() for b in given)
+    most = max(descriptors.heat_map(b, dim).max() for b in given)
     size = (4.2 * len(given), 8)
     grid = pyplot.subplots(3, len(given), figsize=size, squeeze=False, layout="constrained")[1]
     for (name, barcode), (top, middle, bottom) in zip(barcodes.items(), grid.T, strict=True):

@@ -41,7 +41,8 @@ def longest_loops(n: int, edges_per_layer: Iterable[object], count: int = 3) -> 
         >>> topology.longest_loops(5, [square, square])[0].points.tolist()
         [0, 1, 2, 3]
     """
-    sweep, count = Sweep(n, checked_graphs(n, edges_per_layer)), whole_number("count", count, 0)
+    edges, count = checked_graphs(n, edges_per_layer), whole_number("count", count, 0)
+    sweep = Sweep(int(n), edges)
     loops = []
     for births, death, cycles in list(sweep.dimensions(1))[1]:
         lasting = np.flatnonzero(death // 2 > (births + 1) // 2)

@@ -46,6 +46,7 @@ def zigzag(
 
     Args:
         states: An array (layers, points, width), or a list of layers that may differ in width.
+            They may be torch tensors, of any precision and device, and with a batch axis of one.
         k: Neighbours per point.
         max_dim: The highest dimension of homology.
         metric: ``"euclidean"`` or ``"cosine"``.
@@ -62,7 +63,7 @@ def zigzag(
         >>> topology.betti_curve(topology.zigzag([ring, 2 * ring, ring[:, :1]]), 1).tolist()
         [1, 1, 0]
     """
-    whole_number("max_dim", max_dim, 0)
+    max_dim = whole_number("max_dim", max_dim, 0)
     found = graphs.layer_graphs(states, k, metric, graph, approximate, threads)
     return replace(barcode_of(found.points, found.edges, max_dim), recall=found.recall)
 
