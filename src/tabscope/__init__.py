@@ -7,7 +7,7 @@ from tabscope.core.errors import InputError
 from tabscope.core.version import __version__
 
 if TYPE_CHECKING:
-    from tabscope import synthetic, topology
+    from tabscope import lab, synthetic, topology
     from tabscope.auditing.auditor import Auditor
     from tabscope.auditing.one_call import audit
     from tabscope.auditing.result import Audit
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tabscope.inference.tracing import trace
     from tabscope.metrics.own import make_metric
     from tabscope.models.estimators import Classifier, Regressor
+    from tabscope.models.torch_model import TorchModel
     from tabscope.monitor.monitor import Monitor
     from tabscope.tables import read_table
 
@@ -25,9 +26,11 @@ __all__ = [
     "InputError",
     "Monitor",
     "Regressor",
+    "TorchModel",
     "Trace",
     "__version__",
     "audit",
+    "lab",
     "make_metric",
     "read_table",
     "synthetic",
@@ -40,6 +43,7 @@ _HOMES = {
     "Audit": "auditing.result",
     "Auditor": "auditing.auditor",
     "Monitor": "monitor.monitor",
+    "TorchModel": "models.torch_model",
     "Trace": "inference.trace_result",
     "audit": "auditing.one_call",
     "make_metric": "metrics.own",

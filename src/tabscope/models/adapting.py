@@ -19,6 +19,7 @@ class Adapted(Predictor):
     """A predictor of rows like the new ones."""
 
     inner: Conditioned
+    marked: bool = True  # whether a last feature tells the new rows from the old
 
     def identity(self) -> Identity:
         """The weights in use."""
@@ -26,7 +27,9 @@ class Adapted(Predictor):
 
     def predict(self, query: Sample) -> Prediction:
         """Every row is taken to be new."""
-        return self.inner.predict(query.with_feature(np.ones(len(query.x))))
+        return self.inner.predict(
+            query.with_feature(np.ones(len(query.x))) if self.marked else query
+        )
 
 
 def row_keys(x: np.ndarray) -> np.ndarray:
@@ -34,6 +37,11 @@ def row_keys(x: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         rounded = np.where(np.isnan(x), np.inf, x + 0.0).astype(np.float32)
     return pd.util.hash_pandas_object(pd.DataFrame(rounded), index=False).to_numpy()
+
+
+def takes_any_columns(network: Network) -> bool:
+    """Whether a feature may be added to those that a network is given."""
+    return getattr(network, "takes_any_columns", True)
 
 
 def adapt(network: Network, context: Sample, x: np.ndarray, y: np.ndarray, seed: int) -> Adapted:
@@ -50,9 +58,11 @@ def adapt(network: Network, context: Sample, x: np.ndarray, y: np.ndarray, seed:
         cut = Cut.of(new, room, seed)  # it is the new rows' class shares that are predicted
         x, y = new.x[cut.rows], new.y[cut.rows]
     both = context.extended(x, y)
-    both = both.with_feature(1.0 * (np.arange(len(both.y)) >= len(context.y)))
+    marked = takes_any_columns(network)
+    if marked:
+        both = both.with_feature(1.0 * (np.arange(len(both.y)) >= len(context.y)))
     inner = condition(network, both, seed)
-    return Adapted(inner if cut.weights is None else replace(inner, cut=cut))
+    return Adapted(inner if cut.weights is None else replace(inner, cut=cut), marked)
 
 
 def with_new_categories(

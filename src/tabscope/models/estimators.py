@@ -218,4 +218,7 @@ class Regressor(RegressorMixin, _InContext):  # type: ignore[misc]
         """These ``quantiles`` of each row of ``X``. The most extreme known are 0.005 and 0.995."""
         if not all(0 < level < 1 for level in quantiles):
             raise InputError(f"Quantiles must lie between 0 and 1, and these are {quantiles}.")
-        return self._prediction(X).quantiles(quantiles)
+        prediction = self._prediction(X)
+        if not prediction.probabilistic:
+            raise InputError("This model gives values with no spread, so it has no quantiles.")
+        return prediction.quantiles(quantiles)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabscope.core.sample import Sample
-from tabscope.models.adapting import Adapted, adapt
+from tabscope.models.adapting import Adapted, adapt, takes_any_columns
 from tabscope.models.conditioning import Conditioned, condition
 from tabscope.models.protocol import Model, Network
 
@@ -25,6 +25,10 @@ class InContext(Model):
     @property
     def name(self) -> str:
         return self.network.name
+
+    @property
+    def takes_any_columns(self) -> bool:  # type: ignore[override]
+        return takes_any_columns(self.network)
 
     def threads(self) -> AbstractContextManager[object]:
         return getattr(self.network, "threads", super().threads)()

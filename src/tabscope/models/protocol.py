@@ -90,6 +90,7 @@ class Model(ABC):
     scores_are_calibrated = False
     cut_off: float | None = None  # the points at which its decision changes
     takes_changed_rows = False  # it reads our encoding, so it can predict rows that we make up
+    takes_any_columns = True  # False if no feature may be added to those of the table
     in_context = False  # it reads its context again for each prediction, which is slow
 
     @property

@@ -40,9 +40,10 @@ def _corrected(
     Those are its answers for the new rows and then for the query, and are given to it as a feature.
     """
     theirs, ours = np.split(answers, [len(new.y)])
-    misses = replace(new.with_feature(theirs), y=new.y - theirs)
-    found = model.model.condition(misses, seed).predict(query.with_feature(ours))
-    return Prediction(found.distribution + ours[:, None], found.point + ours)
+    if model.model.takes_any_columns:
+        new, query = new.with_feature(theirs), query.with_feature(ours)
+    found = model.model.condition(replace(new, y=new.y - theirs), seed).predict(query)
+    return replace(found, distribution=found.distribution + ours[:, None], mean=found.point + ours)
 
 
 def _last(rows: Rows) -> Rows:
@@ -136,7 +137,11 @@ class RecentRows:
                 answers = np.concatenate([validated.predictor.predict(s).point for s in sides])
                 alone = _corrected(validated, new, asked, answers, fitted.seed)
             weight = _MOST_WEIGHT * self.new / (self.new + _FEWEST_NEW / 2)
-            prediction = mixture([prediction, alone], np.array([1 - weight, weight]))
+            weights = np.array([1 - weight, weight])
+            if prediction.probabilistic:
+                prediction = mixture([prediction, alone], weights)
+            else:
+                prediction = Prediction.of_values(weights @ [prediction.point, alone.point])
         about = Adaptation(
             model=model.name,
             labels=len(y),
