@@ -116,6 +116,8 @@ def cases(folder):
         partial(topological.confounds_run, SMALL, task, True),
         partial(topological.sensitivity_run, SMALL, task),
         partial(topological.attention_run, SMALL, task),
+        partial(topological.unattended_run, SMALL, task),
+        partial(topological.task_run, task | {"family": "circle", "level": 5}),
         partial(topological.distance_run, SMALL, task | {"family": "torus"}),
         *(partial(topological.real_table_run, SMALL, t, 0, 60, 30) for t in tables.values()),
         partial(backtest.forecast_job, amounts, "builtin", None, None, 0),

@@ -7,11 +7,11 @@ import re
 import pytest
 
 import tabscope
-from tabscope import synthetic, topology
+from tabscope import lab, synthetic, topology
 
 
 def public():
-    for module in (tabscope, topology, synthetic):
+    for module in (tabscope, topology, synthetic, lab):
         for name in module.__all__:
             if callable(found := getattr(module, name)) and found is not tabscope.InputError:
                 yield name, found

@@ -1,12 +1,21 @@
 import json
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from tabscope.lab.studies.generalisation import comparison, grids, mechanism_pages, runs, training
+from tabscope.lab.studies.generalisation import (
+    comparison,
+    grids,
+    mechanism_pages,
+    runs,
+    table_pages,
+    training,
+)
 from tabscope.lab.studies.generalisation.data import Data
 from tabscope.lab.studies.study import Setup
 
@@ -106,3 +115,26 @@ def test_a_difference_on_every_table_is_not_real_inside_the_seeds_spread(lead, f
     assert (found["finding"], found["seeds' margin"]) == (finding, "±0.0227")
     once = comparison.difference(results[results["seed"] == 0], "auc", "new", "old")
     assert (once["finding"], once["seeds' margin"]) == ("within noise", "not measured")
+
+
+def test_one_failed_seed_widens_its_own_interval_and_no_other_that_has_seeds():
+    means = {"old": [0.48, 0.49, 0.5], "steady": [0.38, 0.39, 0.41], "erratic": [0, 0.45, 0.07]}
+    rows = [
+        (model, seed, table, mean + 0.01 * table)
+        for model, own in means.items()
+        for seed, mean in enumerate(own)
+        for table in range(10)
+    ]
+    results = pd.DataFrame(rows, columns=["model", "seed", "table", "r2"])
+    for model, finding in (("steady", "lower"), ("erratic", "within noise")):
+        found = comparison.difference(results, "r2", model, "old")
+        low, high = stats.ttest_ind(
+            means[model], means["old"], equal_var=False
+        ).confidence_interval()
+        assert found["difference"].endswith(f"[{low:.4f}, {high:.4f}]")
+        assert found["finding"] == finding
+
+
+def test_the_page_of_task_count_names_the_seed_that_learned_no_regression():
+    results = pd.read_csv(Path(__file__).parents[2] / "results" / "task-count" / "results.csv")
+    assert table_pages.task_count(results)[1].finding.endswith("constant for seed 0 at 5 tasks.")

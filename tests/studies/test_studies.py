@@ -99,6 +99,7 @@ def assert_harder_with_the_level(results):
 
 @checks("main", ["circle", "hopf", "sphere"], [0, 2, 4])
 @checks("extreme", ["circle", "hopf", "sphere"], [6, 7, 8])
+@checks("circle", ["circle"], [0, 3, 6])
 @checks("half", ["circle"], [0, 3, 6])
 @checks("large", ["circle"], [0, 3, 6])
 def a_suite_has_its_families_at_its_levels(results, shown, families, levels):
@@ -111,6 +112,7 @@ def a_suite_has_its_families_at_its_levels(results, shown, families, levels):
         assert results["columns"].gt(50).all()
     assert {"h0_count", "h1_area", "MAR", "1 − confidence", "builtin"} <= shown
     assert {*families, "a constant guess"} <= shown
+    assert {"the oracle", "loops in the inputs", "MAR less the oracle's"} <= shown
     assert ("ends rounded up; from 3" in shown) == (levels[0] == 0)
     assert ("confidence and topology" in shown) == (levels == [0, 2, 4])
 
@@ -175,6 +177,25 @@ def attention_has_a_graph_of_its_own(results, shown):
     assert set(results["seed"]) == {0, 1000}
     assert set(results["variant"]) <= shown
     assert any("on 9 tasks" in text for text in shown)
+
+
+@checks("unattended-rows")
+def the_loops_of_attention_stand_beside_a_count(results, shown):
+    assert set(results["seed"]) == {1000}
+    # In each of 8 blocks, 160 edges join 90 points, and there is a piece besides the unattended.
+    assert (results["h1_area"] - results["unattended"]).ge(8 * (160 - 90 + 1)).all()
+    assert {"unattended context rows", "within family and level"} <= shown
+
+
+@checks("oracle-distance")
+def a_short_context_takes_the_model_from_the_oracle(results, shown):
+    assert_sound(results)
+    assert not results.duplicated(["family", "seed"]).any()
+    short, long = results.groupby("n_context")["distance"].mean()
+    assert short > long > 3 * results["oracle_mar"].mean()
+    known = results[results["family"] == "hopf"]
+    assert (known["distance"].tolist(), set(known["oracle_mar"])) == (known["mar"].tolist(), {0})
+    assert {"loops in the inputs", "context rows", "the cheap signals and topology"} <= shown
 
 
 @checks("real-tables")
@@ -321,6 +342,11 @@ def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_fold
     assert name in CHECKS, f"Say what the results of {name} must hold."
     texts = re.findall(r"<(?:h2|th|td)\b[^>]*>([^<]*)", page)
     CHECKS[name](pd.read_csv(out / "results.csv"), set(map(html.unescape, texts)))
+    if name not in ("backtest", "monitoring"):
+        assert re.findall(r"<h2>(\w+)", page) == ["Findings", "Contents"]
+    assert len(list(out.glob("figures/*.svg"))) == page.count("<svg")
+    for table, digest in json.loads((out / "study.json").read_text())["tables"].items():
+        assert runner.file_hash(next((out / "tables").glob(f"**/{table}"))) == digest
     shutil.rmtree(out / "runs")
     (out / "index.html").unlink()
     assert run("study", name, "--out", out, "--redraw")[0] == 0
@@ -383,6 +409,46 @@ def test_committed_results_redraw(run, tmp_path, folder):
     )
     assert run("study", folder.parent.name, "--out", out, "--redraw")[0] == 0
     assert "not the published TabPFN" in (out / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(RESULTS.glob("*/study.json")), ids=lambda path: path.parent.name
+)
+def test_the_docs_say_where_each_table_of_committed_results_is_published(folder):
+    listed = (RESULTS.parent / "docs" / "data.md").read_text()
+    for table in json.loads(folder.read_text()).get("tables", {}):
+        assert f"{Path(table).stem}` |" in listed
+
+
+@pytest.mark.parametrize("name", [name for name, study in STUDIES.items() if study.task_jobs])
+def test_committed_scores_of_the_oracle_are_those_of_todays_code(name):
+    jobs = STUDIES[name].task_jobs(pd.read_csv(RESULTS / name / "results.csv"), False)
+    stored = pd.read_csv(RESULTS / name / "tasks.csv", index_col="run")
+    assert list(stored.index) == [job.key for job in jobs]
+    (again,) = jobs[0].function(**jobs[0].settings)
+    assert stored.iloc[0][list(again)].to_dict() == pytest.approx(again, rel=1e-3)
+
+
+def test_a_redraw_draws_the_very_tasks_that_were_run(run, tmp_path):
+    run(*quick("main", tmp_path))
+    stored = (tmp_path / "tasks.csv").read_text()
+    (tmp_path / "tasks.csv").unlink()
+    assert run("study", "main", "--out", tmp_path, "--redraw")[0] == 0
+    assert (tmp_path / "tasks.csv").read_text() == stored
+    task = tabscope.synthetic.make("sphere", 4, 0, 50, 40)
+    row = pd.read_csv(tmp_path / "tasks.csv").query("family == 'sphere' and level == 4")
+    assert row["oracle_mar"].item() == pytest.approx(abs(task.p_oracle - task.p_query).mean(), 1e-4)
+
+
+def test_the_circles_runs_are_those_of_the_two_suites():
+    main, extreme, circle = (
+        pd.read_csv(RESULTS / name / "results.csv", index_col="run")
+        for name in ("main", "extreme", "circle")
+    )
+    assert len(circle) == 2 * 9 * 5
+    pd.testing.assert_frame_equal(
+        pd.concat([main, extreme]).loc[circle.index, circle.columns], circle, check_dtype=False
+    )
 
 
 @pytest.fixture

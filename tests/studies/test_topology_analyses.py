@@ -8,11 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from tabscope import topology
-from tabscope.lab.evaluation.statistics import with_t_interval
+from tabscope.lab.evaluation.statistics import grouped_spearman, spearman, with_t_interval
 from tabscope.lab.studies import runner
-from tabscope.lab.studies.topology import chance, extension_pages, flagging, readings_page, runs
+from tabscope.lab.studies.topology import (
+    chance,
+    distance_page,
+    extension_pages,
+    flagging,
+    readings_page,
+    runs,
+)
 from tabscope.lab.studies.topology.grids import FRESH_SEED
 from tabscope.lab.studies.topology.readings import Reading, reread
 
@@ -98,7 +106,10 @@ def test_the_page_shows_a_sign_that_turns_on_the_reading():
     )
     found = pd.concat(part.table for part in readings_page.sections(results, "main"))
     rows = dict(zip(found.index, found.to_numpy().tolist(), strict=True))
-    assert rows["h1_durable", "published, for TabPFN v2"] == ["152 to 216", "–", "+0.79"]
+    # The published ρ with the level is over levels 0 to 8, which the main suite does not have.
+    assert rows["h1_durable", "published, for TabPFN v2"] == ["152 to 216", "–", "–"]
+    *_, durable, _ = readings_page.sections(results, "circle")
+    assert durable.table.iloc[0].tolist() == ["–", "–", "+0.79"]
     assert rows["h1_durable", "layers covered; from 2"] == ["9 to 11", "+1.00", "+1.00"]
     assert rows["h1_durable", "layers covered; from 3"] == ["9 to 3", "-1.00", "-1.00"]
     assert rows["h1_durable", "layers covered; from 4"] == ["0 to 0", "–", "–"]
@@ -161,7 +172,7 @@ def attention(first_seed, explored, fresh):
         area = 3 * level + slope * own + 0.3 * noise
         records.append(
             {"model": "m", "variant": "attention over rows", "seed": first_seed + offset + seed}
-            | {"level": level, "doubt": doubt, "mar": 3 * level + own}
+            | {"family": "circle", "level": level, "doubt": doubt, "mar": 3 * level + own}
             | dict.fromkeys(("h0_count", "h0_total", "h1_area"), area)
         )
     return pd.DataFrame(records)
@@ -174,10 +185,57 @@ def attention(first_seed, explored, fresh):
 def test_only_fresh_seeds_can_confirm_the_attention_graph(first_seed, fresh, verdict):
     results = attention(first_seed, -1, fresh)
     tested, *explored = extension_pages.attention(results)
-    assert tested.table["m"].item().endswith(f"on 60 tasks: {verdict}")
+    assert tested.table["m"]["across families"].endswith(f"on 60 tasks: {verdict}")
     untested, *alone = extension_pages.attention(results[:60])
     assert untested.table is None
-    assert [a.table.equals(b.table) for a, b in zip(explored, alone, strict=True)] == [True] * 3
+    assert [a.table.equals(b.table) for a, b in zip(explored, alone, strict=True)] == [True] * 4
+
+
+def test_a_difference_between_families_is_confirmed_across_them_and_not_within():
+    results = attention(0, 0, 0)
+    second = results["seed"] % 2
+    results = (
+        results.assign(family=second)
+        .eval("mar = mar + 5 * family")
+        .eval("h1_area = h1_area - 5 * family")
+    )
+    found = extension_pages.attention(results)[0].table["m"]
+    assert found["across families"].endswith(": confirmed")
+    low, high = map(float, found["within family and level"].split("[")[1][:-1].split(","))
+    assert low < 0 < high
+
+
+def test_grouped_spearman_is_the_plain_one_and_repeated_rows_do_not_narrow_it():
+    values = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 4)).cumsum(1))
+    plain = spearman(*values.T.to_numpy())
+    alone = grouped_spearman(values, values.index)
+    assert alone[0] == pytest.approx(plain[0])
+    assert alone == pytest.approx(plain, abs=0.05)
+    repeated = pd.concat([values] * 5)
+    assert grouped_spearman(repeated.reset_index(drop=True), repeated.index) == pytest.approx(alone)
+
+
+def test_within_groups_it_is_the_mean_of_their_own_correlations():
+    values, groups = pd.DataFrame(np.random.default_rng(0).random((40, 2))), np.arange(40) % 8
+    each = [stats.spearmanr(part).statistic for _, part in values.groupby(groups)]
+    found = grouped_spearman(values.add(10 * groups, axis=0), groups, within=True)
+    assert found[0] == pytest.approx(np.mean(each))
+    assert np.isnan(grouped_spearman(values, np.arange(40), within=True)).all()
+
+
+@pytest.mark.parametrize(
+    ("cause", "follows", "adds"), [("h1_area", True, True), ("doubt", True, False)]
+)
+def test_a_descriptor_adds_only_what_the_cheap_signals_lack(cause, follows, adds):
+    rng = np.random.default_rng(1)
+    results = tasks().assign(level=1, layers=12, turnover=0.5, input_loops=rng.random(180))
+    results = results.assign(
+        n_context=np.resize([32, 64], 180), h1_area=results["h1_area"] + results["doubt"]
+    )
+    results = results.assign(distance=results["mar"] + 0.1 * results[cause])
+    results = results.assign(oracle_mar=0.0, bayes_error=0.1, oracle_bayes_error=0.0)
+    _, pooled, left, *_ = distance_page.sections(results)
+    assert ("sign: h1_area in m" in pooled.finding, "h1_area" in left.finding) == (follows, adds)
 
 
 def test_chance_is_the_commoner_class_and_must_be_beaten_clearly():

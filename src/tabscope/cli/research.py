@@ -11,7 +11,7 @@ from tabscope.cli.console import progress, show, tell
 from tabscope.core.errors import counted
 from tabscope.core.extras import require
 from tabscope.core.storage import check_outputs, json_bytes, write_files
-from tabscope.lab import summaries
+from tabscope.lab import require_lab, summaries
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", help="Tables whose last column is the target.")]
 Tables = Annotated[list[Path], Argument(metavar="TABLE_OR_FOLDER", help="No labels needed.")]
@@ -23,12 +23,6 @@ Runs = Annotated[
 
 def _tables_in(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.rglob("*")) if path.suffix != ".json"]
-
-
-def _require_lab() -> None:
-    """Refuse in one line, before any work, if a package that the studies import is missing."""
-    require("torch", "lab")
-    require("matplotlib", "lab")
 
 
 def _unused(id: str | None, ignore: list[str] | None) -> list[str]:
@@ -142,7 +136,7 @@ def evaluate(
     """Score models beside classical rivals, on the same splits."""
     check_outputs([json], _tables_in(folder))
     with progress(), o.on_device(device):
-        _require_lab()
+        require_lab()
         from tabscope.lab.evaluation import datasets, rivals
         from tabscope.lab.studies import runner, scoring, study
 
@@ -171,7 +165,7 @@ def calibrate(
     """Fit the estimate's interval to the shifts in labelled tables of your own."""
     check_outputs([out], _tables_in(folder))
     with progress(), o.on_device(device):
-        _require_lab()
+        require_lab()
         from tabscope.lab.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
@@ -182,7 +176,9 @@ def calibrate(
 
 def study(
     name: Annotated[str, Argument(metavar="NAME", help="A wrong name lists them all.")],
-    out: Annotated[Path, Option(metavar="DIR", help="For results.csv and index.html; it resumes.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="For the results, page and figures; it resumes.")
+    ],
     preset: Annotated[Literal["quick", "full"], Option(help="quick takes seconds.")] = "full",
     data: Annotated[
         Path | None, Option(metavar="FOLDER", help="For studies of real tables.")
@@ -204,9 +200,10 @@ def study(
 ) -> None:
     """Run a study, and write its results and a page about them."""
     with progress():
-        _require_lab()
+        require_lab()
         from tabscope.lab.studies import study as studies
         from tabscope.lab.studies.catalogue import find_study
+        from tabscope.lab.studies.page import PAGE
 
         if redraw:
             studies.redraw(find_study(name), out)
@@ -225,7 +222,7 @@ def study(
                 processes=jobs,
             )
             studies.run_study(find_study(name), setup, scheduler)
-    tell([f"Wrote {out / studies.PAGE}"])
+    tell([f"Wrote {out / PAGE}"])
 
 
 COMMANDS = (pretrain, inspect_corpus, evaluate, calibrate, study)

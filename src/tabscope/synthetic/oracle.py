@@ -4,6 +4,7 @@ It is the true probability, averaged over the hidden coordinates with the likeli
 point as the weight. Nuisance columns are independent of all else, and drop out.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,21 +35,32 @@ class Posterior:
     noise: float
     warp: float
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def mean(self, x: np.ndarray) -> np.ndarray:
         """The probability of class 1 for each of the rows ``x``."""
+        return np.array([weights @ values for values, weights in self._weighed(x)]).clip(0, 1)
+
+    def median(self, x: np.ndarray) -> np.ndarray:
+        """The median of each row's true probability. It has the least MAR, and is overconfident."""
+        return np.array(
+            [
+                np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+                for values, weights in self._weighed(x)
+            ]
+        )
+
+    def _weighed(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each row, the true probabilities of the nodes in its reach, and their weights."""
         nodes, scores = self.family.at(_midpoints(self._node_counts()), self.level, self.warp)
         probabilities = self.family.probabilities(scores, len(nodes))
         observed = x[:, : nodes.shape[1]]
         tree = KDTree(nodes, balanced_tree=False)
         nearest = tree.query(observed)[0]
         reaches = np.hypot(nearest, _REACH * self.noise) * (1 + 1e-9)  # rounding keeps the nearest
-        found = np.empty(len(x))
-        for row, point in enumerate(observed):
-            near = np.array(tree.query_ball_point(point, reaches[row], return_sorted=False))
+        for point, reach in zip(observed, reaches, strict=True):
+            near = np.array(tree.query_ball_point(point, reach, return_sorted=False))
             squares = np.square(nodes[near] - point).sum(1)
             weights = np.exp((squares.min() - squares) / (2 * self.noise**2))
-            found[row] = weights @ probabilities[near] / weights.sum()
-        return found.clip(0, 1)
+            yield probabilities[near], weights / weights.sum()
 
     def _speed(self, coordinate: int) -> float:
         """How fast the point moves with a coordinate, near its fastest. A jump does not count."""

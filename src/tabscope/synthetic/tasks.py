@@ -1,7 +1,6 @@
 """Drawing a task from a family."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -31,14 +30,14 @@ class Task:
     x_query: np.ndarray
     y_query: np.ndarray
     p_query: np.ndarray
-    posterior: Callable[[np.ndarray], np.ndarray] | None = field(default=None, repr=False)
+    posterior: Posterior | None = field(default=None, repr=False)
 
     @cached_property
     def p_oracle(self) -> np.ndarray:
         """P(y = 1 | the observed columns), for each query row. It is worked out on first use."""
         if self.posterior is None:
             return self.p_query.copy()
-        return self.posterior(self.x_query)
+        return self.posterior.mean(self.x_query)
 
 
 def make(

@@ -51,7 +51,13 @@ def svg(
         labels = axes.get_legend_handles_labels()[1]
         if labels:
             axes.legend(ncols=1 if len(labels) <= 3 else 2)
-        out, blank = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    return as_svg(figure)
+
+
+def as_svg(figure: Figure) -> Markup:
+    """A figure as SVG, which stands in a page or in a file of its own."""
+    out, blank = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with matplotlib.rc_context(_STYLE):
         figure.savefig(out, format="svg", metadata=blank)
     markup = out.getvalue()
     return Markup(markup[markup.index("<svg") :])

@@ -22,7 +22,7 @@ def name_of(function: Callable[..., object]) -> str:
 def of(function: Callable[..., object], model: str) -> int | list[int]:
     """The function's revision, with that of the model's kind once it has been raised."""
     name = name_of(function)
-    if function.__module__.startswith("tabscope.") and name not in REVISIONS:
+    if name not in REVISIONS:
         raise LookupError(f"{name} has no pinned run. Add one to tests/pins.py, and make repin.")
-    own, models = REVISIONS.get(name, 1), REVISIONS.get(model.partition(":")[0], 1)
+    own, models = REVISIONS[name], REVISIONS.get(model.partition(":")[0], 1)
     return own if models == 1 else [own, models]

@@ -16,13 +16,14 @@ import numpy as np
 
 from tabscope.core.errors import InputError
 from tabscope.core.extras import require
+from tabscope.core.fingerprint import fingerprint
 from tabscope.core.progress import announce, listening
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
 from tabscope.core.schemas import Scalar, Schema
 from tabscope.core.storage import check_writable, json_bytes, make_folder, write_files
 from tabscope.lab.studies import revisions
-from tabscope.models import condition, devices
+from tabscope.models import Network, condition, devices
 from tabscope.models.registry import forget_shared, shared_model
 
 FORMAT = 1
@@ -35,6 +36,9 @@ class Job:
     The key covers the code's revision, the settings, and the hashes in ``depends``. Resources, such
     as paths, differ between machines and are not part of it. ``labels`` are added to each record.
     The jobs in ``needs`` are run first, unless this one has finished; they leave files, not records.
+
+    A function from outside tabscope has no revision. ``code`` stands for it: its fingerprint when
+    the job was made.
     """
 
     function: Callable[..., list[Record]]
@@ -43,11 +47,26 @@ class Job:
     depends: tuple[str, ...] = ()
     labels: Record = field(default_factory=dict)
     needs: tuple["Job", ...] = ()
+    code: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.code and not self.function.__module__.startswith("tabscope."):
+            object.__setattr__(self, "code", fingerprint(self.function))
+
+    def tables(self) -> Iterator[str]:
+        """The paths of the tables that it reads, or that the jobs which it needs do."""
+        given = self.resources
+        if given.get("source"):
+            yield given["source"]
+        yield from given.get("sources", ())
+        yield from given.get("tables", {}).values()
+        for need in self.needs:
+            yield from need.tables()
 
     @property
     def key(self) -> str:
         """Names the result."""
-        revision = revisions.of(self.function, self.resources.get("model", ""))
+        revision = self.code or revisions.of(self.function, self.resources.get("model", ""))
         return "r" + _digest([revision, self.function.__name__, self.settings, self.depends])[:11]
 
 
@@ -56,11 +75,15 @@ def _digest(data: object) -> str:
 
 
 def weights_hash(spec: str) -> str:
-    """The hash of a model's weights, found by giving it a tiny context."""
+    """The hash of the weights of the model of this name."""
     forget_shared()  # the folder may have been trained again since
-    x, y = np.random.default_rng(0).standard_normal((12, 2)), np.arange(12) % 2
     with devices.on_device("cpu"):
-        model = shared_model(spec)
+        return network_hash(shared_model(spec))
+
+
+def network_hash(model: Network) -> str:
+    """The hash of a model's weights, found by giving it a tiny context."""
+    x, y = np.random.default_rng(0).standard_normal((12, 2)), np.arange(12) % 2
     try:
         return condition(model, Sample.of_numbers(x, y, 2), 0).identity().sha256
     except InputError:  # a checkpoint that only regresses

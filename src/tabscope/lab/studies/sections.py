@@ -18,7 +18,7 @@ class Section:
         title: The heading.
         text: A paragraph under it.
         table: Shown with its index as its first column.
-        figures: As SVG.
+        figures: Each as SVG or, in a study of your own, as a matplotlib figure.
         finding: What the section shows, in a sentence or two. The page opens with these.
     """
 

@@ -1,8 +1,9 @@
-"""A study and its folder: ``results.csv``, ``study.json``, ``index.html`` and ``runs/``."""
+"""A study and its folder: ``results.csv``, ``study.json``, ``runs/``, and its page."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from os.path import commonpath
 from pathlib import Path
 from typing import Literal
 
@@ -10,18 +11,27 @@ import pandas as pd
 
 from tabscope.core.errors import InputError
 from tabscope.core.locks import locked
+from tabscope.core.progress import announce
 from tabscope.core.results import Record
 from tabscope.core.schemas import Count, Positive, Schema
 from tabscope.core.storage import json_bytes, write_files
 from tabscope.core.version import __version__
 from tabscope.lab.pretrain import read_settings
-from tabscope.lab.studies.runner import FORMAT, Job, RunStore, as_stored, run_jobs, weights_hash
+from tabscope.lab.studies.page import PAGE, write_page
+from tabscope.lab.studies.runner import (
+    FORMAT,
+    Job,
+    RunStore,
+    as_stored,
+    file_hash,
+    run_jobs,
+    weights_hash,
+)
 from tabscope.lab.studies.sections import Section
 from tabscope.models import on_device
 from tabscope.report.spreadsheet import table_bytes
-from tabscope.report.templating import render
 
-RESULTS, DESCRIPTION, PAGE = "results.csv", "study.json", "index.html"
+RESULTS, DESCRIPTION, TASKS = "results.csv", "study.json", "tasks.csv"
 
 
 @dataclass(frozen=True)
@@ -69,13 +79,20 @@ class Setup:
 
 @dataclass(frozen=True)
 class Study:
-    """A grid of jobs, and the page that their records make. Most take their models as given."""
+    """A grid of jobs, and the page that their records make. Most take their models as given.
+
+    ``task_jobs`` is given the results, and whether they are of the quick preset. Its jobs measure
+    those tasks with no model, and the page gets their records as further columns. ``weights`` has
+    the hashes of any models that come with the study.
+    """
 
     name: str
     title: str
     grid: Callable[[Setup], list[Job]]
     sections: Callable[[pd.DataFrame], list[Section]]
     takes_models: bool = True
+    task_jobs: Callable[[pd.DataFrame, bool], list[Job]] | None = None
+    weights: Mapping[str, str] = field(default_factory=dict)
 
 
 class _Budget(Schema):
@@ -91,11 +108,12 @@ class _Description(Schema):
     tabscope: str
     weights: dict[str, str]
     trained: tuple[_Budget, ...] = ()
+    tables: dict[str, str] | None = None  # releases up to 0.2.0 wrote none
     runs: Count
     labels: list[str]
 
 
-def _description(study: Study, out: Path) -> Record:
+def read_description(study: Study, out: Path) -> Record:
     description = _Description.read(out / DESCRIPTION, FORMAT)
     if description["study"] != study.name:
         raise InputError(f"{out} holds the study {description['study']!r}. Choose another folder.")
@@ -110,15 +128,27 @@ def _trained(jobs: list[Job]) -> list[Record]:
     return [dict(zip(names, budget, strict=True), models=n) for budget, n in counts.items()]
 
 
-def read_results(out: Path) -> pd.DataFrame:
+def table_hashes(jobs: list[Job], data: Path | None) -> dict[str, str]:
+    """The SHA-256 of each file that the jobs read, by its path from the data folder."""
+    paths = {Path(source).absolute() for job in jobs for source in job.tables()}
+    files = sorted(path for path in paths if path.is_file())  # a bundled table has only its name
+    if not files:
+        return {}
+    root = Path(commonpath([file.parent for file in files]))
+    if data and root.is_relative_to(data.absolute()):
+        root = data.absolute()
+    return {file.relative_to(root).as_posix(): file_hash(file) for file in files}
+
+
+def read_results(out: Path, name: str = RESULTS) -> pd.DataFrame:
     """A study's records."""
     text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
     try:
-        results = pd.read_csv(out / RESULTS, dtype=text, keep_default_na=False, na_values=[""])
+        results = pd.read_csv(out / name, dtype=text, keep_default_na=False, na_values=[""])
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {out / RESULTS}: {error}") from error
+        raise InputError(f"Cannot read {out / name}: {error}") from error
     if "run" not in results or results["run"].isna().any():
-        raise InputError(f"{out / RESULTS} is damaged: a record does not name its run.")
+        raise InputError(f"{out / name} is damaged: a record does not name its run.")
     return results
 
 
@@ -133,20 +163,23 @@ def run_study(study: Study, setup: Setup, scheduler: str | None = None) -> None:
     with on_device("cpu" if scheduler else setup.runs_on()):  # a cluster's GPUs are not here
         jobs = study.grid(setup)
     with locked(out):
-        _complete(study, setup, jobs, scheduler)
+        complete(study, setup, jobs, scheduler)
         redraw(study, out)
 
 
 def _earlier(study: Study, out: Path) -> Record | None:
     """The description of the folder's results, if it has any. They must be this study's."""
     if (out / DESCRIPTION).exists():
-        return _description(study, out)
+        return read_description(study, out)
     if (out / RESULTS).exists() or (out / PAGE).exists():
         raise InputError(f"{out} holds files that are not a study's. Choose another folder.")
     return None
 
 
-def _complete(study: Study, setup: Setup, jobs: list[Job], scheduler: str | None) -> None:
+def complete(
+    study: Study, setup: Setup, jobs: list[Job], scheduler: str | None = None
+) -> pd.DataFrame:
+    """Run the jobs that the folder lacks, and write the results. The caller holds its lock."""
     out = setup.out
     earlier, store = _earlier(study, out), RunStore(out / "runs")
     if earlier and (out / RESULTS).exists():  # its runs count as done, and outlive its replacement
@@ -155,32 +188,54 @@ def _complete(study: Study, setup: Setup, jobs: list[Job], scheduler: str | None
             if store.get(str(key)) is None:
                 kept = rows.drop(columns=added, errors="ignore")
                 store.put(str(key), as_stored(kept.to_dict("records")))
+    tables = table_hashes(jobs, setup.data)
     records = run_jobs(jobs, store, setup.processes, scheduler, device=setup.runs_on())
+    given = setup.hashed_models() if study.takes_models else []
     description = {
         "format": FORMAT,
         "study": study.name,
         "preset": "quick" if setup.quick else "full",
         "tabscope": __version__,
-        "weights": {
-            name: digest for _, name, digest in setup.hashed_models() if study.takes_models
-        },
+        "weights": {**study.weights, **{name: digest for _, name, digest in given}},
+        "tables": tables,
         "trained": _trained(jobs),
         "runs": len(jobs),
         "labels": sorted({label for job in jobs for label in job.labels}),
     }
-    results = table_bytes(pd.DataFrame(records), out / RESULTS)
-    write_files({out / DESCRIPTION: json_bytes(description), out / RESULTS: results})
+    results = pd.DataFrame(records)
+    stored = table_bytes(results, out / RESULTS)
+    write_files({out / DESCRIPTION: json_bytes(description), out / RESULTS: stored})
+    return results
+
+
+def _with_tasks(results: pd.DataFrame, jobs: list[Job], out: Path) -> pd.DataFrame:
+    """The results, with what the jobs measure of their tasks. ``tasks.csv`` keeps that."""
+    stored = read_results(out, TASKS).to_dict("records") if (out / TASKS).exists() else []
+    known = {record["run"]: record for record in stored}
+    records: list[Record] = []
+    for job in jobs:
+        if job.key not in known:
+            announce(f"Task {len(records)} of {len(jobs)}", len(records) / len(jobs))
+            measured = as_stored(job.function(**job.settings))[0]
+            known[job.key] = {"run": job.key, **job.labels, **measured}
+        records.append(known[job.key])
+    tasks = pd.DataFrame(records)
+    if len(known) > len(stored):
+        write_files({out / TASKS: table_bytes(tasks, out / TASKS)})
+    return results.merge(tasks.drop(columns="run"), "left", list(jobs[0].labels))
 
 
 def redraw(study: Study, out: Path) -> None:
     """Draw the page from the stored results alone."""
-    description, results = _description(study, out), read_results(out)
+    description, results = read_description(study, out), read_results(out)
     try:
+        if study.task_jobs:
+            jobs = study.task_jobs(results, description["preset"] == "quick")
+            results = _with_tasks(results, jobs, out)
         sections = study.sections(results)
     except (LookupError, AttributeError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot draw {study.name} from {out / RESULTS}, which lacks a value or has one of the "
             f"wrong type ({error!r}). If it was changed, delete it and run the study again."
         ) from error
-    page = render("study.html", title=study.title, about=description, sections=sections)
-    write_files({out / PAGE: page.encode()})
+    write_page(out, study.title, description, sections)

@@ -20,16 +20,31 @@ _PUBLISHED = {
 _RESAMPLES = 200
 
 
+def _interquartile_means(results: pd.DataFrame, metric: str) -> dict[str, tuple[float, ...]]:
+    """Each model's, with an interval over the tables and the seeds."""
+    statistic, seeds = statistics.interquartile_mean, results.groupby("model")["seed"].nunique()
+    spread = comparison.Spread.of(results, metric, statistic)
+    return {
+        str(model): comparison.widened(
+            statistics.with_interval(scores, statistic), spread.margin(seeds[model])
+        )
+        for model, scores in by_table(results, metric).items()
+    }
+
+
+def _resampled_scores(by_run: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """From scores (tables, models by seeds), those of a resample of the tables and of the seeds."""
+    tables, scores = rng.integers(len(by_run), size=len(by_run)), {}
+    for model in by_run.columns.unique("model"):
+        own = by_run[model].to_numpy()[tables]
+        scores[model] = own[:, rng.integers(own.shape[1], size=own.shape[1])].mean(1)
+    return pd.DataFrame(scores)
+
+
 def corpus(results: pd.DataFrame) -> list[Section]:
     """The paper's first table, then each preparation against the baseline."""
     metrics = [name for name in ("auc", "accuracy", "correlation", "r2") if name in results]
-    found = {
-        NAMES.get(metric, metric): {
-            model: statistics.with_interval(scores, statistics.interquartile_mean)
-            for model, scores in by_table(results, metric).items()
-        }
-        for metric in metrics
-    }
+    found = {NAMES.get(metric, metric): _interquartile_means(results, metric) for metric in metrics}
     cells = pd.DataFrame(found)
     table = cells.map(lambda cell: bracketed(*cell))
     table["average"] = cells.map(lambda cell: cell[0]).mean(axis=1).map("{:.4f}".format)
@@ -43,12 +58,7 @@ def corpus(results: pd.DataFrame) -> list[Section]:
             "paper's best cleaning has an average of .9097.",
             table.fillna(""),
         ),
-        Section(
-            "Against the baseline",
-            RULE,
-            comparison.against(results, BASELINE),
-            plots.dots(results),
-        ),
+        comparison.section("Against the baseline", "", results, BASELINE, plots.dots(results)),
     ]
 
 
@@ -62,8 +72,10 @@ def leaderboard(results: pd.DataFrame) -> list[Section]:
     scores, longest = by_table(entries, "score"), results["context"].max()
     anchor = f"{ANCHOR} at {longest}"
     ratings = statistics.elo(scores, anchor).sort_values(ascending=False)
-    picks = np.random.default_rng(0).integers(len(scores), size=(_RESAMPLES, len(scores)))
-    again = pd.DataFrame(statistics.elo(scores.iloc[rows], anchor) for rows in picks)
+    by_run = entries.pivot_table("score", "table", ["model", "seed"])
+    rng = np.random.default_rng(0)
+    resamples = (_resampled_scores(by_run, rng) for _ in range(_RESAMPLES))
+    again = pd.DataFrame(statistics.elo(resample, anchor) for resample in resamples)
     elo = {name: resampled(ratings[name], again[name], digits=0) for name in scores}
     ranks = scores.rank(axis=1, ascending=False).mean()
     table = pd.DataFrame({"Elo": elo, "mean rank": ranks}).loc[ratings.index]
@@ -73,17 +85,25 @@ def leaderboard(results: pd.DataFrame) -> list[Section]:
         for size, rows in trained.groupby("context")
         for metric in comparison.scored(rows)
     }
+    cleaning = pd.DataFrame(gains).T
     final = by_table(results[results["context"] == longest], "score")
     return [
         Section(
             "Elo",
             f"By AUC or R², with the {anchor} context rows rated 1,000. A table with fewer rows gives "
             "all that it has. The paper's ratings, on TabArena-Lite, are 1,323 and 1,300 for its "
-            "cleaned models at 4,000 and 2,000 rows, and 1,321 for CatBoost.",
+            "cleaned models at 4,000 and 2,000 rows, and 1,321 for CatBoost. Intervals resample the "
+            "tables, and the seeds of the models that were trained here.",
             table,
             [svg(plots.bars, ratings, xlabel="Elo", height=0.9 + 0.16 * len(ratings))],
+            f"The highest Elo is {elo[ratings.index[0]]}, of {ratings.index[0]} rows.",
         ),
-        Section("What cleaning adds at each size", RULE, pd.DataFrame(gains).T),
+        Section(
+            "What cleaning adds at each size",
+            RULE,
+            cleaning,
+            finding=comparison.real_differences(cleaning.swaplevel(), "From cleaning"),
+        ),
         Section(
             f"Win rates at {longest} rows",
             "How often the row beats the column; a tie counts half.",

@@ -54,6 +54,9 @@ def retrieval(results: pd.DataFrame) -> list[Section]:
             "and blocks, picks out context rows of the query's class.",
             pd.DataFrame(table).T,
             [plots.against_auc(models, name, title) for name, title in _RETRIEVALS.items()],
+            "Across the models, ρ with AUC is "
+            + "; ".join(f"{row['ρ with AUC']} for {title}" for title, row in table.items())
+            + ".",
         )
     ]
 
@@ -82,6 +85,7 @@ def tied_qk(results: pd.DataFrame) -> list[Section]:
             f"table with one seed is judged by the others' pooled spread. {RULE}",
             pd.DataFrame(rows).T,
             plots.dots(arms),
+            comparison.real_differences(pd.DataFrame(rows).T, "With keys tied"),
         )
     ]
 
@@ -144,6 +148,7 @@ def attention(results: pd.DataFrame) -> list[Section]:
     }
     overall = {name: group_similarity(alike("mean"), *g) for name, g in groups.items() if all(g)}
     by_block = {b: group_similarity(alike(b), ranked[-third:], ranked[:third]) for b in blocks}
+    ours = overall["our best and worst thirds"]
     return [
         Section(
             "Pair similarity",
@@ -151,6 +156,8 @@ def attention(results: pd.DataFrame) -> list[Section]:
             "the heads; that definition is ours. All models start from the same weights. Intervals "
             "come from resampling the models.",
             pd.DataFrame({"published": _PUBLISHED} | overall),
+            finding=f"Two of our best third have a similarity of {ours['strong-strong']}, and two "
+            f"of the worst third {ours['weak-weak']}.",
         ),
         Section("By block", "For our best and worst thirds.", pd.DataFrame(by_block).T),
         Section(
@@ -184,5 +191,8 @@ def topology_of_transfer(results: pd.DataFrame) -> list[Section]:
             "rows. Strong and weak are the paper's findings on the training tables.",
             pd.DataFrame(table).T,
             [plots.against_auc(models, name, label(name)) for name in scattered],
+            "Across the models, ρ with AUC is "
+            + "; ".join(f"{table[name]['ρ with AUC']} for {name}" for name in map(label, scattered))
+            + ".",
         )
     ]

@@ -101,7 +101,10 @@ def page(results: pd.DataFrame) -> list[Section]:
         table = rows.pivot_table("accuracy", "size", "model", mean_cell, sort=False)
         means = rows.pivot_table("accuracy", "size", "model", sort=False)
         figure = plots.curves(means, "context rows", "accuracy")
-        sections.append(Section(str(problem).capitalize(), text, table, [figure]))
+        longest = means.index.max()
+        reached = ", ".join(f"{model} {value:.2f}" for model, value in means.loc[longest].items())
+        finding = f"Accuracy on {problem}, from {longest:,} context rows: {reached}."
+        sections.append(Section(str(problem).capitalize(), text, table, [figure], finding))
     if "words" not in set(results["problem"]):
         sections.append(Section("Words", "Left out. Install tabscope[words], and run this again."))
     return sections

@@ -3,15 +3,29 @@
 import numpy as np
 import pandas as pd
 
+from tabscope.lab.evaluation.statistics import with_interval
 from tabscope.lab.pretrain.usefulness import PROPERTIES, Usefulness
 from tabscope.lab.studies.figures import svg
 from tabscope.lab.studies.generalisation import comparison, plots
-from tabscope.lab.studies.generalisation.comparison import NAMES, RULE, Spread, by_seed, by_table
+from tabscope.lab.studies.generalisation.comparison import NAMES, Spread, by_seed, by_table
 from tabscope.lab.studies.generalisation.data import IMAGES, UNMARKED
 from tabscope.lab.studies.generalisation.grids import UNCAPPED, WHOLE
-from tabscope.lab.studies.sections import Section, mean_cell, rho_cell
+from tabscope.lab.studies.sections import Section, bracketed, mean_cell, rho_cell
 
 _HOUSING = "california_housing"
+_RESAMPLES = 200
+_ROUNDING = 1e-9  # a constant prediction has a correlation of 0, but for this
+
+
+def _means_with_intervals(results: pd.DataFrame, metric: str) -> pd.Series:
+    """Each model's mean, with an interval over the tables and, if it was trained, over seeds."""
+    spread = Spread.of(results, metric)
+    seeds = results[results["strength"] != ""].groupby("model")["seed"].nunique()
+    cells = {}
+    for model, scores in by_table(results, metric).items():
+        margin = spread.margin(seeds[model]) if model in seeds else 0
+        cells[model] = bracketed(*comparison.widened(with_interval(scores), margin))
+    return pd.Series(cells)
 
 
 def single_table(results: pd.DataFrame) -> list[Section]:
@@ -27,13 +41,14 @@ def single_table(results: pd.DataFrame) -> list[Section]:
 
     listed = pd.DataFrame({"published": strength.replace(UNMARKED, "")})
     for metric in metrics:
-        listed[NAMES[metric]] = by_table(results, metric).apply(mean_cell)
+        listed[NAMES[metric]] = _means_with_intervals(results, metric)
     housing = results[results["table"].str.endswith(_HOUSING)]
     if len(housing):
         listed["R² on California housing"] = housing.groupby("model")["r2"].mean()
     groups = means[strength != ""].groupby(strength).agg(mean_cell)
     seeds = {NAMES[m]: by_seed(results, m).groupby("model").std().dropna() for m in metrics}
     pooled = {NAMES[m]: Spread.of(results, m).deviation for m in metrics}
+    best, worst = order[strength != ""][[0, -1]]
     return [
         Section(
             "Transfer from one table",
@@ -41,6 +56,8 @@ def single_table(results: pd.DataFrame) -> list[Section]:
             "each other. Blue tables were strong in the paper (AUC of .900 or more) and orange ones weak "
             f"(.831 or less). The paper's MNIST, here {IMAGES}, predicted California housing.",
             figures=plots.dots(results),
+            finding=f"From one table, mean AUC runs from {listed['AUC'][worst]} for {worst} to "
+            f"{listed['AUC'][best]} for {best}.",
         ),
         Section("By the paper's finding", "Intervals are over the models.", groups),
         Section(
@@ -48,7 +65,11 @@ def single_table(results: pd.DataFrame) -> list[Section]:
             "Standard deviations of a model's mean score.",
             pd.concat([pd.DataFrame(seeds), pd.DataFrame(pooled, ["pooled"])]),
         ),
-        Section("Every model", "Intervals are over the tables scored on.", listed),
+        Section(
+            "Every model",
+            "Intervals are over the tables scored on, and the pooled spread of seeds.",
+            listed,
+        ),
     ]
 
 
@@ -57,15 +78,26 @@ def _agreement(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.T.corr("spearman").mask(np.eye(len(scores), dtype=bool))
 
 
+def _mean_agreement(scores: pd.DataFrame) -> str:
+    """The mean ρ, with an interval over the tables and over the models, which each have one seed."""
+    picks = np.random.default_rng(0).integers(scores.shape[1], size=(_RESAMPLES, scores.shape[1]))
+    again = pd.Series(_agreement(scores.iloc[:, models]).stack().mean() for models in picks)
+    over_tables = _agreement(scores).mean().dropna()
+    if over_tables.empty:
+        return "–"
+    return bracketed(*comparison.widened(with_interval(over_tables), 1.96 * again.std()), digits=2)
+
+
 def universality(results: pd.DataFrame) -> list[Section]:
     """How far the evaluation tables agree on the models' order, and whether a domain helps."""
     scores = by_table(results, "score")
     ranks = scores.rank(axis=1, ascending=False)
     better = scores[scores.mean().nlargest(max(2, scores.shape[1] // 2)).index]
-    agreement = {"all models": _agreement(scores), "the better half": _agreement(better)}
+    groups = {"all models": scores, "the better half": better}
+    agreement = {name: _agreement(group) for name, group in groups.items()}
     summary = {
         name: {
-            "mean ρ": mean_cell(rho.mean().dropna(), digits=2),
+            "mean ρ": _mean_agreement(groups[name]),
             "median ρ": rho.stack().median(),
             "share above 0.5": (rho.stack().dropna() > 0.5).mean(),
         }
@@ -88,9 +120,12 @@ def universality(results: pd.DataFrame) -> list[Section]:
     return [
         Section(
             "Agreement between evaluation tables",
-            "Each table ranks the models by AUC or R². Spearman's ρ compares two such rankings.",
+            "Each table ranks the models by AUC or R². Spearman's ρ compares two such rankings. "
+            "The intervals are over the tables and the models.",
             pd.DataFrame(summary).T,
             [svg(plots.histogram, pairs)],
+            f"Two tables' rankings have a mean ρ of {summary['all models']['mean ρ']}, and of "
+            f"{summary['the better half']['mean ρ']} among the better half of the models.",
         ),
         Section(
             "A shared domain",
@@ -98,6 +133,7 @@ def universality(results: pd.DataFrame) -> list[Section]:
             "The figure has mean ranks; lower is better.",
             pd.DataFrame(gain, ["own domain"]),
             figures,
+            f"A shared domain gains {gain['places gained']} places." if len(leads) else "",
         ),
     ]
 
@@ -121,10 +157,11 @@ def features_vs_rows(results: pd.DataFrame) -> list[Section]:
         lines = rows.pivot_table("auc", "kept", "cut")
         lines = lines.drop(columns=WHOLE).apply(lambda line, whole=lines[WHOLE]: line.fillna(whole))
         sections.append(
-            Section(
+            comparison.section(
                 f"Cutting {name}",
-                f"A random share of its columns, or of its rows, is kept. {RULE}",
-                comparison.against(arms.loc[rows.index], f"{name}, {WHOLE}"),
+                "A random share of its columns, or of its rows, is kept.",
+                arms.loc[rows.index],
+                f"{name}, {WHOLE}",
                 [plots.curves(lines, "share kept")],
             )
         )
@@ -145,9 +182,11 @@ def features_vs_rows(results: pd.DataFrame) -> list[Section]:
             "Across the single tables",
             "A ridge regression of mean AUC on the tables' properties, each table predicted from the "
             "others. Categorical is the share of such columns, and related is a column's closest rank "
-            "correlation with another, on average. The paper has R² .67, led by the feature count.",
+            "correlation with another, on average. The paper has the feature count in the lead. "
+            "Summaries of an earlier one, by Ma et al. (arXiv 2511.09665), give an R² of .67.",
             pd.DataFrame(fits, ["R², left out", "ρ with AUC"]).T.fillna(""),
             [plots.against_auc(tables, name, name) for name in PROPERTIES],
+            f"A table's four properties predict its model's AUC with an R² of {fits['all four'][0]:.2f}.",
         ),
     ]
 
@@ -156,12 +195,28 @@ def task_count(results: pd.DataFrame) -> list[Section]:
     """AUC against the cap."""
     lines = results.pivot_table("auc", "cap").set_axis(["capped"], axis=1)
     lines[UNCAPPED] = results.loc[results["model"] == UNCAPPED, "auc"].mean()
+    seeds = results.groupby(["model", "seed"], sort=False)
+    means = seeds[comparison.scored(results)].mean().rename(columns=NAMES)
+    constant = []
+    if "correlation" in results:
+        largest = seeds["correlation"].agg(lambda values: values.abs().max())
+        constant = [f"seed {seed} at {model}" for model, seed in largest.index[largest < _ROUNDING]]
     return [
-        Section(
+        comparison.section(
             "A cap on distinct tasks",
             "A task is a target column, a set of features and a way to cut the target; its rows are "
-            f"fresh each time. That definition is ours. {RULE}",
-            comparison.against(results, UNCAPPED),
-            [plots.curves(lines, "distinct tasks"), *plots.dots(results, "auc")],
-        )
+            "fresh each time. That definition is ours.",
+            results,
+            UNCAPPED,
+            [plots.curves(lines, "distinct tasks"), *plots.dots(results)],
+        ),
+        Section(
+            "Each seed",
+            "A seed also draws the tasks. If none of them is a regression, the regression head is "
+            "never trained, and predicts a constant.",
+            means,
+            finding=f"Every regression is a constant for {', '.join(constant)}."
+            if constant
+            else "",
+        ),
     ]

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from tabscope.lab.studies.generalisation import comparison, plots
-from tabscope.lab.studies.generalisation.comparison import RULE, by_table
+from tabscope.lab.studies.generalisation.comparison import by_table
 from tabscope.lab.studies.generalisation.grids import CONTROL, GEOMETRIES
 from tabscope.lab.studies.sections import Section
 
@@ -18,8 +18,7 @@ _KINDS = {
 
 
 def _real_tables(results: pd.DataFrame, text: str) -> Section:
-    table = comparison.against(results, CONTROL)
-    return Section("On real tables", f"{text} {RULE}", table, plots.dots(results))
+    return comparison.section("On real tables", text, results, CONTROL, plots.dots(results))
 
 
 def topology_aware(results: pd.DataFrame) -> list[Section]:
@@ -36,14 +35,16 @@ def topology_aware(results: pd.DataFrame) -> list[Section]:
                 "MAR": means[model],
                 **comparison.difference(part, "mar", model, CONTROL),
             }
+    table = pd.DataFrame(rows).T.sort_index(level=0, ascending=False, sort_remaining=False)
     return [
         Section(
             "On the benchmark families",
             "A quarter of the tasks lie on random figures of the kinds named. The control takes as "
             "many steps and rows, all from the old tasks. Lower MAR is better. Intervals are over "
-            "families and levels.",
-            pd.DataFrame(rows).T.sort_index(level=0, ascending=False, sort_remaining=False),
+            "families and levels, and over seeds.",
+            table,
             plots.dots(tasks, "mar"),
+            comparison.real_differences(table, "In MAR against the control"),
         ),
         Section("MAR by family", "", tasks.pivot_table("mar", "family", "model", sort=False)),
         _real_tables(results[results["family"].isna()], "What those tasks cost."),

@@ -7,7 +7,7 @@ import pandas as pd
 from tabscope.lab.studies.sections import Section, bracketed
 from tabscope.lab.studies.topology import flagging, plots, tables
 from tabscope.lab.studies.topology.flagging import CHEAP
-from tabscope.lab.studies.topology.tables import by_model, in_words, label, per_model
+from tabscope.lab.studies.topology.tables import by_model, in_words, joined, label, per_model
 
 PAPER_SIGNS = {"h1_area": 1, "h0_count": 1, "h0_total": -1}
 
@@ -27,11 +27,13 @@ def _has_the_papers_sign(signal: str, found: tuple[float, ...]) -> bool:
 
 def _passing(results: pd.DataFrame, removed: Sequence[str]) -> str:
     """For each model, the descriptors whose interval lies on the paper's side of 0."""
-    passing = {}
-    for model, runs in per_model(results):
-        names = [n for n in PAPER_SIGNS if _has_the_papers_sign(n, _rho(runs, n, removed))]
-        passing[model] = ", ".join(names) or "none"
-    return in_words(pd.Series(passing))
+    passing = {
+        model: [
+            name for name in PAPER_SIGNS if _has_the_papers_sign(name, _rho(runs, name, removed))
+        ]
+        for model, runs in per_model(results)
+    }
+    return "; ".join(f"{joined(names or ['none'])} in {model}" for model, names in passing.items())
 
 
 def _correlations(

@@ -6,12 +6,17 @@ import pandas as pd
 
 from tabscope.lab.evaluation.statistics import spearman
 from tabscope.lab.studies.sections import Section, bracketed
-from tabscope.lab.studies.topology import plots, tables
+from tabscope.lab.studies.topology import oracle_page, plots, tables
 from tabscope.lab.studies.topology.grids import FACTORS, FRESH_SEED
-from tabscope.lab.studies.topology.tables import by_model, rho
+from tabscope.lab.studies.topology.tables import by_model, compared, in_words, rho, rho_within
 
 _DESCRIPTORS = ("h0_count", "h0_total", "h0_early", "h1_count", "h1_area", "h1_durable")
 _RIVALS = ("doubt", "cross_validation", "columns", "turnover")
+_SETTING = ("family", "level")
+_WITHIN = (
+    "Runs are ranked among those of their own family and level, and the confidence is removed. The "
+    "intervals resample those groups."
+)
 _CONTROLS = {
     "pooled": (),
     "level removed": ("level",),
@@ -22,8 +27,9 @@ _CONTROLS = {
 
 def confounds(results: pd.DataFrame) -> list[Section]:
     """Partial correlations, and each factor of difficulty alone."""
-    results = tables.at_common_depth(results)
-    suite, signals = results[results["cross_validation"].notna()], (*_DESCRIPTORS, *_RIVALS)
+    results = oracle_page.with_excess(tables.at_common_depth(results))
+    suite = results[results["cross_validation"].notna()]
+    signals = (*_DESCRIPTORS, *_RIVALS, "input_loops")
 
     def partial(rows: pd.DataFrame, signal: str, view: str, metric: str) -> str:
         if view != "within level":
@@ -32,32 +38,46 @@ def confounds(results: pd.DataFrame) -> list[Section]:
         return rho(ranks, signal, metric)
 
     views = ("pooled", "within level", *list(_CONTROLS)[1:])
-    found = [
-        Section(
+    found = []
+    for metric in ("mar", "excess_mar", "bayes_error", "observed_error"):
+        keys = product(signals, views)
+        table = by_model(suite, keys, lambda rows, s, v, m=metric: partial(rows, s, v, m))
+        lead = f"Against {tables.label(metric)}, with the level and the confidence removed"
+        shown = ("h0_count", "h0_total", "h1_area", "cross_validation")
+        section = Section(
             f"Against {tables.label(metric)}",
             "Spearman's ρ. Within level, runs are ranked among those of their own level. Column "
             "count rises with the level, so anything that tracks it will correlate when pooled.",
-            by_model(
-                suite, product(signals, views), lambda rows, s, v, m=metric: partial(rows, s, v, m)
-            ),
+            table,
+            finding=compared(lead, table, shown, "both removed") if "mar" in metric else "",
         )
-        for metric in ("mar", "bayes_error", "observed_error")
-    ]
-    followed = ("mar", "doubt", "h0_count", "h0_total", "h1_area")
+        found.append(section)
+    followed = (
+        *("mar", "oracle_mar", "excess_mar"),
+        *("doubt", "input_loops", "h0_count", "h0_total", "h1_area"),
+    )
+    alone = by_model(results, product(FACTORS, followed), rho)
     return [
         *found,
         Section(
             "One factor at a time",
             "From level 0, only the noise, the number of nuisance columns or the warp is raised. "
             "Spearman's ρ with that factor.",
-            by_model(results, product(FACTORS, followed), rho),
+            alone,
             [
                 plots.along(results.dropna(subset=f), f, name)
                 for f in FACTORS
                 for name in ("h0_count", "mar")
             ],
+            compared(
+                "With the noise alone", alone.swaplevel(), (*followed[:5], "h1_area"), "noise"
+            ),
         ),
     ]
+
+
+def _span(values: pd.Series) -> str:
+    return tables.from_to([values.min(), values.max()])
 
 
 def _variants(results: pd.DataFrame, title: str, text: str) -> list[Section]:
@@ -68,11 +88,25 @@ def _variants(results: pd.DataFrame, title: str, text: str) -> list[Section]:
             results, keys, lambda rows, name: rho(rows, name, "mar", *controls), within="variant"
         )
 
+    def within(rows: pd.DataFrame, name: str) -> str:
+        return rho_within(rows, _SETTING, name, "mar", "doubt")
+
     first = results[results["variant"] == results["variant"].iloc[0]]
+    pooled, baseline = table(), by_model(first, [("doubt", "mar")], rho)
+    areas = pooled.loc["h1_area"].apply(tables.figures_of)
+    finding = (
+        f"Over the variants, the ρ of h1_area against MAR is {in_words(areas.apply(_span))}. "
+        f"That of 1 − confidence is {in_words(baseline.iloc[0])}."
+    )
     return [
-        Section(title, f"Spearman's ρ against MAR. {text}", table()),
-        Section("The cheap baseline", table=by_model(first, [("doubt", "mar")], rho)),
+        Section(title, f"Spearman's ρ against MAR. {text}", pooled, finding=finding),
+        Section("The cheap baseline", table=baseline),
         Section("The same, with the level and the confidence removed", "", table("level", "doubt")),
+        Section(
+            "The same, within family and level",
+            _WITHIN,
+            by_model(results, keys, within, within="variant"),
+        ),
     ]
 
 
@@ -109,12 +143,21 @@ def _confirmation(fresh: pd.DataFrame) -> Section:
         verdict = "confirmed" if found[2] < 0 else "not confirmed"
         return f"{bracketed(*found, digits=2)} on {len(rows)} tasks: {verdict}"
 
+    def within(rows: pd.DataFrame, name: str) -> str:
+        return rho_within(rows, _SETTING, name, "mar", "doubt")
+
+    key = [("h1_area", "attention over rows")]
+    pooled, apart = (by_model(fresh, key, way, within="variant").iloc[0] for way in (cell, within))
     return Section(
         title,
-        "Spearman's ρ against MAR, with the level and the confidence removed. It was singled out as "
-        "negative among many, and is confirmed if its interval lies below 0 on these seeds, which "
-        "the tables below leave out.",
-        by_model(fresh, [("h1_area", "attention over rows")], cell, within="variant"),
+        "Spearman's ρ of the h1_area of attention over rows against MAR, with the level and the "
+        "confidence removed. It was singled out as negative among many, and is confirmed if its "
+        "interval lies below 0 on these seeds, which the tables below leave out. A difference between "
+        "the families would also confirm it, so the second row ranks runs within family and level.",
+        pd.DataFrame({"across families": pooled, "within family and level": apart}).T,
+        finding="On fresh seeds, the ρ of the loops of attention against MAR, with the level and the "
+        f"confidence removed, is {in_words(pooled.str.partition(' on ')[0])}. Within family and "
+        f"level it is {in_words(apart)}.",
     )
 
 
@@ -132,6 +175,42 @@ def attention(results: pd.DataFrame) -> list[Section]:
     ]
 
 
+def unattended(results: pd.DataFrame) -> list[Section]:
+    """The loops of attention beside a count that needs no topology."""
+    alike = by_model(
+        results,
+        [("h1_area", "unattended")],
+        lambda rows, *names: bracketed(*spearman(*(rows[name] for name in names))),
+    )
+
+    def cell(rows: pd.DataFrame, signal: str, metric: str, view: str) -> str:
+        if view == "within family and level":
+            others = [] if signal == "doubt" else ["doubt"]
+            return rho_within(rows, _SETTING, signal, metric, *others)
+        return rho(rows, signal, metric, *_CONTROLS[view])
+
+    signals, within = ("h1_area", "unattended", "doubt"), "within family and level"
+    keys = product(signals, ("mar", "distance"), ("pooled", "both removed", within))
+    table = by_model(results, keys, cell)
+    return [
+        Section(
+            "Loops against unattended rows",
+            "Each query row is joined to the four context rows that it weighs most. That graph has "
+            "no triangles and a fixed number of edges, so it has one more loop for each further "
+            "piece, and a context row that no query row chose is a piece of its own.",
+            alike,
+            plots.scatters(results, ["unattended"], "h1_area"),
+            f"The ρ of the loops with the count of unattended rows is {in_words(alike.iloc[0])}.",
+        ),
+        Section(
+            "Against MAR, and against distance from the oracle",
+            f"Spearman's ρ. Both removed are the level and the confidence. In the last view: {_WITHIN}",
+            table,
+            finding=compared(f"Against MAR, {within}", table, signals, "mar", within),
+        ),
+    ]
+
+
 def real_tables(results: pd.DataFrame) -> list[Section]:
     """One point per table."""
 
@@ -140,12 +219,15 @@ def real_tables(results: pd.DataFrame) -> list[Section]:
 
     keys = list(product((*_DESCRIPTORS, *_RIVALS), ("pooled", "confidence removed")))
     scattered = ("h0_count", "h1_area", "doubt", "cross_validation")
-    return [
-        Section(
+    sections = []
+    for task, rows in tables.at_common_depth(results).groupby("task"):
+        table, lead = by_model(rows, keys, cell), f"Against observed error in {task}"
+        section = Section(
             f"{str(task).capitalize()}: against observed error",
             f"Spearman's ρ over {rows['table'].nunique()} tables, each with as many query rows.",
-            by_model(rows, keys, cell),
+            table,
             plots.scatters(rows, scattered, "observed_error"),
+            compared(lead, table, scattered, "pooled"),
         )
-        for task, rows in tables.at_common_depth(results).groupby("task")
-    ]
+        sections.append(section)
+    return sections

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
+import pandas as pd
+
 from tabscope.core.errors import InputError
 from tabscope.core.results import Record
 from tabscope.lab.evaluation import datasets
@@ -21,6 +23,7 @@ FRESH_SEED = 1000
 SUITES: dict[str, Record] = {
     "main": {},
     "extreme": {"levels": range(6, 9)},
+    "circle": {"families": ["circle"], "levels": range(9)},
     "half": {"families": ["circle"], "levels": range(9), "rows": (3333, 2500)},
     "large": {"families": ["circle"], "levels": range(9), "rows": (6667, 5000)},
 }
@@ -35,7 +38,7 @@ DISTANCE_GRID = ((32, 64, 128, 256), (0, 8, 32, 128))
 SMALL_DISTANCE_GRID = ((32, 128), (0, 8, 32))  # for a model with a token for every cell
 _DISTANCE_LEVEL, _DISTANCE_QUERY, _DISTANCE_SEED = 1, 200, 2000
 
-_QUICK_ROWS = (50, 40)
+_ROWS, _QUICK_ROWS = (400, 300), (50, 40)
 
 
 def _jobs(
@@ -44,7 +47,7 @@ def _jobs(
     seeds: int,
     families: Sequence[str] = PUBLISHED_FAMILIES,
     levels: Sequence[int] = range(6),
-    rows: tuple[int, int] = (400, 300),
+    rows: tuple[int, int] = _ROWS,
     overrides: Sequence[Record] = ({},),
     **settings: object,
 ) -> list[Job]:
@@ -62,8 +65,21 @@ def _jobs(
 
 
 def suite(name: str, setup: Setup) -> list[Job]:
-    """One of the paper's four suites."""
+    """One of the paper's suites. The runs of ``circle`` are among those of ``main`` and ``extreme``."""
     return _jobs(setup, runs.suite_run, PAPER_SEEDS, **SUITES[name])
+
+
+def tasks_of(name: str, results: pd.DataFrame, quick: bool) -> list[Job]:
+    """A job for each task of a study's results, which draws it again from its seed."""
+    rows = _QUICK_ROWS if quick else SUITES.get(name, {}).get("rows", _ROWS)
+    jobs, tasks = [], results.filter(["family", "level", "seed", *FACTORS]).drop_duplicates()
+    for labels in tasks.to_dict("records"):
+        task = {str(setting): value for setting, value in labels.items() if pd.notna(value)}
+        if "nuisance" in task:  # a column with gaps is read as floats
+            task["nuisance"] = int(task["nuisance"])
+        task |= {"n_context": rows[0], "n_query": rows[1]}
+        jobs.append(Job(runs.task_run, {"task": task}, labels=labels))
+    return jobs
 
 
 def scopes(setup: Setup) -> list[Job]:
@@ -100,6 +116,11 @@ def attention(setup: Setup) -> list[Job]:
     ]
 
 
+def unattended(setup: Setup) -> list[Job]:
+    """The tasks on which the graph of attention was tested."""
+    return _jobs(replace(setup, seed=setup.seed + FRESH_SEED), runs.unattended_run, PAPER_SEEDS)
+
+
 def distance(setup: Setup) -> list[Job]:
     """Tasks of little noise, with short contexts and many nuisance columns, each on its own draw."""
     families = ("circle", "hopf", "sphere") if setup.quick else PUBLISHED_FAMILIES
@@ -127,7 +148,7 @@ def real_tables(setup: Setup) -> list[Job]:
     data = setup.data_folder()
     folder = data / "eval" if data and (data / "eval").is_dir() else data
     sources = named_tables(folder) if folder else {name: name for name in datasets.BUNDLED}
-    n_context, n_query = _QUICK_ROWS if setup.quick else (400, 300)
+    n_context, n_query = _QUICK_ROWS if setup.quick else _ROWS
     fewest_rows = n_query + n_context // 2
     jobs, models = [], setup.hashed_models()
     for table, source in sources.items():

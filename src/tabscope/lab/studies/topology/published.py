@@ -16,9 +16,9 @@ CORRELATIONS = {
         "h1_area": {"mar": 0.52, "bayes_error": 0.54},
     },
 }
-# Over levels 0 to 8, at 300 query rows too, where the main suite stops at 5.
+# Over levels 0 to 8, so the main suite, which stops at 5, has nothing to be set beside.
 CIRCLE_WITH_LEVEL = {
-    "main": {
+    "circle": {
         "h0_count": 0.98,
         "h1_count": 0.93,
         "h1_area": 0.95,

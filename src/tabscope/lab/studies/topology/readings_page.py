@@ -20,7 +20,7 @@ def _reported(suite: str, name: str) -> list[str]:
     return [
         tables.from_to(published.EASY_TO_HARD.get(suite, {}).get(name, ())) or "–",
         _signed(published.CORRELATIONS.get(suite, {}).get(name, {}).get("mar")),
-        _signed(published.CIRCLE_WITH_LEVEL[suite].get(name)),
+        _signed(published.CIRCLE_WITH_LEVEL.get(suite, {}).get(name)),
     ]
 
 

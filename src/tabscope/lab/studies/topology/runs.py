@@ -18,7 +18,7 @@ from tabscope.models.reference import make_folds, unit_of, validate
 from tabscope.models.registry import shared_model
 
 _KEY_DESCRIPTORS = ("h0_count", "h0_total", "h1_count", "h1_area", "h2_count", "h2_area")
-_BESIDE_THE_ORACLE = (
+BESIDE_THE_ORACLE = (
     *("layers", "turnover"),
     *("h0_count", "h0_total", "h0_early", "h1_count", "h1_area", "h1_durable"),
 )
@@ -121,7 +121,7 @@ def measured(made: synthetic.Task, network: Network, seed: int) -> tuple[Record,
     distance = synthetic.oracle_distance(made, trace.prediction.distribution[:, 1])
     described = all_descriptors(trace)[0]
     record = _scores(made, trace) | {"distance": distance} | without_a_model(made)
-    return record | {name: described[name] for name in _BESIDE_THE_ORACLE}, trace
+    return record | {name: described[name] for name in BESIDE_THE_ORACLE}, trace
 
 
 def distance_run(model: str, task: Record) -> list[Record]:
@@ -143,6 +143,13 @@ def without_a_model(made: synthetic.Task) -> Record:
         "true_error": synthetic.reliability(made, made.p_query)["observed_error"],
         "input_loops": _input_loops(made.x_query),
     }
+
+
+def task_run(task: Record) -> list[Record]:
+    """What needs no model, with the MAR of the posterior's median, which is the least to expect."""
+    made = synthetic.make(**task)
+    median = made.posterior.median(made.x_query) if made.posterior else made.p_query
+    return [without_a_model(made) | {"median_mar": synthetic.reliability(made, median)["mar"]}]
 
 
 def _where_possible(predictor: NetworkPredictor, x: np.ndarray, capture: Capture) -> Trace | None:
@@ -201,23 +208,49 @@ def sensitivity_run(model: str, task: Record) -> list[Record]:
     return _variants(_scores(made, trace), barcodes)
 
 
-def attention_run(model: str, task: Record) -> list[Record]:
-    """The zigzag of the states, of attention over context rows, and of attention over features.
+def _attention_barcode(attention: np.ndarray) -> tuple[topology.Barcode, int]:
+    """Join each query row to the context rows that it weighs most, in each block.
 
-    Over rows, each query row is joined to the four context rows that it weighs most. Over features,
-    the query rows are points whose coordinates are their label tokens' weights.
+    Gives that barcode, and how many context rows no query row chose, summed over the blocks.
     """
-    made, context, predictor = _opened(model, task)
-    trace = predictor.run(made.x_query, Capture(attention="rows"))
-    assert trace.attention is not None
-    queries = len(made.x_query)
-    chosen = np.argsort(-trace.attention, kind="stable")[..., :_ATTENDED]
+    _, queries, given = attention.shape
+    chosen = np.argsort(-attention, kind="stable")[..., :_ATTENDED]
     graphs = [
         np.column_stack([np.arange(queries).repeat(_ATTENDED), queries + c.ravel()]) for c in chosen
     ]
+    unattended = sum(given - len(np.unique(block)) for block in chosen)
+    return topology.zigzag_from_graphs(queries + given, graphs), unattended
+
+
+def unattended_run(model: str, task: Record) -> list[Record]:
+    """The loops in the graph of attention over rows, beside a plain count of unattended rows."""
+    made, _, predictor = _opened(model, task)
+    trace = predictor.run(made.x_query, Capture(attention="rows"))
+    assert trace.attention is not None
+    barcode, unattended = _attention_barcode(trace.attention)
+    scores = _scores(made, trace)
+    return [
+        {
+            "mar": scores["mar"],
+            "distance": synthetic.oracle_distance(made, trace.prediction.distribution[:, 1]),
+            "doubt": scores["doubt"],
+            "h1_area": topology.describe(barcode)["h1_area"],
+            "unattended": unattended,
+        }
+    ]
+
+
+def attention_run(model: str, task: Record) -> list[Record]:
+    """The zigzag of the states, of attention over context rows, and of attention over features.
+
+    Over features, the query rows are points whose coordinates are their label tokens' weights.
+    """
+    made, _, predictor = _opened(model, task)
+    trace = predictor.run(made.x_query, Capture(attention="rows"))
+    assert trace.attention is not None
     barcodes = {
         "states": topology.zigzag(_states(trace)),
-        "attention over rows": topology.zigzag_from_graphs(queries + len(context.y), graphs),
+        "attention over rows": _attention_barcode(trace.attention)[0],
     }
     features = _where_possible(predictor, made.x_query, Capture(attention="features"))
     if features and features.attention is not None:

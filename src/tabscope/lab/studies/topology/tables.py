@@ -25,6 +25,9 @@ NAMES = {
     "oracle_mar": "the oracle's MAR",
     "oracle_bayes_error": "the oracle's Bayes error",
     "oracle_observed_error": "the oracle's observed error",
+    "median_mar": "MAR of the posterior's median",
+    "true_error": "the true probabilities' own error",
+    "excess_error": "observed error less the oracle's",
     "n_context": "context rows",
     "unattended": "unattended context rows",
 }
@@ -80,10 +83,35 @@ def per_model(results: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     return [(str(model), rows) for model, rows in results.groupby("model", sort=False)]
 
 
+def joined(parts: Iterable[str]) -> str:
+    """A list for a sentence, as in 'a, b and c'."""
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def in_words(cells: pd.Series) -> str:
     """A row of a table for a sentence, as in '0.4 for builtin and 0.5 for builtin-cell'."""
     cells = cells.drop("published", errors="ignore")
-    return " and ".join(f"{cell} for {model}" for model, cell in cells.items())
+    return joined(f"{cell} for {model}" for model, cell in cells.items())
+
+
+def figures_of(cells: pd.Series) -> pd.Series:
+    """The figures of cells, less their intervals. A dash gives NaN."""
+    return pd.to_numeric(cells.str.partition(" ")[0], errors="coerce")
+
+
+def compared(lead: str, table: pd.DataFrame, signals: Sequence[str], *rest: str) -> str:
+    """A finding from the rows (signal, *rest) of a table of ρ: each model's, from the strongest."""
+    rows = dict(zip(table.index, table.to_dict("records"), strict=True))
+    said = []
+    for model in table.columns.drop("published", errors="ignore"):
+        cells = {label(name): rows[tuple(map(label, (name, *rest)))][model] for name in signals}
+        ranked = figures_of(pd.Series(cells)).dropna().sort_values(key=abs, ascending=False)
+        if len(ranked):
+            strongest, *others = (f"{name} ({rho:+.2f})" for name, rho in ranked.items())
+            then = f", ahead of {joined(others)}" if others else ""
+            said.append(f"In {model}, the strongest ρ is that of {strongest}{then}.")
+    return f"{lead}: {' '.join(said)}" if said else f"{lead}, there are too few runs for a ρ."
 
 
 def by_model(
