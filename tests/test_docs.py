@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import typer
 
+import tabscope
 from tabscope.cli import app
 from tabscope.lab.studies.catalogue import STUDIES
 
@@ -60,6 +61,8 @@ def test_python_examples_run(page, checkout, capsys):
         pytest.skip("the model hub cannot be reached")
     if page.stem == "tutorial-research":
         check_printed(page, capsys.readouterr().out)
+        drawn = Path("runs/mine/index.html").read_text()
+        assert all(text in drawn for text in ("Findings", "mean shift", "figure eight"))
 
 
 @pages_with("sh")
@@ -108,3 +111,7 @@ def test_every_study_is_described_and_has_its_results():
     assert [name for name in STUDIES if f"`{name}`" not in text] == []
     assert all(f"`{name}`" in (ROOT / "results" / "README.md").read_text() for name in STUDIES)
     assert {path.parent.name for path in ROOT.glob("results/*/results.csv")} == STUDIES.keys()
+
+
+def test_the_citation_is_of_this_release():
+    assert f"\nversion: {tabscope.__version__}\n" in (ROOT / "CITATION.cff").read_text()
