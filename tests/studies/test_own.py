@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import threading
+from collections import OrderedDict
+from types import MappingProxyType
 from xml.etree import ElementTree
 
 import numpy as np
@@ -148,6 +150,17 @@ def test_what_cannot_be_pickled_or_holds_itself_still_has_a_fingerprint():
     assert fingerprint(holding(1)) == fingerprint(holding(1)) != fingerprint(holding(2))
 
 
+@pytest.mark.parametrize("form", [MappingProxyType, dict.values, dict.items, OrderedDict])
+def test_a_view_of_settings_counts_by_what_it_shows(form):
+    assert len({fingerprint(form({"rate": rate})) for rate in (1, 1, 2)}) == 2
+
+
+def test_values_without_a_name_are_numbered(tmp_path):
+    grid = {"given": [(1, 2), np.ones(3), pd.DataFrame({"name": ["a", "b"]})]}
+    results = lab.study(lambda given: {"rows": len(given)}, grid, tmp_path)
+    assert results["given"].tolist() == ["(1, 2)", "ndarray 2", "DataFrame 3"]
+
+
 @pytest.mark.parametrize("form", [str, lambda path: path, lambda path: str(path.parent)])
 def test_a_file_in_the_grid_counts_by_its_bytes_which_are_recorded(tmp_path, form):
     (tmp_path / "data").mkdir()
@@ -160,6 +173,22 @@ def test_a_file_in_the_grid_counts_by_its_bytes_which_are_recorded(tmp_path, for
         )
     about = json.loads((tmp_path / "out" / "study.json").read_text())
     assert about["tables"] == {"rows.csv": runner.file_hash(path)}
+
+
+def test_a_study_inside_a_folder_of_its_grid_still_resumes(tmp_path, made):
+    for _ in range(2):
+        lab.study(lambda folder: {"n": 1}, {"folder": [tmp_path]}, tmp_path / "out")
+    assert len(made) == 1
+
+
+def test_the_smallest_topology_study_has_a_page(tmp_path):
+    lab.topology_study("builtin", "hopf", tmp_path, levels=[0], seeds=1, n_context=20, n_query=10)
+    page = (tmp_path / "index.html").read_text()
+    assert ("none in builtin" in page, ">nan" in page, "not the published" in page) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_values_are_named_and_numbers_are_taken_from_numpy_and_torch(tmp_path):

@@ -12,11 +12,11 @@ import importlib
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import joblib
@@ -134,9 +134,9 @@ class _Walk:
         """A label, and the parts to walk next."""
         if _is_data(value):
             return "", []
-        if type(value) in (list, tuple):
+        if type(value) in (list, tuple) or isinstance(value, KeysView | ValuesView | ItemsView):
             return "", list(value)
-        if type(value) is dict:
+        if type(value) in (dict, MappingProxyType):
             return "", [part for item in value.items() for part in item]
         if type(value) in (set, frozenset):
             return "", sorted(value, key=repr)

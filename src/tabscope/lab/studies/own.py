@@ -76,7 +76,7 @@ def run_own(
         raise InputError("job must be a function, and so must page if it is given.")
     if not isinstance(out, str | os.PathLike):
         raise InputError(f"out must be the path of a folder, and is a {type(out).__name__}.")
-    jobs, setup = _jobs(job, grid), Setup(out=Path(out), processes=1)
+    jobs, setup = _jobs(job, grid, Path(out)), Setup(out=Path(out), processes=1)
     own = Study("own", title, lambda _: jobs, lambda _: [], takes_models=False, weights=weights)
     with locked(setup.out):
         results = complete(own, setup, jobs)
@@ -100,8 +100,8 @@ def _label(value: Any, place: int) -> Any:
         return _scalar(value)
     if isinstance(value, tuple) and all(isinstance(part, _SCALARS) for part in value):
         return str(value)
-    name = getattr(value, "name", None) or getattr(value, "__name__", None)
-    return name if isinstance(name, str) else f"{type(value).__name__} {place}"
+    names = (getattr(value, attribute, None) for attribute in ("name", "__name__"))
+    return next((n for n in names if isinstance(n, str) and n), f"{type(value).__name__} {place}")
 
 
 def _axis(name: str, values: Any) -> dict[Any, Any]:
@@ -120,11 +120,14 @@ def _axis(name: str, values: Any) -> dict[Any, Any]:
     return dict(labelled)
 
 
-def _files(value: Any) -> list[Path]:
-    """The file that a value of the grid names, or those in the folder that it names."""
+def _files(value: Any, out: Path) -> list[Path]:
+    """The file that a value of the grid names, or those in the folder, less the study's own."""
     if not isinstance(value, str | os.PathLike) or not os.path.exists(value):  # noqa: PTH110 (any text)
         return []
-    return [path for path in (Path(value), *sorted(Path(value).rglob("*"))) if path.is_file()]
+    if Path(value).is_file():
+        return [Path(value)]
+    inside = (path for path in sorted(Path(value).rglob("*")) if path.is_file())
+    return [path for path in inside if not path.resolve().is_relative_to(out.resolve())]
 
 
 def _records(returned: Any, axes: Sequence[str]) -> list[Record]:
@@ -147,14 +150,14 @@ def _records(returned: Any, axes: Sequence[str]) -> list[Record]:
     return flat
 
 
-def _jobs(job: Callable[..., Any], grid: Mapping[str, Any]) -> list[Job]:
+def _jobs(job: Callable[..., Any], grid: Mapping[str, Any], out: Path) -> list[Job]:
     if not isinstance(grid, Mapping) or not all(isinstance(n, str) and n != "run" for n in grid):
         raise InputError("grid must map the job's arguments, other than 'run', to lists of values.")
     axes = {name: _axis(name, values) for name, values in grid.items()}
     files, hashes = {}, {}
     for name, axis in axes.items():
         for label, value in axis.items():
-            files[name, label] = _files(value)
+            files[name, label] = _files(value, out)
             hashes[name, label] = f"{name} {fingerprint([value, files[name, label]])}"
 
     def run(values: Record, sources: list[Path]) -> list[Record]:
