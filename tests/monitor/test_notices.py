@@ -183,7 +183,7 @@ def test_a_copy_of_a_monitor_has_no_url_and_loses_no_notice(notifying, batch, we
 
 
 def test_users_text_stays_text_in_a_mail(regional):
-    nasty = "<img src=x onerror=alert(1)>\r\nBcc: other@localhost"
+    nasty = "<img src=x onerror=alert(1)>\r\nBcc: other@localhost @everyone"
     regions = [nasty, *["North"] * 9]
     with servers.mail_server() as server:
         url = f"mailto://{server.address}?from=monitor@example.test&to=team@example.test&smtp=127.0.0.1"
@@ -194,6 +194,7 @@ def test_users_text_stays_text_in_a_mail(regional):
     (mail,) = server.received
     page = mail.get_body(("html",)).get_content()
     assert (mail["Bcc"], "<img" in page, "&lt;img" in page) == (None, False, True)
+    assert "@everyone" not in page + mail["Subject"]
     assert mail["Subject"].startswith(r"Performance alarm: <img src=x onerror=alert(1)>\r\nBcc:")
 
 

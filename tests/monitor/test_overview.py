@@ -54,14 +54,14 @@ def test_the_worst_comes_first_with_its_windows_segments_and_age(
     )
     page = (tmp_path / "o.html").read_text()
     assert (status, contents(Path())) == (0, before)
-    assert shown.startswith("3 monitors: 1 performance alarm, 1 no window yet, 1 reliable")
+    assert shown.startswith("3 monitors (performance alarm 1, no window yet 1, reliable 1)")
     assert re.search(r"^c-failing +performance alarm +X. +error rate .* 3 days ago$", shown, re.M)
     for text in (shown, page):
         assert text.index("c-failing") < text.index("b-empty") < text.index("a-sound")
         assert "\x1b" not in text
     assert r"Failing segments: region '<b>[red]\x1b[2J'." in " ".join(shown.split())
     assert "&lt;b&gt;[red]" in page and "<b>[red]" not in page
-    assert run("overview", ".")[1] == shown
+    assert run("overview", Path.cwd())[1] == shown
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,8 @@ DAMAGES = {
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_state_is_named_and_the_rest_are_shown(states, run, damage):
     DAMAGES[damage](Path("c-failing", "state.db"))
-    status, shown, _ = run("overview", *states)
-    assert status == 0
+    status, shown, said = run("overview", *states)
+    assert (status, "c-failing" in said) == (0, True)
     assert re.search(r"^c-failing +cannot be read", shown, re.M)
     assert re.search(r"^a-sound +reliable", shown, re.M)
     status, _, said = run("overview", "c-failing")
@@ -120,7 +120,7 @@ def test_the_states_of_every_release_are_shown_and_left_as_they_are(run, tmp_pat
     before = contents(copy)
     status, shown, _ = run("overview", *folders, "--html", tmp_path / "o.html")
     assert (status, contents(copy)) == (0, before)
-    assert shown.startswith(f"{len(folders)} monitors: ") and len(folders) >= 9
+    assert shown.startswith(f"{len(folders)} monitors (") and len(folders) >= 9
     assert "cannot be read" not in shown
 
 

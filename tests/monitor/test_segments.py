@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 from sklearn import metrics
 
 import tabscope
@@ -67,7 +68,7 @@ def test_a_failing_segment_pages_inside_a_healthy_whole_once_its_labels_come(reg
     assert "Find what has changed in region &#39;R7&#39;." in page
     assert ">segment alarm<" in page and 'id="segments-0"' in page
     printed = terminal.plain(windows_summary([vars(after)], 1000))
-    assert printed[printed.index("worst segments") :].splitlines()[1].startswith("region 'R7'")
+    assert printed[printed.index("worst segments") :].splitlines()[2].startswith("region 'R7'")
 
 
 def test_segments_that_were_always_hard_do_not_page_for_the_users_limits(regional):
@@ -140,9 +141,23 @@ def test_a_segment_whose_scores_are_missing_pages(regional):
     )
 
 
+@pytest.mark.parametrize(("column", "names"), [("a", ["South"]), ("c", [])])
+def test_a_column_that_is_broken_in_one_segment_pages_if_the_model_relies_on_it(
+    regional, column, names
+):
+    regions = ["South", *["North"] * 9]
+    batch = regional(1000, 1, regions).drop(columns="default")
+    batch.loc[batch["region"] == "South", column] *= 100
+    batch["score"] = special.expit(3 * batch["a"] - 2 * batch["b"])
+    (window,) = watching(regional(1000, 0, regions), 1000).update(batch)
+    assert failing(window) == names
+    if names:
+        assert "In region 'South', the model relies on 'a', which is " in " ".join(window.reasons)
+
+
 def test_an_alarm_names_the_columns_that_changed_in_its_segment_by_their_effect(regional):
     batch = regional(1000, 1, ["South", *["North"] * 9], failing=["South"])
-    batch.loc[batch["region"] == "South", ["a", "c"]] += [1.0, 3.0]  # the score never used c
+    batch.loc[batch["region"] == "South", ["a", "c"]] += [1.0, 1.5]  # the score never used c
     (window,) = watching(regional(1000, 0, ["South", *["North"] * 9]), 1000).update(batch)
     (reason,) = (own for own in window.reason_codes if own["code"] == "segment_broken")
     assert reason["figures"]["columns"] == ["a", "c"]

@@ -83,7 +83,7 @@ class Examiner:
         is_large = last - first + 1 >= _HARMFUL_SHARE * table_rows
         return [
             schema.StretchFault(**place, **found, degrades=found["relied_on"] and is_large)
-            for found in _faults(
+            for found in faults_among(
                 comparison, stretch.features(counter.partners), self.assessor.columns
             )
         ]
@@ -125,8 +125,8 @@ def _rows_to_read(
     return numbers[(numbers >= summary.start) & (numbers < summary.stop)]
 
 
-def _faults(comparison: Comparison, features: set[int], names: list[str]) -> list[Record]:
-    """Only those ``features`` whose counts set the stretch apart can be at fault in it."""
+def faults_among(comparison: Comparison, features: set[int], names: list[str]) -> list[Record]:
+    """Only those ``features`` whose counts set some rows apart can be at fault in them."""
     owners, found = comparison.query.owners, list[Record]()
     odd = {owners[feature] for feature in features if feature < len(owners)}
     if any(owners[fault.feature] in odd and fault.is_broken for fault in comparison.drift.faults):

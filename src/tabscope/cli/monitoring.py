@@ -35,7 +35,10 @@ def _fails(window: Record, fail_on: str | None) -> bool:
 def _refuse_stray_urls(tables: list[Path]) -> None:
     """A second URL after one --notify would be taken for a table, and be quoted in a message."""
     if any(re.match(r"\w\w+:/", str(path)) and not Path(path.parts[0]).exists() for path in tables):
-        raise InputError("A URL was given in place of a table. Give each URL its own --notify.")
+        raise InputError(
+            "A URL was given in place of a table. A database goes after --database, and "
+            "each URL for notices after its own --notify."
+        )
 
 
 @o.reads_tables
@@ -207,13 +210,17 @@ def overview(
 
     folders, now = list(status.folders_of(states)), time.time()
     check_outputs([html], [folder / file for folder in folders for file in _STATE_FILES])
-    rows = [report.row_of(str(own), partial(status.of_folder, own), now) for own in folders]
+    rows = [
+        report.row_of(name, partial(status.of_folder, folder), now)
+        for name, folder in zip(report.short_names(folders), folders, strict=True)
+    ]
     if all(row.is_unreadable for row in rows):
         raise InputError(" ".join(row.reason for row in rows))
     rows = report.worst_first(rows)
     if html:
         write_files({html: report.page(rows, now).encode()})
     show(report.summary(rows))
+    tell(row.reason for row in rows if row.is_unreadable)
     for row in rows if fail_on else ():
         if row.is_unreadable or any(_fails(window, fail_on) for window in row.judged):
             raise Exit(FAILED)

@@ -233,7 +233,7 @@ class Monitor:
         """
         source = open_query(frame, "the batch", self._inputs.table)
         if self._adapts:
-            with self._changing() as stream:
+            with self._changing(sends=False) as stream:  # no service may hold up a prediction
                 stream.serving.serve_rows()
                 return self._predictions(stream, source)
         with self._reading() as history:
@@ -478,7 +478,7 @@ class Monitor:
             yield history
 
     @contextmanager
-    def _changing(self) -> Iterator[Stream]:
+    def _changing(self, sends: bool = True) -> Iterator[Stream]:
         with self._store.changing() as history, self._inputs.model.threads():
             setup.check(history.about.setup, self._setup, self._folder)
             segments = list(self._inputs.segmenters)
@@ -499,7 +499,7 @@ class Monitor:
         self._borne_on |= stream.borne_on
         self._note_early_labels(early)
         self.notes += stream.notes
-        if not self._holds_notices:
+        if sends and not self._holds_notices:
             self.send_notices()
 
     @property

@@ -15,6 +15,7 @@ from tabscope.metrics import Metric, Tally, scores_on_labels
 from tabscope.metrics.own import standing_for
 from tabscope.monitor import served
 from tabscope.monitor.rows import Rows
+from tabscope.monitor.segment_causes import Counts, FeatureBins
 from tabscope.monitor.segment_test import MOST_ROWS, first_by_lot
 from tabscope.tables import Table
 
@@ -39,6 +40,7 @@ class Baseline:
     scores: dict[str, float | None]
     is_counted: bool  # whether those are of more rows than were held out
     labelled: Rows  # some of them, as a ``Pool`` takes them
+    features: Counts
 
 
 @dataclass
@@ -55,6 +57,11 @@ class SegmentReference:
     def names(self) -> dict[str, str]:
         """By key, as the reference spells them."""
         return self.segmenter.names(self.context)
+
+    @cached_property
+    def bins(self) -> FeatureBins:
+        """Those on which a segment's features are compared."""
+        return FeatureBins.of(self.assessor.fitted.whole_reference)
 
     @cached_property
     def _codes(self) -> tuple[np.ndarray, list[str]]:
@@ -84,6 +91,7 @@ class SegmentReference:
             scores=scores,
             is_counted=fitted.is_counted and not is_new,
             labelled=self._labelled(np.flatnonzero(marks)),
+            features=self.bins.counts(whole.sample, marks),
         )
         return self._baselines[key, is_new]
 

@@ -13,8 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from tabscope.auditing.assessment import Assessment, Assessor
+from tabscope.auditing.evidence import compared
 from tabscope.auditing.limits import Limit
 from tabscope.auditing.sections import scores
+from tabscope.auditing.stretches import EXAMINED_ROWS, FEWEST_ROWS, faults_among
 from tabscope.auditing.verdict import MIN_DISTINCT, Judgement
 from tabscope.core.audit_schema import LimitState, Reason
 from tabscope.core.randomness import stream
@@ -25,7 +27,7 @@ from tabscope.metrics.base import LEAST_WEIGHT
 from tabscope.metrics.own import standing_for
 from tabscope.monitor import segment_keys
 from tabscope.monitor.rows import Rows
-from tabscope.monitor.segment_causes import SegmentCauses
+from tabscope.monitor.segment_causes import Change
 from tabscope.monitor.segment_counts import SegmentCount
 from tabscope.monitor.segment_reference import Baseline, SegmentReference
 from tabscope.monitor.segment_test import Pool
@@ -36,7 +38,9 @@ _SHARE_OF_THE_RATE = 0.5  # the rest is left for the whole window's own limits
 _FEWEST_ROWS = MIN_DISTINCT["query"]  # a smaller segment has its observed scores, and no more
 _FEWEST_HELD = 30  # held-out rows of a segment, for its estimate to count without labels
 _MOST_MISSING = 0.5  # of a segment's predictions
-_MOST_REASONS = 5
+_MOST_REASONS, _MOST_NAMED = 5, 3
+_MOST_EXAMINED = 3  # segments of a column, for a broken column
+_ENOUGH_TO_CLEAR = 30  # labels that can show one to be harmless
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,32 @@ class _Segment:
     reference: SegmentReference
     baseline: Baseline
     part: Part
+    own_values: np.ndarray  # marks those of its modelled rows whose values are their own
+    changes: list[Change]
     level: float  # its share of the false-alarm rate
 
     @property
     def is_labelled(self) -> bool:
         return self.count.labels == self.count.rows - self.count.missing
+
+
+def _suspects(segments: list[_Segment]) -> dict[str, set[int]]:
+    """By name, the few segments in which a column may be broken, each with its suspect features.
+
+    A feature that has changed grossly in most of the window is the whole's affair.
+    """
+    gross = {
+        own.name: [change for change in own.changes if change.is_gross]
+        for own in segments
+        if own.own_values.sum() >= FEWEST_ROWS and not own.baseline.is_new
+    }
+    rows = Counter[int]()
+    for own in segments:
+        rows.update({change.feature: own.count.rows for change in own.changes})
+    most = sum(own.count.rows for own in segments) / 2
+    odd = {name: [c for c in own if rows[c.feature] <= most] for name, own in gross.items()}
+    names = sorted((name for name in odd if odd[name]), key=lambda name: -odd[name][0].effect)
+    return {name: {change.feature for change in odd[name]} for name in names[:_MOST_EXAMINED]}
 
 
 @dataclass
@@ -83,7 +108,7 @@ class SegmentJudge:
                 key: reference.names.get(key) or own.name or key for key, own in by_key.items()
             }
             names[GAP] = gap_name([name for key, name in names.items() if key != GAP])
-            judged = []
+            segments = []
             for place, (key, count) in enumerate(by_key.items()):
                 baseline = reference.baseline(key, count.rows / total)
                 part = Part(
@@ -94,13 +119,34 @@ class SegmentJudge:
                     weight=count.weight if self.is_long else None,
                 )
                 level = _SHARE_OF_THE_RATE * self.rate * count.rows / total / len(references)
-                segment = _Segment(names[key], count, reference, baseline, part, level)
-                judged.append(self._judged(segment))
+                own_values = (places == place) & self._has_own_values
+                features = reference.bins.counts(
+                    self.assessed.evidence.comparison.query, own_values
+                )
+                segments.append(
+                    _Segment(
+                        name=names[key],
+                        count=count,
+                        reference=reference,
+                        baseline=baseline,
+                        part=part,
+                        own_values=own_values,
+                        changes=reference.bins.changes(baseline.features, features),
+                        level=level,
+                    )
+                )
+            suspects = _suspects(segments)
+            judged = [self._judged(own, suspects.get(own.name, set())) for own in segments]
             if judged:
                 found.append(
                     WindowSegments(column=column, count=len(sizes[column]), estimates=judged)
                 )
         return found
+
+    @property
+    def _has_own_values(self) -> np.ndarray | bool:
+        borrowed = self.assessed.labels.borrowed
+        return True if borrowed is None else ~borrowed
 
     @property
     def failures(self) -> list[Reason]:
@@ -122,7 +168,7 @@ class SegmentJudge:
             labels_needed=None,
         )
 
-    def _judged(self, segment: _Segment) -> WindowSegment:
+    def _judged(self, segment: _Segment, odd_features: set[int]) -> WindowSegment:
         assessed, count, baseline = self.assessed, segment.count, segment.baseline
         observed = self.assessor.observed(
             assessed.evidence.comparison, assessed.labels.y, segment.part
@@ -161,6 +207,9 @@ class SegmentJudge:
             limits=states,
             metrics=scores.metrics(own_scores, estimates, observed, states),
         )
+        is_cleared = count.labels >= _ENOUGH_TO_CLEAR and judged.state == "met"
+        if odd_features and not failures and not is_cleared:
+            failures = self._broken_column(segment, odd_features)
         if judged.state == "broken" and not failures:
             failures = [self._broken_limit(segment, judged)]
         if failures:
@@ -243,6 +292,26 @@ class SegmentJudge:
         )
         return [(np.inf, reason)]
 
+    def _broken_column(self, segment: _Segment, features: set[int]) -> list[tuple[float, Reason]]:
+        """The reason, if one of these features is broken in the segment and the model relies on it."""
+        fitted, whole = self.assessor.fitted, self.assessed.evidence.comparison
+        rng = stream(fitted.seed, "segment test", self.index)
+        rows = np.sort(whole.query.evenly(np.flatnonzero(segment.own_values), rng)[:EXAMINED_ROWS])
+        sample = replace(whole.query.take(rows), weights=None, plain=None)
+        comparison = compared(fitted, sample, whole.prediction[rows])[0]
+        for fault in faults_among(comparison, features, self.assessor.columns):
+            if fault["relied_on"]:
+                reason = Reason.of(
+                    "segment_broken_column",
+                    column=segment.reference.segmenter.column,
+                    segment=segment.name,
+                    broken_column=fault["column"],
+                    change=fault["change"],
+                    size=fault["size"],
+                )
+                return [(np.inf, reason)]
+        return []
+
     def _broken_limit(self, segment: _Segment, judged: WindowSegment) -> tuple[float, Reason]:
         """The reason for the limit that decides, and its size: the rows, by how far they are past it."""
         name = deciding_among(
@@ -252,13 +321,11 @@ class SegmentJudge:
         )
         limit = next(own for own in judged.limits if own.metric == name and own.state == "broken")
         entry, column = judged.metrics[name], segment.reference.segmenter.column
-        assert entry.value is not None and segment.part.rows is not None
-        own_values = segment.part.rows
-        if self.assessed.labels.borrowed is not None:
-            own_values = own_values & ~self.assessed.labels.borrowed
-        causes = SegmentCauses(self.assessor.fitted.whole_reference, self.assessor.columns)
-        x = self.assessed.evidence.comparison.query.x[own_values]
-        changed = causes.changed_columns(x, segment.baseline.marks)
+        assert entry.value is not None
+        owners = self.assessor.fitted.context.owners
+        changed = dict.fromkeys(
+            self.assessor.columns[owners[own.feature]] for own in segment.changes
+        )
         reason = Reason.of(
             "segment_broken",
             column=column,
@@ -269,7 +336,7 @@ class SegmentJudge:
             reference=segment.baseline.scores[name],
             **entry.model_dump(include={"value", "low", "high"}),
             **limit.model_dump(exclude={"state"}),
-            columns=[own for own in changed if own != column],
+            columns=[own for own in changed if own != column][:_MOST_NAMED],
         )
         excess = abs(entry.value - limit.limit) / (abs(entry.value) + abs(limit.limit) or 1.0)
         return judged.rows * excess, reason

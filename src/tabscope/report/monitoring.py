@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tabscope.core.errors import counted, quoted
 from tabscope.core.results import Record, amount, title
+from tabscope.report import faults
 from tabscope.report.options import option
 from tabscope.report.words import with_interval
 
@@ -80,6 +81,14 @@ def _segment_broken(figures: Record, sides: object) -> str:
     return said
 
 
+def _segment_broken_column(figures: Record, sides: object) -> str:
+    fault = faults.of_column(figures["change"], figures["size"], "reference")
+    return (
+        f"In {segment_name(figures['column'], figures['segment'])}, the model relies on "
+        f"{figures['broken_column']!r}, which {fault}."
+    )
+
+
 def _segment_unpredicted(figures: Record, sides: object) -> str:
     return (
         f"In {segment_name(figures['column'], figures['segment'])}, the model has no usable "
@@ -93,6 +102,7 @@ WORDINGS: dict[str, Callable[[Record, object], str]] = {
     "lasting_rise": _lasting_rise,
     "unpredicted_rows": _unpredicted_rows,
     "segment_broken": _segment_broken,
+    "segment_broken_column": _segment_broken_column,
     "segment_unpredicted": _segment_unpredicted,
     WORDED: lambda figures, sides: figures["sentence"],
 }

@@ -1,5 +1,6 @@
 """The words of a notice. They name columns and segments, and hold no row's id, label or values."""
 
+import re
 from typing import NamedTuple
 
 from tabscope.core.errors import counted
@@ -10,6 +11,9 @@ from tabscope.report.monitoring import shortened
 from tabscope.report.options import option
 
 _MOST_STEPS = 2
+_MENTION = re.compile(
+    r"(?i)@(?=everyone|here|channel|all\b|[&!]?\d)"
+)  # in a chat, it would ring phones
 
 
 class Subject(NamedTuple):
@@ -31,13 +35,17 @@ class Message(NamedTuple):
     body: str
 
 
+def _as_text(line: str) -> str:
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", words.printable(line))
+
+
 def _message(heading: str, lines: list[str], window: Record, subject: Subject) -> Message:
     where = f"{counted(window['rows'], 'row')} in {standing.in_a_sentence(window, subject.window)}"
     if window["observed"]:
         where += f", with {counted(window['observed']['rows'], 'label')}"
     if subject.state:
         where += f". State: {subject.state}"
-    return Message(words.printable(heading), "\n".join(map(words.printable, [*lines, where])))
+    return Message(_as_text(heading), "\n".join(map(_as_text, [*lines, where])))
 
 
 def of_alarm(window: Record, subject: Subject) -> Message:

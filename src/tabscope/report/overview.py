@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
@@ -36,6 +37,7 @@ _STANDINGS = {
 }
 _STYLES = COLOURS | {"performance": "bold red"}
 _LISTED_SEGMENTS = 5
+_LONGEST_UNBROKEN = 40  # letters of a monitor's name in the terminal
 
 
 class Row(NamedTuple):
@@ -45,6 +47,7 @@ class Row(NamedTuple):
     standing: Standing
     about: str = ""
     score: str = ""
+    limit: str = ""
     reason: str = ""
     recent: tuple[tuple[str, Standing], ...] = ()  # each window's name too, the oldest first
     failing: tuple[str, ...] = ()
@@ -86,9 +89,6 @@ def _row(folder: str, status: Record, now: float) -> Row:
     lead = standing.headline(windows).window
     metric = standing.leading_metric(windows, status["requirements"])
     entry = standing.entry_of(lead, metric)
-    score = f"{title(metric)} {amount(entry['value'], metric)}"
-    if entry["limit"] is not None:
-        score += f", limit {amount(entry['limit'], metric)}"
     reason = ""
     if _standing_of(lead) is not _STANDINGS["reliable"]:
         when = words.sentence_case(standing.in_a_sentence(lead, status["window"]))
@@ -96,7 +96,8 @@ def _row(folder: str, status: Record, now: float) -> Row:
         reason = f"{when}. {why}"
     return row._replace(
         standing=_standing_of(lead),
-        score=score,
+        score=f"{title(metric)} {amount(entry['value'], metric)}",
+        limit="" if entry["limit"] is None else amount(entry["limit"], metric),
         reason=reason,
         recent=tuple((own["name"], _standing_of(own)) for own in windows[-standing.RECENT :]),
         failing=tuple(standing.failing_segments(lead, _LISTED_SEGMENTS)),
@@ -113,6 +114,17 @@ def row_of(folder: str, read: Callable[[], Record], now: float) -> Row:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         reason = f"The state in {folder} is damaged: a window's parts do not agree."
     return Row(folder, _STANDINGS["unreadable"], reason=reason)
+
+
+def short_names(folders: list[Path]) -> list[str]:
+    """Each folder without the start that they all share. A lone one keeps the last two parts."""
+    parts = [folder.parts or (".",) for folder in folders]
+    shared = 0
+    while shared < min(map(len, parts)) - 1 and len({own[shared] for own in parts}) == 1:
+        shared += 1
+    if len(folders) == 1:
+        shared = max(0, shared - 1)
+    return [str(Path(*own[shared:])) for own in parts]
 
 
 def worst_first(rows: list[Row]) -> list[Row]:
@@ -142,7 +154,7 @@ def page(rows: list[Row], now: float) -> str:
 
 
 def summary(rows: list[Row]) -> RenderableType:
-    """A line for each monitor, and then what is wrong with any."""
+    """A line for each monitor, and then what is wrong with any that could be read."""
 
     def letters(row: Row) -> Text:
         return Text().join(text(own.letter, _STYLES[own.tone]) for _, own in row.recent)
@@ -153,24 +165,27 @@ def summary(rows: list[Row]) -> RenderableType:
             text(row.standing.words, _STYLES[row.standing.tone]),
             letters(row),
             row.score,
+            row.limit,
             row.age,
         )
         for row in rows
     ]
     remarks = []
     for row in rows:
-        said = [row.reason] if row.reason else []
+        said = [row.reason] if row.reason and not row.is_unreadable else []
         if row.failing:
             said.append(f"Failing segments: {', '.join(row.failing)}.")
         if row.unsent_notices:
             said.append(f"{counted(row.unsent_notices, 'notice')} not yet sent.")
         if said:
             remarks.append((row.name, " ".join(said)))
-    counts = ", ".join(f"{count} {own.words}" for own, count in _counts(rows))
+    counts = ", ".join(f"{own.words} {count}" for own, count in _counts(rows))
+    table = grid(lines, ["monitor", "stands", "windows", "deciding metric", "limit", "last batch"])
+    table.columns[0].no_wrap = max(len(row.name) for row in rows) <= _LONGEST_UNBROKEN
     parts: list[RenderableType] = [
-        text(f"{counted(len(rows), 'monitor')}: {counts}", "bold"),
+        text(f"{counted(len(rows), 'monitor')} ({counts})", "bold"),
         "",
-        grid(lines, ["monitor", "stands", "windows", "deciding metric", "last batch"]),
+        table,
     ]
     if keys := _keys(rows):
         legend = ", ".join(f"{own.letter} {own.words}" for own in keys)

@@ -72,11 +72,17 @@ def latest_labelled(windows: list[Record]) -> Record | None:
 
 
 def headline(windows: list[Record]) -> Headline:
-    """Labels come late, so the last window that has any may know more than the latest."""
+    """Labels come late, so the last window that has any may know more than the latest.
+
+    If both alarm, the latest is given with the failing segments of both.
+    """
     last = latest(windows)
     labelled = latest_labelled(windows) or last
     if last["kind"] == "performance":
-        return Headline("Performance alarm in the latest window", "performance", last)
+        failing = last["failing_segments"]
+        failing = failing + [own for own in labelled["failing_segments"] if own not in failing]
+        both = last | {"failing_segments": failing}
+        return Headline("Performance alarm in the latest window", "performance", both)
     repaired = (last["adaptation"] or {}).get("judged") and not labelled["adaptation"]
     if labelled["kind"] == "performance" and not repaired:
         return Headline("Performance alarm in the latest labelled window", "performance", labelled)
@@ -156,11 +162,11 @@ def steps(window: Record, target: str) -> list[Step]:
             action = f"Check {quoted(others, _MOST_NAMED)} in the stream."
             found.append(Step(action, "The fault lies in what delivers the rows."))
     found += check_predictions(window["reason_codes"]) + check_stretches(window["reason_codes"])
-    if is_of_a_segment(window) and not found:
+    # Where many segments fail along with the whole, none of them is the place to look.
+    are_few = 0 < len(window["failing_segments"]) <= _MOST_NAMED
+    if not found and (is_of_a_segment(window) or are_few):
         action = f"Find what has changed in {', '.join(failing_segments(window))}."
-        detail = (
-            "Until then, do not act on the predictions there. If the change will last, retrain."
-        )
+        detail = "Until then, do not act on the predictions there. If it will last, retrain."
         return [Step(action, detail)]
     if found or (window["kind"] != "performance" and not window["to_label"]):
         return found
@@ -176,5 +182,8 @@ def steps(window: Record, target: str) -> list[Step]:
             Step("Find the cause, or retrain.", "The labels so far have not repaired the model.")
         ]
     action = "Adapt the model" if window["observed"] else "Label some rows, and adapt the model"
-    detail = "The labelled rows then join the context, and the history carries on:"
+    detail = (
+        "The labelled rows then join the context, and the history carries on. A model of your own "
+        "needs retraining instead, and this shows what that may gain:"
+    )
     return [Step(f"{action}.", detail, ("tabscope monitor ... --adapt",))]

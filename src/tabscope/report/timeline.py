@@ -47,6 +47,14 @@ def _segment_rows(of_column: Record, usual_metric: str) -> list[SegmentRow]:
     return sorted(map(row, parts), key=place)
 
 
+def _with_telling_segments(windows: list[Record]) -> Record:
+    """The window whose segments are listed: the headline's, unless only earlier labels show any to fail."""
+    index = standing.headline(windows).window["index"]
+    lead = next(window for window in windows if window["index"] == index)
+    labelled = standing.latest_labelled(windows) or lead
+    return labelled if labelled["failing_segments"] and not lead["failing_segments"] else lead
+
+
 def _drawn(chart: Chart) -> dict[str, str]:
     return {size: svg(chart, width, height=2.8) for size, width in _SIZES}
 
@@ -60,13 +68,15 @@ def monitor_page(monitor: Record) -> str:
     if windows:
         headline = standing.headline(windows)
         lead, metrics = headline.window, timeline_plots.drawn_metrics(shown)
+        listed = _with_telling_segments(windows)
         page = {
             "headline": headline,
             "metrics": metrics,
+            "listed": listed,
             "steps": standing.steps(lead, monitor["target"]),
             "scores": scores.of_window(lead, monitor["requirements"]),
             "segment_rows": {
-                own["column"]: _segment_rows(own, metrics[0]) for own in lead["segments"]
+                own["column"]: _segment_rows(own, metrics[0]) for own in listed["segments"]
             },
             "pictures": {name: _drawn(own) for name, own in timeline_plots.charts(shown).items()},
             "segment_pictures": {
@@ -116,7 +126,7 @@ def _segments_table(window: Record, metric: str) -> RenderableType:
                     state,
                 )
             )
-    return grid(lines, ["worst segments", "rows", "", "reference", "estimate", "limit", ""])
+    return grid(lines, ["segment", "rows", "", "reference", "estimate", "limit", ""])
 
 
 def windows_summary(
@@ -149,6 +159,8 @@ def windows_summary(
     lead = standing.headline(windows).window
     if rows := scores.of_window(lead, list(requirements)):
         parts += ["", text(f"Window {lead['name']}", "bold"), metrics_table(rows)]
-    if lead["segments"]:
-        parts += ["", _segments_table(lead, standing.leading_metric(windows, requirements))]
+    listed = _with_telling_segments(windows)
+    if listed["segments"]:
+        table = _segments_table(listed, standing.leading_metric(windows, requirements))
+        parts += ["", text(f"The worst segments of window {listed['name']}", "bold"), table]
     return Group(*parts)

@@ -8,13 +8,18 @@ import numpy as np
 
 from tabscope.core.results import Record, amount, title
 from tabscope.report import standing
-from tabscope.report.charts import GREY, PALETTE, Box, Chart, Scale, Series, shade
+from tabscope.report.charts import GREY, PALETTE, Box, Chart, Scale, Series, Style, shade
 from tabscope.report.deciding import limits_of
 
 _MOST_COLUMNS, _MOST_METRICS, _MOST_SEGMENTS = 12, 4, 24
 _RED, _WASH, _INTERVAL, _ORANGE, _BLACK = "#b3261e", "#f8d9d6", "#a9d0e8", "#ff7a45", "#000000"
 _LONGEST_LABEL = 24  # letters that fit along a chart's side
 _PALEST = 0.03  # the shade of a column that has not drifted at all
+_ALARM_MARKS: tuple[tuple[str, str, Style], ...] = (
+    ("input alarm", GREY, "triangle"),
+    ("segment alarm", _RED, "triangle"),
+    ("another metric's alarm", _RED, "cross"),
+)
 # A segment's state, with its colour and its words.
 _SEGMENT_KEYS = {
     "met": ("#cfe8d9", "met"),
@@ -69,7 +74,7 @@ def charts(monitor: Record) -> dict[str, Chart]:
 def _with_alarms(chart: Chart, monitor: Record, name: str, metrics: list[str]) -> Chart:
     """A band goes over each metric that raised an alarm. The first of the ``metrics`` has all else."""
     bands = []
-    marks: dict[str, list[int]] = {"input": [], "segment": []}
+    marks: dict[str, list[int]] = {label: [] for label, _, _ in _ALARM_MARKS}
     for place, window in enumerate(monitor["windows"]):
         causes = [own for own in _broken(window, monitor) if own in metrics]
         if window["kind"] == "performance":
@@ -77,21 +82,15 @@ def _with_alarms(chart: Chart, monitor: Record, name: str, metrics: list[str]) -
                 name == metrics[0] and not causes and not standing.is_of_a_segment(window)
             ):
                 bands.append(Box(place - 0.5, place + 0.5, chart.y.first, chart.y.last, _WASH))
-            elif name == metrics[0] and window["failing_segments"]:
-                marks["segment"].append(place)
+            elif name == metrics[0]:
+                marks["another metric's alarm" if causes else "segment alarm"].append(place)
         elif window["kind"] == "input" and name == metrics[0]:
-            marks["input"].append(place)
+            marks["input alarm"].append(place)
     places = np.arange(len(monitor["windows"]))
     foot = chart.y.first + 0.025 * (chart.y.last - chart.y.first)
     series = [
-        Series(
-            places,
-            np.where(np.isin(places, marks[kind]), foot, np.nan),
-            colour,
-            f"{kind} alarm",
-            "triangle",
-        )
-        for kind, colour in (("input", GREY), ("segment", _RED))
+        Series(places, np.where(np.isin(places, marks[label]), foot, np.nan), colour, label, style)
+        for label, colour, style in _ALARM_MARKS
     ]
     return replace(chart, series=[*chart.series, *series], boxes=[*bands, *chart.boxes])
 
