@@ -1,6 +1,7 @@
 """A monitor's segments, and the overview of many monitors."""
 
 import contextlib
+import gc
 import io
 import os
 import shutil
@@ -135,6 +136,7 @@ def _command(*arguments: object) -> float:
 
 def overview() -> Iterator[str]:
     """The overview of 100 states, each of 24 windows with 20 segments, against the penguins' audit"""
+    gc.set_threshold(100_000, 20, 100)  # as the program does
     with tempfile.TemporaryDirectory() as name:
         states = [Path(name, f"model-{number}") for number in range(_STATES)]
         monitor = _monitor(rows(_REFERENCE_ROWS, 0), 1000, state=states[0])

@@ -41,6 +41,10 @@ CREATE INDEX deliveries_by_head ON deliveries (head) WHERE head IS NOT NULL;
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
+# A window without its segments and its other long parts, which are most of its size.
+_IN_BRIEF = """json_replace(json_remove(json, '$.segments', '$.bets', '$.miss'),
+    '$.topology', NULL, '$.estimate.signals', json('[]'))"""
+
 _Stored = TypeVar("_Stored", bound=Schema)
 
 
@@ -176,17 +180,17 @@ class History:
     def latest_windows(
         self,
         up_to: int | None = None,
-        with_segments: bool = True,
+        in_full: bool = True,
         parse: Callable[[str], StoredWindow] | None = None,
     ) -> list[StoredWindow]:
         """The last few by their periods, and the last few with labels, as they stood ``up_to`` one.
 
-        Their segments are most of their size. ``parse`` reads a window of an earlier format.
+        Unless ``in_full``, they lack what no summary shows. ``parse`` reads one of an earlier format.
         """
         last = (
             "SELECT number FROM windows WHERE number <= ?1 AND {} ORDER BY period DESC, number DESC"
         )
-        query = f"""SELECT {"json" if with_segments else "json_remove(json, '$.segments')"}
+        query = f"""SELECT {"json" if in_full else _IN_BRIEF}
             FROM windows WHERE number IN ({last.format("1")} LIMIT ?2)
             OR number IN ({last.format("labels > 0")} LIMIT ?3) ORDER BY number"""
         found = self._run(query, (self.count if up_to is None else up_to, RECENT, RECENT_LABELLED))

@@ -31,7 +31,7 @@ def record(
     def end_if_over(up_to: int | None) -> None:
         if not outbox.alarm_stands:
             return
-        stored = history.latest_windows(up_to, with_segments=False)
+        stored = history.latest_windows(up_to, in_full=False)
         windows = standing.in_order([vars(window.result()) for window in stored], subject.window)
         headline = standing.headline(windows)
         if headline.tone not in ("performance", "cannot_assess"):

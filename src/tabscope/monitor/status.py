@@ -27,9 +27,9 @@ def _status(about: About, windows: Iterable[StoredWindow], unsent_notices: int =
     }
 
 
-def of_history(history: History, with_segments: bool = True) -> Record:
+def of_history(history: History, in_full: bool = True) -> Record:
     """Its latest windows and its latest labelled ones, with what is needed to show them."""
-    windows = history.latest_windows(with_segments=with_segments)
+    windows = history.latest_windows(in_full=in_full)
     return _status(history.about, windows, history.outbox.unsent)
 
 
@@ -75,7 +75,7 @@ def of_folder(folder: Path) -> Record:
                     windows = history.latest_windows(parse=lambda text: format2.window(text, path))
                     status = _status(history.about, windows)
                 else:
-                    status = of_history(history, with_segments=False)
+                    status = of_history(history, in_full=False)
         if status["last_batch"] is None and status["windows"]:
             status["last_batch"] = path.stat().st_mtime
     except OSError as error:
