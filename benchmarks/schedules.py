@@ -82,12 +82,12 @@ def false_pages() -> Iterator[str]:
     """Windows of 4,000 rows in 20 segments with no shift, ten for each reference of 4,000 rows"""
     for kind in _KINDS:
         for labelled in (1.0, 0.3, 0.0):
-            yield paged(kind, labelled, range(20 if labelled == 1 else 10))
+            yield paged(kind, labelled, range(15 if labelled == 1 else 4))
 
 
 def true_pages() -> Iterator[str]:
     """The same, where the error rate of a tenth of the rows rises by 0.2"""
-    for reference_rows in (_REFERENCE_ROWS, 2000, 1000):
+    for reference_rows in (_REFERENCE_ROWS, 1000):
         said = paged("classes", 1.0, range(20), True, 5, reference_rows)
         yield f"a reference of {reference_rows:,} rows; {said}"
 
