@@ -87,7 +87,7 @@ def false_pages() -> Iterator[str]:
 
 def true_pages() -> Iterator[str]:
     """The same, where the error rate of a tenth of the rows rises by 0.2"""
-    for reference_rows in (_REFERENCE_ROWS, 1000):
+    for reference_rows in (_REFERENCE_ROWS, 2000, 1000):
         said = paged("classes", 1.0, range(20), True, 5, reference_rows)
         yield f"a reference of {reference_rows:,} rows; {said}"
 

@@ -258,8 +258,9 @@ class SegmentJudge:
                 is_selected=not segment.is_labelled,
             )
             rng = stream(assessor.fitted.seed, "segment test", self.index)
-            pages_anyway = bool(self.assessed.judgement.harms or self._failures)
-            if pool.is_worse(limit, assessor.decision, level, rng, roughly=pages_anyway):
+            # Where many fail, the window pages whatever the others do, and exact tests would be slow.
+            many_fail = len(self._failures) >= _MOST_NAMED
+            if pool.is_worse(limit, assessor.decision, level, rng, roughly=many_fail):
                 return True
         if segment.is_labelled or (baseline.held.sum() < _FEWEST_HELD and not baseline.is_new):
             return False
