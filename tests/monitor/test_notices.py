@@ -12,6 +12,7 @@ import pytest
 import servers
 
 import tabscope
+from tabscope.report.timeline import monitor_page
 
 TOKEN = "s3cr3tT0k3n"
 EVERYWHERE = ("North", "South", "East")
@@ -83,6 +84,22 @@ def test_an_alarm_from_late_labels_stands_until_later_labels_end_it(notifying, b
     assert "Alarm ended" not in str(titles(webhook))
     monitor.add_labels(sound[["id", "default"]])
     assert (titles(webhook)[0], titles(webhook)[-1]) == ("Performance alarm 0", "Alarm ended 1")
+
+
+def test_a_segments_notice_names_it_and_it_is_still_named_while_the_alarm_stands(regional, webhook):
+    regions = ["South", "North", "North", "East"]
+    options = {"predictions": "score", "segment": "region", "notify": f"json://{webhook.address}/"}
+    monitor = tabscope.Monitor(regional(400, 0, regions), "default", 200, **options)
+    monitor.update(regional(200, 1, regions, failing=["South"]))
+    assert (
+        "\nWhat to do: Find what has changed in region 'South'." in webhook.received[0]["message"]
+    )
+    monitor.update(regional(200, 2, regions).drop(columns="default"))
+    assert monitor.windows[1].failing_segments == []  # no other region is blamed for that harm
+    timeline = monitor.to_dict()
+    timeline["windows"][1] |= {"alarm": True, "kind": "performance", "reason": "It goes on."}
+    page = monitor_page(timeline)
+    assert "Failing segments: region &#39;South&#39;." in page and "<th>In window 0</th>" in page
 
 
 def test_a_notice_that_fails_is_kept_for_that_url_alone(notifying, batch, webhook):

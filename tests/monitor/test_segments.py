@@ -155,6 +155,19 @@ def test_a_column_that_is_broken_in_one_segment_pages_if_the_model_relies_on_it(
         assert "In region 'South', the model relies on 'a', which is " in " ".join(window.reasons)
 
 
+def test_a_segment_whose_columns_never_went_together_has_no_fault_when_one_changes(regional):
+    def rows(seed, step):
+        table = regional(2000, seed, ["South", *["North"] * 9])
+        is_south = table["region"] == "South"
+        table["c"] = (table["a"] + 0.1 * table["c"]).mask(is_south, table["c"])
+        table["a"] = table["a"].mask(is_south, (table["a"] / step).round() * step)
+        return table.assign(score=special.expit(3 * table["a"] - 2 * table["b"]))
+
+    monitor = watching(rows(0, 0.001), 2000, tolerance=0.5)
+    (window,) = monitor.update(rows(1, 0.6).drop(columns="default"))
+    assert failing(window) == []
+
+
 def test_an_alarm_names_the_columns_that_changed_in_its_segment_by_their_effect(regional):
     batch = regional(1000, 1, ["South", *["North"] * 9], failing=["South"])
     batch.loc[batch["region"] == "South", ["a", "c"]] += [1.0, 1.5]  # the score never used c

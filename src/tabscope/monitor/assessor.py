@@ -187,7 +187,9 @@ class WindowAssessor:
             judgement = assessed.judgement
             if self.segments or "segments" in fields:
                 parts = self._scored(window, new_labels, adaptation, evidence.clipped)
-                judgement, of_segments = self._with_segments(window, parts, modelled, assessed)
+                judgement, of_segments = self._with_segments(
+                    window, parts, modelled, evidence, assessed
+                )
                 fields |= of_segments
         error, as_given, as_adapted = totals.means
         to_label: list[str | int] = []
@@ -311,7 +313,12 @@ class WindowAssessor:
         return Tally.of(queries.metrics, prediction, y, queries.decision, exact, weights)
 
     def _with_segments(
-        self, window: WindowRows, parts: Iterator[Scored], modelled: Modelled, assessed: Assessment
+        self,
+        window: WindowRows,
+        parts: Iterator[Scored],
+        modelled: Modelled,
+        evidence: Evidence,
+        assessed: Assessment,
     ) -> tuple[Judgement, Record]:
         """The window's judgement once its segments count, and its fields on those."""
         columns = [own.segmenter.column for own in self.segments]
@@ -319,7 +326,13 @@ class WindowAssessor:
         tally_of = partial(self._tally, window) if window.is_long else None
         counts = segment_counts.counted(parts, sizes, tally_of, self.fitted.seed)
         judge = SegmentJudge(
-            self.queries, assessed, modelled.rows, self.rate, window.index, window.is_long
+            assessor=self.queries,
+            assessed=assessed,
+            evidence=evidence,
+            modelled=modelled.rows,
+            rate=self.rate,
+            index=window.index,
+            is_long=window.is_long,
         )
         segments = judge.segments(self.segments, sizes, counts)
         failing = [FailingSegment.model_validate(reason.figures) for reason in judge.failures]

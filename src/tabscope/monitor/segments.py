@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from tabscope.auditing.assessment import Assessment, Assessor
-from tabscope.auditing.evidence import compared
+from tabscope.auditing.evidence import Evidence, compared
 from tabscope.auditing.limits import Limit
 from tabscope.auditing.sections import scores
 from tabscope.auditing.stretches import EXAMINED_ROWS, FEWEST_ROWS, faults_among
@@ -82,10 +82,15 @@ def _suspects(segments: list[_Segment]) -> dict[str, set[int]]:
 
 @dataclass
 class SegmentJudge:
-    """Judges the segments of one window, which has been ``assessed`` on the ``modelled`` rows."""
+    """Judges the segments of one window, which has been ``assessed`` on the ``modelled`` rows.
+
+    ``evidence`` is the window's own. What earlier labels showed of the whole is no evidence against
+    any one segment, so that is left out of it.
+    """
 
     assessor: Assessor
     assessed: Assessment
+    evidence: Evidence
     modelled: Rows
     rate: float
     index: int
@@ -99,54 +104,51 @@ class SegmentJudge:
         counts: dict[str, dict[str, SegmentCount]],
     ) -> list[WindowSegments]:
         """Those of each column that the window's rows have."""
-        found, rows = [], self.modelled.take(self.assessed.evidence.rows)
+        found, rate = [], _SHARE_OF_THE_RATE * self.rate / max(1, len(references))
         for reference in references:
             column = reference.segmenter.column
-            by_key, total = counts[column], sizes[column].total()
-            places = segment_keys.places(rows, column, list(by_key))
-            names = {
-                key: reference.names.get(key) or own.name or key for key, own in by_key.items()
-            }
-            names[GAP] = gap_name([name for key, name in names.items() if key != GAP])
-            segments = []
-            for place, (key, count) in enumerate(by_key.items()):
-                baseline = reference.baseline(key, count.rows / total)
-                part = Part(
-                    rows=places == place,
-                    held=baseline.held,
-                    reference=baseline.scores if baseline.is_counted else None,
-                    tally=count.tally if self.is_long else None,
-                    weight=count.weight if self.is_long else None,
-                )
-                level = _SHARE_OF_THE_RATE * self.rate * count.rows / total / len(references)
-                own_values = (places == place) & self._has_own_values
-                features = reference.bins.counts(
-                    self.assessed.evidence.comparison.query, own_values
-                )
-                segments.append(
-                    _Segment(
-                        name=names[key],
-                        count=count,
-                        reference=reference,
-                        baseline=baseline,
-                        part=part,
-                        own_values=own_values,
-                        changes=reference.bins.changes(baseline.features, features),
-                        level=level,
-                    )
-                )
+            segments = self._of_column(reference, counts[column], sizes[column].total(), rate)
             suspects = _suspects(segments)
             judged = [self._judged(own, suspects.get(own.name, set())) for own in segments]
             if judged:
-                found.append(
-                    WindowSegments(column=column, count=len(sizes[column]), estimates=judged)
-                )
+                count = len(sizes[column])
+                found.append(WindowSegments(column=column, count=count, estimates=judged))
         return found
 
-    @property
-    def _has_own_values(self) -> np.ndarray | bool:
-        borrowed = self.assessed.labels.borrowed
-        return True if borrowed is None else ~borrowed
+    def _of_column(
+        self, reference: SegmentReference, counts: dict[str, SegmentCount], rows: int, rate: float
+    ) -> list[_Segment]:
+        """The segments that have these ``counts``, of so many ``rows``, and share this ``rate``."""
+        query, borrowed = self.evidence.comparison.query, self.assessed.labels.borrowed
+        modelled = self.modelled.take(self.evidence.rows)
+        places = segment_keys.places(modelled, reference.segmenter.column, list(counts))
+        names = {key: reference.names.get(key) or own.name or key for key, own in counts.items()}
+        names[GAP] = gap_name([name for key, name in names.items() if key != GAP])
+        segments = []
+        for place, (key, count) in enumerate(counts.items()):
+            baseline, marks = reference.baseline(key, count.rows / rows), places == place
+            part = Part(
+                rows=marks,
+                held=baseline.held,
+                reference=baseline.scores if baseline.is_counted else None,
+                tally=count.tally if self.is_long else None,
+                weight=count.weight if self.is_long else None,
+            )
+            own_values = marks if borrowed is None else marks & ~borrowed
+            features = reference.bins.counts(query, own_values)
+            segments.append(
+                _Segment(
+                    name=names[key],
+                    count=count,
+                    reference=reference,
+                    baseline=baseline,
+                    part=part,
+                    own_values=own_values,
+                    changes=reference.bins.changes(baseline.features, features),
+                    level=rate * count.rows / rows,
+                )
+            )
+        return segments
 
     @property
     def failures(self) -> list[Reason]:
@@ -185,9 +187,8 @@ class SegmentJudge:
             state = limit.state(
                 estimate, count.labels, assessed.evidence.comparison.differs, bool(count.labels)
             )
-            if state == "broken" and not self._is_worse(
-                segment, limit, segment.level / len(limits)
-            ):
+            level = segment.level / len(limits)
+            if state == "broken" and not self._is_worse(segment, limit, level):
                 state = "in_doubt"
             states.append(
                 LimitState(
@@ -275,9 +276,9 @@ class SegmentJudge:
 
     @cached_property
     def _without_labels(self) -> Estimator:
-        if not self.assessed.labelled:
-            return self.assessed.estimator
-        return self.assessor.assess(self.assessed.evidence).estimator
+        if self.assessed.labelled or self.assessed.evidence.label_free.earlier_labels:
+            return self.assessor.assess(self.evidence).estimator
+        return self.assessed.estimator
 
     def _missing_predictions(self, segment: _Segment) -> list[tuple[float, Reason]]:
         """A segment that the model used to score, and now mostly does not, has failed too."""
@@ -301,7 +302,8 @@ class SegmentJudge:
         sample = replace(whole.query.take(rows), weights=None, plain=None)
         comparison = compared(fitted, sample, whole.prediction[rows])[0]
         for fault in faults_among(comparison, features, self.assessor.columns):
-            if fault["relied_on"]:
+            # A segment's columns need not go together as the whole reference's do.
+            if fault["relied_on"] and fault["change"] != "loose":
                 reason = Reason.of(
                     "segment_broken_column",
                     column=segment.reference.segmenter.column,

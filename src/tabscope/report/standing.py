@@ -163,7 +163,8 @@ def steps(window: Record, target: str) -> list[Step]:
             found.append(Step(action, "The fault lies in what delivers the rows."))
     found += check_predictions(window["reason_codes"]) + check_stretches(window["reason_codes"])
     # Where many segments fail along with the whole, none of them is the place to look.
-    are_few = 0 < len(window["failing_segments"]) <= _MOST_NAMED
+    listed = sum(len(own["estimates"]) for own in window["segments"])
+    are_few = 0 < len(window["failing_segments"]) <= min(_MOST_NAMED, listed / 2)
     if not found and (is_of_a_segment(window) or are_few):
         action = f"Find what has changed in {', '.join(failing_segments(window))}."
         detail = "Until then, do not act on the predictions there. If it will last, retrain."
