@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 from tabscope import make_metric
 from tabscope.auditing.auditor import Auditor
 from tabscope.estimation.comparison import Comparison
-from tabscope.estimation.estimates import Estimator
 from tabscope.estimation.label_free import LabelFreeEstimate, Z
 from tabscope.metrics import Outcomes
 from tabscope.metrics.own import standing_for
@@ -94,9 +93,8 @@ def scored(model, kind, seed, weighted):
         truth = auditor.inputs.prepared.target.encode(labelled)
         comparison = Comparison.of(context, query, context.audited.predictor.predict(query))
         metrics = auditor.assessor.metrics
-        found = Estimator(
-            LabelFreeEstimate.of(comparison, auditor.assessor.widths), query.y, decision
-        ).estimates(metrics)
+        label_free = LabelFreeEstimate.of(comparison, auditor.assessor.widths)
+        found = auditor.assessor.estimator(label_free).estimates(metrics)
         outcomes = Outcomes.of_labels(truth, query.classes).weighted(query.row_masses)
         for metric in metrics:
             true = float(metric.score(comparison.prediction, outcomes, decision))

@@ -99,7 +99,7 @@ def cases(folder):
     tables = {"classes": classes, "amounts": amounts}
     task = {"family": "hopf", "level": 2, "seed": 0, "n_context": 50, "n_query": 30}
     trial = {"context_rows": 60, "query_rows": 40, "repeats": 1}
-    widths = {"below": [0.05] * 3, "above": [0.2] * 3}
+    widths = {"below": [0.05] * 2, "above": [0.2] * 2}
     recipes = {
         "paper": training.PAPER,
         "ours": training.OURS,
@@ -122,6 +122,7 @@ def cases(folder):
         *(partial(topological.real_table_run, SMALL, t, 0, 60, 30) for t in tables.values()),
         partial(backtest.forecast_job, amounts, "builtin", None, None, 0),
         partial(backtest.real_job, classes, "builtin", None, 0, widths, False, None),
+        partial(backtest.large_job, classes, "builtin", None, 0, widths, False, None),
         partial(backtest.simulated_job, classes, "builtin", 0, trial, None),
         partial(streams.stream_job, classes, "builtin", 0, trial, None),
         partial(monitoring.stream_job, amounts, "builtin", None, 0, False, None),

@@ -153,7 +153,7 @@ def test_a_sample_favours_heavy_rows_and_still_stands_for_all():
     rng = np.random.default_rng(0)
     weights, values = rng.lognormal(0, 2.5, 200_000), Prediction.of_values(rng.random(200_000))
     design = Design.of(values, 0, usual_weight=weights.mean())
-    groupings = design.groupings(values, np.zeros(200_000, bool), importance=weights)
+    groupings = design.groupings(values, np.full(200_000, np.nan), importance=weights)
     sample = drawn(random_keys(np.arange(200_000), 0), groupings)
     assert np.isin(weights.argsort()[-100:], sample.rows).all()
     assert sample.weights.sum() == pytest.approx(200_000)

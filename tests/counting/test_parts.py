@@ -1,5 +1,7 @@
 """The quick routines of counting, each beside a slow and obvious twin."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,11 @@ from slow_twins import counted_from_labels
 
 from tabscope.auditing.sections import bins
 from tabscope.core.prediction import Prediction
+from tabscope.core.sample import Sample, Structure
 from tabscope.core.sampling import Design, Grouping, random_keys, wanted
 from tabscope.counting import blocks, grids
 from tabscope.counting.hashes import KnownRows, quick_hashes
+from tabscope.drift import Profile
 
 
 def values_of(rng, size):
@@ -105,7 +109,9 @@ def test_a_sample_favours_a_rare_class_and_few_labels_and_its_weights_undo_that(
     prediction, labelled = Prediction(np.column_stack([1 - p, p])), np.arange(len(p)) % 1000 == 7
     for seed in range(8):
         design = Design.of(prediction[:50_000], seed)
-        rows, weights, plain = design.draw(np.arange(len(p)), prediction, labelled)
+        rows, weights, plain = design.draw(
+            np.arange(len(p)), prediction, np.where(labelled, 0, np.nan)
+        )
         assert plain.sum() == 3000
         assert len(rows) < 4500
         assert (p[rows] > 0.5).sum() >= 60
@@ -114,3 +120,20 @@ def test_a_sample_favours_a_rare_class_and_few_labels_and_its_weights_undo_that(
         assert weights.sum() == pytest.approx(len(p))
         means.append(np.average(p[rows], weights=weights))
     assert np.abs(np.array(means) / p.mean() - 1).max() < 0.01
+
+
+def test_a_sample_that_thins_its_groups_has_not_drifted():
+    def table(rng, count, size=30):
+        x = 0.8 * rng.standard_normal((count // size, 4)).repeat(size, 0)
+        rows = Sample.of_numbers(
+            x + 0.6 * rng.standard_normal(x.shape), rng.integers(2, size=count), 2
+        )
+        return replace(rows, structure=Structure(group=np.arange(count) // size))
+
+    drifted = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        context, query = table(rng, 3000), table(rng, 60_000)
+        sample = query.take(rng.permutation(60_000)[:3000])
+        drifted += bool(Profile(context, seed).compare(sample).findings)
+    assert drifted <= 3

@@ -17,11 +17,15 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import Sample
 from tabscope.core.sampling import Design
+from tabscope.estimation.asking import Asking, Worth
+from tabscope.estimation.believed import Part
 from tabscope.estimation.calibration import Widths
 from tabscope.estimation.comparison import Comparison
-from tabscope.estimation.estimates import Estimate, Estimator, Part
+from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.estimation.fitted_context import FittedContext
-from tabscope.estimation.label_free import Z
+from tabscope.estimation.label_free import LabelFreeEstimate, Z
+from tabscope.estimation.posterior import Posterior
+from tabscope.estimation.prior import Prior
 from tabscope.metrics import DecisionRule, Metric, Tally, metrics_of, scores_on_labels
 from tabscope.metrics.own import OwnScore
 
@@ -61,12 +65,22 @@ class Assessment:
     rows: int  # of the whole table, those that have a prediction
     labelled: int  # and those of them whose labels were scored
     estimator: Estimator
+    without_labels: Estimator  # the same one, if there are none
+    asking: Asking
     judgement: Judgement
-    estimate: schema.Estimate
     baselines: schema.Baselines
     with_labels: schema.WithLabels | None
     metrics: dict[str, schema.MetricEntry]
     columns: list[schema.BlamedColumn]  # the most to blame first
+
+    @property
+    def error_metric(self) -> schema.ErrorMetric:
+        """The name of the error."""
+        return "error_rate" if self.evidence.comparison.query.classes else "mae"
+
+    def labelling_order(self, settled: np.ndarray) -> np.ndarray:
+        """The evidence's rows, the most worth labelling first, and the ``settled`` ones last."""
+        return self.asking.order(self.judgement.asked_for, settled)
 
 
 @dataclass(frozen=True)
@@ -135,7 +149,9 @@ class Assessor:
         return self._distinct_rows(self.fitted.context)
 
     def _distinct_rows(self, rows: Sample) -> int:
-        return len(rows.x) if self._has_coarse_columns else checks.distinct_rows(rows.x)
+        """Where a few rows have nearly all the weight, only they count."""
+        count = len(rows.x) if self._has_coarse_columns else checks.distinct_rows(rows.x)
+        return min(count, round(rows.table_rows * rows.evenness()))
 
     def evidence(
         self, query: Sample, prediction: Prediction | None = None, by_chance: bool = True
@@ -144,6 +160,22 @@ class Assessor:
         if prediction is None:
             prediction = self.fitted.audited.predictor.predict(query)
         return Evidence.of(self.fitted, query, prediction, self.widths, by_chance)
+
+    @property
+    def whole(self) -> Part:
+        """All of a query's rows."""
+        return Part(reference=self.reference_scores if self.fitted.is_counted else None)
+
+    def estimator(self, label_free: LabelFreeEstimate) -> Estimator:
+        """That of a query without any of its labels."""
+        labels = np.full(len(label_free.comparison.prediction), np.nan)
+        return Estimator(Posterior(Prior(label_free, self.design), labels), self.decision)
+
+    def label_free_estimate(self, estimator: Estimator) -> schema.Estimate:
+        """The section on the error, from an estimator without labels."""
+        (error,) = estimator.estimates(self.metrics[:1], self.whole).values()
+        assert error is not None
+        return score_sections.estimate(estimator.posterior.prior.label_free, error)
 
     def assess(
         self, evidence: Evidence, labels: Labels | None = None, faults: Sequence[schema.Reason] = ()
@@ -157,10 +189,11 @@ class Assessor:
         labels = labels or Labels(np.full(len(evidence.missing), np.nan))
         borrowed = None if labels.borrowed is None else labels.borrowed[evidence.rows]
         labels = replace(labels, y=evidence.labels_of(labels.y), borrowed=borrowed)
-        estimator = Estimator(label_free, labels.y, self.decision, borrowed)
-        exact = self.reference_scores if self.fitted.is_counted else None
-        whole = Part(reference=exact, tally=labels.tally, weight=labels.weight)
-        estimates = estimator.estimates(self.metrics, whole)
+        estimator = without_labels = self.estimator(label_free)
+        if labels.known.any():
+            estimator = Estimator(Posterior(estimator.posterior.prior, labels.y), self.decision)
+        whole = replace(self.whole, tally=labels.tally, weight=labels.weight)
+        estimates, asking = estimator.estimates(self.metrics, whole), Asking(estimator)
         rows, labelled = comparison.query.table_rows, int(labels.known.sum())
         if labels.tally and labelled:
             labelled = labels.tally.rows
@@ -173,7 +206,8 @@ class Assessor:
             rows=rows,
             differs=comparison.differs,
             labels=labelled,
-            label_spread=self.fitted.reference.spread_at(error.value),
+            worth=asking.worth,
+            selection=estimator.selection,
             earlier_labels=label_free.earlier_labels,
             unknown_labels=labels.unknown,
         )
@@ -195,8 +229,9 @@ class Assessor:
             rows=rows,
             labelled=labelled,
             estimator=estimator,
+            without_labels=without_labels,
+            asking=asking,
             judgement=judgement,
-            estimate=score_sections.estimate(label_free),
             baselines=score_sections.baselines(
                 comparison, scores.reference[self.metrics[0].name] or 0.0
             ),
@@ -236,7 +271,7 @@ class Assessor:
             rows=rows,
             differs=differs,
             labels=count,
-            label_spread=spread,
+            worth=lambda *_: Worth(spread * (1 - count / rows), rows - count),
             unknown_labels=labels.unknown,
         )
         limits = [limit for limit in self.limits if limit.metric is metric]

@@ -243,7 +243,7 @@ class Auditor:
         deciding = deciding_among(
             limits=[limit.model_dump() for limit in judgement.limits],
             estimates={name: entry.value for name, entry in assessed.metrics.items()},
-            error=assessed.estimate.metric,
+            error=assessed.error_metric,
         )
         reasons = ordered_reasons(judgement, deciding, remarks, raised, self._challengers)
         left_out = query.left_out(evidence)
@@ -263,7 +263,7 @@ class Auditor:
             reason_codes=reasons,
             notes=self._notes(query, counts),
             flags=[schema.Flag(**flag) for flag in raised],
-            estimate=assessed.estimate,
+            estimate=self.assessor.label_free_estimate(assessed.without_labels),
             baselines=assessed.baselines,
             constant_guess=fitted.constant_error,
             challengers=self._challengers,

@@ -55,22 +55,23 @@ def gain_of_fix(estimator: Estimator, fault: Finding) -> float:
 
     For a model that cannot be run on mended rows it is the judge's, and at most the estimated rise.
     """
-    comparison = estimator.label_free.comparison
+    posterior, comparison = estimator.posterior, estimator.whole.comparison
+    belief = estimator.whole.belief(np.arange(len(posterior.labels)))
     fitted = comparison.fitted
     x = comparison.query.x.copy()
     x[:, fault.feature] = fault.undo(x[:, fault.feature])
     mended = fitted.context.query(x)
 
     def error(prediction: Prediction) -> float:
-        expected = estimator.informed.expected_errors(of=prediction)
-        errors = np.where(estimator.known, prediction.errors(estimator.labels), expected)
+        expected = belief.expected_errors(of=prediction)
+        errors = np.where(posterior.known, prediction.errors(posterior.labels), expected)
         return comparison.query.mean(errors)
 
     if fitted.audited.model.takes_changed_rows:
         return error(comparison.prediction) - error(fitted.audited.predictor.predict(mended))
     judge = fitted.judge.predictor
     gain = error(judge.predict(comparison.query)) - error(judge.predict(mended))
-    return min(gain, estimator.label_free.value - fitted.anchor)
+    return min(gain, posterior.prior.label_free.value - fitted.anchor)
 
 
 def blamed_columns(

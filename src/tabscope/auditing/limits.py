@@ -14,6 +14,7 @@ from tabscope.core.results import State, above
 from tabscope.core.sample import Sample
 from tabscope.estimation.estimates import Estimate
 from tabscope.estimation.label_free import Z
+from tabscope.estimation.tuning import TUNED
 from tabscope.metrics import METRICS, DecisionRule, Metric
 from tabscope.metrics.own import OwnMetric
 
@@ -23,16 +24,6 @@ _RARE = 0.1  # the error rate can stay within its tolerance while most of such a
 _FEWEST_OF_A_CLASS = 10  # a class of fewer rows has no score that could be seen to fall
 # The loss that is allowed in what is watched for a rare class. Recall rests on few rows.
 _ALLOWED_LOSS = {"auc": 0.05, "recall": 0.1, "balanced_error": 0.1}
-
-# The chance of being past a limit from which it is broken, and under which it is met: first with no
-# labels, then with many. Without labels the interval is wide whatever the truth, so less is asked.
-BROKEN_WITH_LABELS = 0.9
-_TOLERANCE_BROKEN_FROM = (0.7, BROKEN_WITH_LABELS)
-_OWN_LIMIT_BROKEN_FROM = (0.5, BROKEN_WITH_LABELS)
-_MET_UNDER = (0.3, 0.25)
-_HALFWAY_LABELS = 10  # with this many labels, each bar is halfway between its two values
-# Where nothing shows a change, a tolerance is only broken once the whole interval is past it.
-_UNCHANGED_BROKEN_FROM = 0.95
 
 _NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?\s*%?"
 # What a metric needs, where that is not probabilities or an interval.
@@ -105,18 +96,18 @@ class Limit(NamedTuple):
         ``labels`` counts the query's own, and ``any_labels`` includes those of earlier windows.
         ``differs`` says that the query's rows or predictions are not like the reference's.
         """
-        weight = labels / (labels + _HALFWAY_LABELS)
+        weight = labels / (labels + TUNED.halfway_labels)
 
         def bar(ends: tuple[float, float]) -> float:
             return ends[0] + weight * (ends[1] - ends[0])
 
         if not self.tolerance:
-            broken_from = bar(_OWN_LIMIT_BROKEN_FROM)
+            broken_from = bar(TUNED.own_limit_broken_from)
         elif differs or any_labels:
-            broken_from = bar(_TOLERANCE_BROKEN_FROM)
+            broken_from = bar(TUNED.tolerance_broken_from)
         else:
-            broken_from = _UNCHANGED_BROKEN_FROM
-        met_under = bar(_MET_UNDER) if differs else 0.5
+            broken_from = TUNED.unchanged_broken_from
+        met_under = bar(TUNED.met_under) if differs else 0.5
 
         chance = self.chance_broken(estimate)
         if chance > broken_from:

@@ -30,7 +30,7 @@ def repair(
     if len(known) < _FEWEST_LABELS:
         return None
     limits = _limits_by_metric(assessed.judgement.limits)
-    error = assessed.estimate.metric
+    error = assessed.error_metric
     others = [metric for metric in assessor.metrics[1:] if metric.name in limits]
 
     taught = scored = known[:_MOST_LABELS]

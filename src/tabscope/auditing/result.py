@@ -136,7 +136,9 @@ class Audit:
         check_table_name(path)
         sheets.check_unfilled(path, self._sections.target.name, list(sheet.columns), query)
         if sheet.empty:
-            raise InputError("Every row of the query has a label, so there is no sheet to write.")
+            raise InputError(
+                "Every row of the query that can be labelled has a label, so there is no sheet to write."
+            )
         types = {query.require(id, "the id"): id_type(query, id)} if query and id else {}
         write_files({path: table_bytes(sheet, path, types)})
 

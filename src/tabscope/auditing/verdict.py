@@ -1,21 +1,27 @@
 """From the limits' states and the faults found to one verdict, with its reasons as data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
-from tabscope.auditing.limits import BROKEN_WITH_LABELS, Limit
+from tabscope.auditing.limits import Limit
 from tabscope.auditing.skill import Skill
 from tabscope.core.audit_schema import LimitState, Reason
 from tabscope.core.results import State, Verdict
+from tabscope.estimation.asking import Worth
 from tabscope.estimation.estimates import Estimate
+from tabscope.estimation.label_free import Z
+from tabscope.estimation.selection import Selection
+from tabscope.estimation.tuning import TUNED
+from tabscope.metrics import Metric
 
 # With fewer distinct rows, no interval is narrower than the tolerance.
 MIN_DISTINCT = {"context": 30, "query": 20}
 
 _ENOUGH_TO_CLEAR = 30  # labels that can show a fault to be harmless
-_WORTH_OF_A_LABEL = 2.5  # random labels that one asked-for label is as good as
+_FEWEST_ASKED = 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,10 @@ class Scores:
     rows: int
     differs: bool  # whether the query's rows or predictions are not like the reference's
     labels: int
-    label_spread: float  # the standard deviation of one row's error
+    worth: Callable[
+        [Metric, list[Metric]], Worth
+    ]  # of labels, if they are chosen for those metrics
+    selection: Selection | None = None
     earlier_labels: int = 0  # of the windows before this one
     unknown_labels: dict[str, int] = field(default_factory=dict)  # no class, with their counts
 
@@ -41,6 +50,7 @@ class Judgement:
     reasons: list[Reason]  # the most important first
     harms: list[Reason]  # those that should page someone
     labels_needed: int | None
+    asked_for: list[Metric]  # those that rows to label are chosen for; none for the error alone
 
 
 def judge(
@@ -59,7 +69,11 @@ def judge(
     states = {limit: state for limit in limits if (state := _state(limit, scores))}
     broken = [limit for limit in states if states[limit] == "broken"]
     in_doubt = [limit for limit in states if states[limit] == "in_doubt"]
-    met = {limit.metric: limit for limit in states if states[limit] == "met"}
+    unmet = {limit.metric for limit in broken + in_doubt}
+    met = {limit.metric: limit for limit in states if limit.metric not in unmet}
+    asked_for = list(dict.fromkeys(limit.metric for limit in in_doubt or broken or states))
+    if asked_for == [limits[0].metric]:  # rows that stand for all serve the error best
+        asked_for = []
 
     verdict: Verdict = "reliable"
     if too_few:
@@ -73,7 +87,7 @@ def judge(
 
     labels_needed = None
     if verdict == "uncertain":
-        labels_needed = max(_labels_needed(limit, scores) for limit in in_doubt) or None
+        labels_needed = max(_labels_needed(limit, scores, asked_for) for limit in in_doubt) or None
     harms = faults + [_limit_reason(limit, "broken", scores) for limit in broken]
     learning = Reason.of(
         "learned" if skill.learned else "not_learned",
@@ -92,6 +106,9 @@ def judge(
         reasons += on_unknown
         on_unknown = []
     reasons += [_limit_reason(limit, "in_doubt", scores) for limit in in_doubt]
+    if selection := scores.selection:
+        figures = {"rows": selection.rows, "end": "highest" if selection.is_above else "lowest"}
+        reasons.append(Reason.of("selected_labels", **figures, withheld=selection.is_withheld))
     if labels_needed:
         reasons.append(Reason.of("labels_needed", needed=labels_needed, given=scores.labels))
     reasons += [_limit_reason(limit, "met", scores) for limit in met.values()]
@@ -108,6 +125,7 @@ def judge(
         reasons=reasons,
         harms=harms,
         labels_needed=labels_needed,
+        asked_for=asked_for,
     )
 
 
@@ -165,7 +183,7 @@ def _limit_reason(limit: Limit, state: State, scores: Scores) -> Reason:
     )
 
 
-def _labels_needed(limit: Limit, scores: Scores) -> int:
+def _labels_needed(limit: Limit, scores: Scores, asked_for: list[Metric]) -> int:
     """Enough for the interval to clear the limit, if the truth is about as far from it as now seems.
 
     It is 0 for a doubt that more labels would not settle.
@@ -173,11 +191,17 @@ def _labels_needed(limit: Limit, scores: Scores) -> int:
     estimate = scores.estimates[limit.metric.name]
     if estimate is None or _state_of_the_estimate(limit, scores) != "in_doubt":
         return 0
-    if limit.metric.name in ("error_rate", "mae"):
-        gap = max(abs(estimate.value - limit.value), (estimate.high - estimate.low) / 4, 1e-12)
-        random_labels = (scores.label_spread * special.ndtri(BROKEN_WITH_LABELS) / gap) ** 2
-        total = random_labels / _WORTH_OF_A_LABEL
-    else:  # it rests on the labels of one class
-        total = 2 * max(50, scores.labels)
-    more = 10 * int(np.ceil(max(total - scores.labels, 20) / 10))
-    return min(more, scores.rows - scores.labels)
+    if scores.labels == scores.rows:
+        return 0
+    worth, width = scores.worth(limit.metric, asked_for), estimate.high - estimate.low
+    gap = max(abs(estimate.value - limit.value), TUNED.least_gap * width)
+    # Variances: the present one and the one that would settle it, less what no label can take away.
+    present = (width / 2 / Z) ** 2
+    settling = min(present / 2, (gap / special.ndtri(TUNED.tolerance_broken_from[1])) ** 2)
+    present, settling = (own - worth.withheld * present for own in (present, settling))
+    if not worth.rows or (settling <= 0 and worth.withheld):
+        return 0
+    random_labels = worth.spread**2 * (1 / settling - 1 / present) if settling > 0 else 0.0
+    needed = max(_FEWEST_ASKED, random_labels / (1 + random_labels / worth.rows))
+    step = 10 ** max(1, int(np.log10(needed)) - 1)  # two figures are more than can be known
+    return min(step * int(np.ceil(needed / step)), worth.rows, scores.rows - scores.labels)

@@ -153,7 +153,9 @@ def evaluate(
 
 
 def calibrate(
-    folder: Folder,
+    folders: Annotated[
+        list[Path], Argument(metavar="FOLDER", help="Of labelled tables; one or more.")
+    ],
     out: Annotated[Path, Option(metavar="FILE", help="A JSON file, later used as --calibration.")],
     model: o.Model = "builtin",
     other_targets: Annotated[int, Option(min=0, help="More columns per table to predict.")] = 6,
@@ -163,13 +165,13 @@ def calibrate(
     device: o.Device = "auto",
 ) -> None:
     """Fit the estimate's interval to the shifts in labelled tables of your own."""
-    check_outputs([out], _tables_in(folder))
+    check_outputs([out], [table for folder in folders for table in _tables_in(folder)])
     with progress(), o.on_device(device):
         require_lab()
         from tabscope.lab.studies import backtest, runner, study
 
         setup = study.Setup((model,), seed=seed)
-        fitted = backtest.calibrate(folder, setup, other_targets, runner.RunStore(runs), jobs)
+        fitted = backtest.calibrate(folders, setup, other_targets, runner.RunStore(runs), jobs)
         write_files({out: json_bytes(fitted)})
     show(summaries.calibration(fitted))
 

@@ -150,21 +150,28 @@ class Design:
     def groupings(
         self,
         prediction: Prediction | None,
-        labelled: np.ndarray,
+        labels: np.ndarray,
         segments: Sequence[Grouping] = (),
         times: int = 1,
         importance: np.ndarray | None = None,
     ) -> list[Grouping]:
-        """Those of some rows. ``times`` makes the sample that many times as large."""
-        labelled = labelled.astype(np.uint16)
-        bands = np.zeros_like(labelled) if prediction is None else self.bands(prediction)
+        """Those of some rows, whose ``labels`` are NaN where unknown.
+
+        A band has three cells: rows with no label, with the model's class, and with another. So the
+        sample has the labelled rows' exact mistakes, however rare. ``times`` makes it that many times
+        as large.
+        """
+        labelled = (~np.isnan(labels)).astype(np.uint16)
+        cells = labelled if prediction is None else 3 * self.bands(prediction) + labelled
+        if prediction is not None and prediction.mean is None and labelled.any():
+            cells += labelled & (labels != prediction.point)
         of_a_band = max(1, min(_OF_A_BAND, _OF_ALL_BANDS // self.band_count))
         return [
             Grouping(np.zeros_like(labelled), np.array([times * _PLAIN])),
             Grouping(labelled, np.array([0, times * _LABELLED])),
             *segments,
             *([] if importance is None else [self._by_weight(importance)]),
-            Grouping(2 * bands + labelled, np.full(2 * self.band_count, of_a_band)),
+            Grouping(cells, np.full(3 * self.band_count, of_a_band)),
         ]
 
     def _by_weight(self, importance: np.ndarray) -> Grouping:
@@ -172,12 +179,12 @@ class Design:
         return Grouping(bands, np.r_[0, np.full(len(_HEAVY_FROM), _OF_A_HEAVY_BAND)])
 
     def draw(
-        self, numbers: np.ndarray, prediction: Prediction, labelled: np.ndarray | None = None
+        self, numbers: np.ndarray, prediction: Prediction, labels: np.ndarray | None = None
     ) -> Drawn:
         """The sample of rows that are all at hand, from their numbers and their predictions."""
-        if labelled is None:
-            labelled = np.zeros(len(numbers), bool)
-        return drawn(random_keys(numbers, self.seed), self.groupings(prediction, labelled))
+        if labels is None:
+            labels = np.full(len(numbers), np.nan)
+        return drawn(random_keys(numbers, self.seed), self.groupings(prediction, labels))
 
 
 def by_segment(segments: np.ndarray, count: int, quota: int = _OF_A_SEGMENT) -> Grouping:

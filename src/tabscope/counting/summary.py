@@ -214,7 +214,7 @@ class Summariser:
             return None
         groupings = self.design.groupings(
             batch.prediction,
-            labelled=~np.isnan(batch.y),
+            labels=batch.y,
             segments=[
                 by_segment(segments[own.column], len(own.followed)) for own in self.segmenters
             ],

@@ -9,7 +9,7 @@ of 250 of its calls.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, special
@@ -60,6 +60,27 @@ def query_clusters(query: Sample, context: Sample) -> np.ndarray:
         return own.clusters(rows)
     by_time = own.time is not None and context.structure.group is None
     return Structure(own.time if by_time else np.arange(rows)).clusters(rows, round(size))
+
+
+def made_alike(sides: list[Sample]) -> list[Sample]:
+    """A query and a context of equal length, with as many clusters of as many rows.
+
+    Sampling thins groups and stretches, each table's by its own factor, so they can no longer be
+    exchanged. But a permutation test holds its rate for unlike sides too, if they are of one shape.
+    """
+    count = len(sides[0].x)
+    if sides[1].structure.group is None:
+        keys, size = [side.structure.time for side in sides], round(count**0.5)
+    else:
+        keys = [side.structure.group for side in sides]
+        size = max(-(-count // len(np.unique(own))) for own in keys if own is not None)
+    clusters = (
+        Structure(np.arange(count) if own is None else own).clusters(count, size) for own in keys
+    )
+    return [
+        replace(side, structure=replace(side.structure, group=own))
+        for side, own in zip(sides, clusters, strict=True)
+    ]
 
 
 class Pool:

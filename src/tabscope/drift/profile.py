@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
@@ -122,12 +123,30 @@ class Profile:
     def _by_clusters(self, query: Sample, dated: tuple[int, ...]) -> np.ndarray:
         """The features that still differ when whole groups or stretches are permuted."""
         rng = stream(self._seed, "drift test")
-        sides = [
-            side.take(np.sort(rng.permutation(len(side.x))[:_MOST_POOLED]))
-            for side in (self.undated(query, dated), self.undated(self._context, dated))
-        ]
+        sides = [self.undated(query, dated), self.undated(self._context, dated)]
+        if max(len(side.x) for side in sides) > _MOST_POOLED:
+            sides = _cut_down(sides, rng)
         pool = permutation.Pool(sides[0], sides[1])
         if not pool.can_reach(FALSE_FINDINGS):
             return np.ones(query.x.shape[1], bool)
         test = pool.test(self.probes, [], FALSE_FINDINGS, rng)
         return np.isin(np.arange(query.x.shape[1]), test.features)
+
+
+def _cut_down(sides: list[Sample], rng: np.random.Generator) -> list[Sample]:
+    """Samples of a query and a context whose groups or stretches can still be exchanged."""
+    orders = [rng.permutation(len(side.x))[:_MOST_POOLED] for side in sides]
+    groups = [side.structure.group for side in sides if side.structure.group is not None]
+    if len(groups) < len(sides):
+        count = min(map(len, orders))
+        parts = [
+            side.take(np.sort(order[:count])) for side, order in zip(sides, orders, strict=True)
+        ]
+        return permutation.made_alike(parts)
+    # A sample thins each table's groups by its own factor, so the fuller side's are thinned further.
+    own = [pd.Series(keys[order]) for keys, order in zip(groups, orders, strict=True)]
+    most = int(min(keys.value_counts().median() for keys in own))
+    kept = (
+        order[keys.groupby(keys).cumcount() < most] for keys, order in zip(own, orders, strict=True)
+    )
+    return [side.take(np.sort(rows)) for side, rows in zip(sides, kept, strict=True)]

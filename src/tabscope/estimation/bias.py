@@ -1,34 +1,18 @@
 """What a belief's score is off by on rows whose labels are known, and how sure that is."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from tabscope.core.prediction import Prediction
-from tabscope.core.sample import resampled
 from tabscope.estimation.draws import Scorer, spread
 from tabscope.metrics import Metric, Outcomes
 
-NOISE_DRAWS = 120  # these find a standard deviation to about 6%
-
-
-class Bias(NamedTuple):
-    """The score on the labels less that on the belief, and three standard errors."""
-
-    value: float
-    error: float  # of that difference, by resampling the rows
-    score_error: float  # of the score on the labels alone, in the same way
-    drawn_error: float  # of the score on labels drawn from the belief
-
-    @property
-    def scale(self) -> float:
-        """How much more real labels vary than drawn ones, as related rows make them do.
-
-        Rows with hardly any mistakes cannot show that, so it is never much under a half.
-        """
-        if not self.drawn_error:
-            return 1.0
-        return float(min(3, np.sqrt((self.error**2 / self.drawn_error**2 + 0.25) / 1.25)))
+_RESAMPLES = 120  # these find a standard deviation to about 6%
+_BAND_RESAMPLES = 40
 
 
 def with_exact(
@@ -39,37 +23,74 @@ def with_exact(
     return np.array([(exact or {}).get(metric.name, score) for metric, score in pairs], float)
 
 
-def biases(
-    scorer: Scorer,
-    y: np.ndarray,
-    belief: Prediction,
-    weights: np.ndarray,
-    clusters: np.ndarray,
-    rng: np.random.Generator,
-    exact: dict[str, float | None] | None = None,
-) -> list[Bias]:
-    """That of each metric, on rows with the labels ``y``. It is 0 where a metric is undefined.
+@dataclass(frozen=True)
+class Labelled:
+    """Rows that have labels. Each method gives a number for each metric, which is 0 if undefined."""
 
-    ``clusters`` numbers the rows that are resampled together. If the rows are a sample, ``exact``
-    has the scores that are known on all the rows that they stand for.
-    """
-    labels = Outcomes.of_labels(y, scorer.classes)
-    on_labels = scorer.on(labels.weighted(weights))
-    on_labels = with_exact(scorer.metrics, on_labels, exact)
-    on_belief = scorer.on(Outcomes.of_belief(belief).weighted(weights))
+    scorer: Scorer
+    y: np.ndarray
+    believe: Callable[[], Prediction]  # not asked where no label is missing
+    counts: np.ndarray  # how many rows each stands for
+    importance: np.ndarray  # the user's weights
+    clusters: np.ndarray  # the rows that are resampled together
 
-    resamples = resampled(clusters, NOISE_DRAWS, rng) * weights.astype(np.float32)
-    # Ten quantiles are enough to resample a regression's belief.
-    coarse = belief if scorer.classes else Prediction(belief.distribution[:, 5::10], belief.mean)
-    labels_again = scorer.on_resampled(labels, resamples)
-    belief_again = scorer.on_resampled(Outcomes.of_belief(coarse), resamples)
-    on_drawn = scorer.on_labels(belief.drawn(NOISE_DRAWS, rng), weights)
-    return [
-        Bias(
-            value=float(np.nan_to_num(on_labels[at] - on_belief[at])),
-            error=spread(labels_again[at] - belief_again[at]),
-            score_error=spread(labels_again[at]),
-            drawn_error=spread(on_drawn[at]),
+    @cached_property
+    def _belief(self) -> Prediction:
+        return self.believe()
+
+    @property
+    def rows(self) -> float:
+        """Their number, less what the user's uneven weights cost."""
+        masses = self.counts * self.importance
+        return float(
+            len(masses) * masses.sum() ** 2 / (masses @ self.importance) / self.counts.sum()
         )
-        for at in range(len(scorer.metrics))
-    ]
+
+    @property
+    def _labels(self) -> Outcomes:
+        return Outcomes.of_labels(self.y, self.scorer.classes)
+
+    @property
+    def _coarse_belief(self) -> Outcomes:
+        """Ten quantiles are enough to resample a regression's."""
+        belief = self._belief
+        if belief.mean is not None:
+            belief = Prediction(belief.distribution[:, 5::10], belief.mean)
+        return Outcomes.of_belief(belief)
+
+    def bias(self, exact: dict[str, float | None] | None) -> np.ndarray:
+        """The score on the labels less that on the belief.
+
+        If the rows are a sample, ``exact`` has the scores that are known on all that they stand for.
+        """
+        masses = self.counts * self.importance
+        on_labels = with_exact(
+            self.scorer.metrics, self.scorer.on(self._labels.weighted(masses)), exact
+        )
+        on_belief = self.scorer.on(Outcomes.of_belief(self._belief).weighted(masses))
+        return np.nan_to_num(on_labels - on_belief)
+
+    def spreads(self, rng: np.random.Generator, of_bias: bool = False) -> np.ndarray:
+        """The standard error of the score, or of its bias, times the root of the ``rows``.
+
+        This is a Bayesian bootstrap, in which no rare class can vanish. A row that the sample favoured
+        stands for less than one, and so varies the more.
+        """
+        clusters = np.unique(self.clusters, return_inverse=True)[1]
+        shapes = np.bincount(clusters, self.counts / self.counts.mean()) / np.bincount(clusters)
+        shapes = shapes.astype(np.float32)
+        draws = rng.standard_gamma(shapes, (_RESAMPLES, len(shapes)), np.float32) / shapes
+        resamples = draws[:, clusters] * (self.counts * self.importance).astype(np.float32)
+        scores = self.scorer.on_resampled(self._labels, resamples)
+        if of_bias:
+            scores -= self.scorer.on_resampled(self._coarse_belief, resamples)
+        return np.array([spread(own) for own in scores]) * np.sqrt(self.rows)
+
+    def belief_spreads(self, bands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The same of the score on the belief, in samples that have each band's exact share."""
+        masses = self.counts * self.importance
+        members = sparse.csr_array((np.ones(len(bands)), (bands, np.arange(len(bands)))))
+        resamples = rng.standard_exponential((_BAND_RESAMPLES, len(bands))) * masses
+        scales = (members @ masses)[:, None] / (members @ resamples.T).clip(1e-300)
+        scores = self.scorer.on_resampled(self._coarse_belief, resamples * scales.T[:, bands])
+        return np.array([spread(own) for own in scores]) * np.sqrt(self.rows)

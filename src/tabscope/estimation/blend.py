@@ -6,6 +6,7 @@ import numpy as np
 
 from tabscope.core.prediction import QUANTILES, Prediction
 from tabscope.estimation.comparison import Belief, Comparison, Way
+from tabscope.estimation.tuning import Tuning
 from tabscope.estimation.ways import WAYS
 from tabscope.estimation.ways.confidence import CONFIDENCE
 
@@ -42,33 +43,33 @@ def mixture(parts: list[Prediction], weights: np.ndarray) -> Prediction:
     return Prediction(values, values.mean(1))
 
 
-def anchored(comparison: Comparison, belief: Belief) -> float:
-    """The error that a belief expects of the query, less what it is off by on held-out rows.
+def trust(comparison: Comparison, tuning: Tuning) -> float:
+    """From 0 to 1. What the reference's labels taught holds less, the further apart the query lies."""
+    return 1 - tuning.distrust * comparison.separation.beyond_chance
 
-    That correction shrinks with the error itself on an easier query, and is trusted less the
-    further apart the query's rows lie.
-    """
+
+def _anchored(comparison: Comparison, belief: Belief, tuning: Tuning) -> float:
+    """The error that a belief expects of the query, less what it is off by on held-out rows."""
     reference = comparison.fitted.reference
     expected = comparison.query.mean(belief.query.expected_errors(of=comparison.prediction))
     held = np.average(
         belief.held.expected_errors(of=reference.prediction), weights=reference.weights
     )
-    trust = 1 - comparison.separation.beyond_chance
-    if comparison.differs and expected < held:
-        trust *= expected / held
     top = 1 if comparison.query.classes else np.inf
-    return float(np.clip(expected + trust * (comparison.fitted.anchor - held), 0, top))
+    return float(
+        np.clip(expected + trust(comparison, tuning) * (comparison.fitted.anchor - held), 0, top)
+    )
 
 
-def blend(comparison: Comparison) -> Blend:
+def blend(comparison: Comparison, tuning: Tuning) -> Blend:
     """Ask each way that has a weight."""
-    weights = {way: weight for way in WAYS if (weight := way.weight(comparison))}
+    weights = {way: weight for way in WAYS if (weight := way.weight(comparison, tuning))}
     if comparison.knows_best:  # the others know only the old context, and would call its news wrong
         weights = {CONFIDENCE: 1.0}
     shares = np.array(list(weights.values())) / sum(weights.values())
     beliefs = [way.believe(comparison) for way in weights]
     opinions = [
-        Opinion(way, float(share), anchored(comparison, belief))
+        Opinion(way, float(share), _anchored(comparison, belief, tuning))
         for way, share, belief in zip(weights, shares, beliefs, strict=True)
     ]
     held = mixture([belief.held for belief in beliefs], shares)

@@ -1,4 +1,4 @@
-"""How wide real shifts make the interval: three coefficients a side, which serve every model."""
+"""How wide real shifts make the interval: two coefficients a side, which serve every model."""
 
 import hashlib
 from dataclasses import dataclass
@@ -12,14 +12,9 @@ from tabscope.core.results import TaskName
 from tabscope.core.schemas import Positive, Schema
 from tabscope.core.storage import read_versioned
 
-FORMAT = 2
+FORMAT = 3
 SHIPPED = Path(__file__).parent / "calibration.json"
-SIGNS = (
-    "differs",
-    "separation",
-    "rise",
-)  # what the coefficients multiply: see ``LabelFreeEstimate.of``
-
+SIGNS = ("drift", "move")  # what the coefficients multiply: see ``doubt.signs_of``
 _Coefficients = Annotated[
     list[Annotated[float, Field(ge=0)]], Field(min_length=len(SIGNS), max_length=len(SIGNS))
 ]
@@ -40,6 +35,8 @@ class Widths(Schema):
 
     below: _Coefficients
     above: _Coefficients
+    rise: Annotated[float, Field(ge=0, le=10)] = 0.0  # of a regression's estimate, with the shift
+    shrink: Annotated[float, Field(ge=0, le=1)] = 0.0  # of both sides, with a long reference
     checked: Checked | None = None
 
 
@@ -60,7 +57,7 @@ class Calibration:
     def load(cls, path: Path | None, task: TaskName) -> "Calibration":
         """The user's, if it has this task; or else the shipped one."""
         data, note = read_versioned(path or SHIPPED, FORMAT), None
-        if path and data["format"] == 1:
+        if path and data["format"] < FORMAT:
             note = (
                 f"{path.name} weighs signals that the estimate no longer uses, and was set aside. "
                 "Run tabscope calibrate again to fit the interval to your tables."

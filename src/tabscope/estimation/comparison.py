@@ -11,11 +11,12 @@ from tabscope.core.prediction import Prediction
 from tabscope.core.randomness import stream
 from tabscope.core.sample import Sample
 from tabscope.drift import Drift
-from tabscope.drift.permutation import Pool
+from tabscope.drift.permutation import Pool, made_alike
 from tabscope.drift.predictions import PredictionChange
 from tabscope.drift.profile import applied
 from tabscope.drift.separation import Separation, separation
 from tabscope.estimation.fitted_context import FittedContext
+from tabscope.estimation.tuning import Tuning
 from tabscope.models.reference import Validated
 
 _COMPARED_FOLDS, _COMPARED_ROWS = 2, 300  # enough to find the separation to about 0.02
@@ -68,6 +69,13 @@ class Comparison:
         return self.query.plain_sample()
 
     @cached_property
+    def bands(self) -> np.ndarray:
+        """For each row, the band of the predictions whose share its sample has exactly."""
+        if self.query.weights is None or self.fitted.audited.model.in_context:
+            return np.zeros(len(self.prediction), int)
+        return self.fitted.design.bands(self.prediction)
+
+    @cached_property
     def prediction_change(self) -> PredictionChange | None:
         """How the predictions have changed, beyond what the change in the rows explains."""
         if self.unusable or self.fitted.imitation is None:
@@ -96,11 +104,19 @@ class Comparison:
         if validated is self.fitted.audited and not self.drift.faults:
             return self.prediction
         if id(validated) not in self._opinions:
-            predictor = validated.predictor
-            if self.damaged is not self.fitted.context:
-                predictor = validated.model.condition(self.damaged, self.fitted.seed)
-            self._opinions[id(validated)] = predictor.predict(self.mended)
+            self._opinions[id(validated)] = self._asked(validated)
         return self._opinions[id(validated)]
+
+    def _asked(self, validated: Validated) -> Prediction:
+        fitted = self.fitted
+        if self.damaged is not fitted.context:
+            return validated.model.condition(self.damaged, fitted.seed).predict(self.mended)
+        if validated is fitted.judge and fitted.judges_by_samples:
+            # Each sample errs in its own way, so they share out the query as they did the reference.
+            places = stream(fitted.seed, "query points").permutation(len(self.query.x))
+            folds = fitted.fold_of[places * len(fitted.fold_of) // len(places)]
+            return fitted.through_folds(validated, self.mended, folds[self.query.ranks])
+        return validated.predictor.predict(self.mended)
 
     def pooled_states(self, fold: int) -> tuple[np.ndarray, Pool, np.ndarray]:
         """The judge's states for as many query as held-out rows, their pool, and their features.
@@ -117,6 +133,8 @@ class Comparison:
         x[:, redrawn] = fitted.context.x[rng.integers(len(fitted.context.y), size=2 * size)][
             :, redrawn
         ]
+        if self.query.weights is not None and fitted.context.structure.name != "random":
+            query, held = made_alike([query, held])
         return fitted.judge.by_fold[fold].states(x), Pool(query, held), x
 
     @cached_property
@@ -143,5 +161,5 @@ class Way:
 
     name: str
     meaning: str
-    weight: Callable[[Comparison], float]
+    weight: Callable[[Comparison, Tuning], float]
     believe: Callable[[Comparison], Belief]

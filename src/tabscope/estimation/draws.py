@@ -45,28 +45,35 @@ class Scorer:
         """Score against outcomes that are already in memory."""
         return np.array([m.score(self.prediction, outcomes, self.decision) for m in self.metrics])
 
-    def on_labels(self, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """Score against each draw of labels in ``y`` (draws, rows)."""
-
-        def outcomes(lot: np.ndarray) -> Outcomes:
-            labels = Outcomes.of_labels(lot, self.classes)
-            return labels if weights is None else labels.weighted(weights)
-
-        return self._on_each(y, outcomes)
-
     def on_resampled(self, outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
         """Score against the same outcomes under each draw of row ``weights`` (draws, rows)."""
-        return self._on_each(weights, outcomes.weighted)
+        return self.on_each(weights, outcomes.weighted)
 
-    def _on_each(self, draws: np.ndarray, outcomes: Callable[[np.ndarray], Outcomes]) -> np.ndarray:
-        """The score of a draw that is passed over is NaN."""
+    def on_each(self, draws: np.ndarray, outcomes: Callable[[np.ndarray], Outcomes]) -> np.ndarray:
+        """Score against the ``outcomes`` of each draw. The score of one that is passed over is NaN."""
         scores = np.full((len(self.metrics), len(draws)), np.nan)
         is_own = np.array([metric.counted_by == "rows" for metric in self.metrics])
         for marks, step in ((~is_own, 1), (is_own, _OWN_STEP)):
             if marks.any():
                 scorer = replace(self, metrics=list(compress(self.metrics, marks)))
-                lots = in_lots(draws[::step], draws.shape[1] * (self.classes + 1))
+                lots = in_lots(draws[::step], len(self.prediction) * (self.classes + 1))
                 scores[marks, ::step] = np.concatenate(
                     [scorer.on(outcomes(lot)) for lot in lots], 1
                 )
         return scores
+
+
+def outline(risks: np.ndarray, masses: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of at most so many rows that stand for all, and their weights.
+
+    They are evenly spaced by risk. Risky rows are taken more often, or a rare class would have none.
+    """
+    order = risks.argsort(kind="stable")
+    if len(risks) <= size:
+        return order, masses[order]
+    chances = masses * (1 + risks / (np.average(risks, weights=masses) + 1e-300))
+    passed = chances[order].cumsum()
+    steps = (np.arange(size) + 0.5) * passed[-1] / size
+    places, times = np.unique(passed.searchsorted(steps), return_counts=True)
+    rows = order[places]
+    return rows, times * passed[-1] / size * masses[rows] / chances[rows]

@@ -12,11 +12,7 @@ import numpy as np
 from tabscope.core.sample import effective_rows
 from tabscope.core.schemas import Positive, Schema
 from tabscope.drift.permutation import query_clusters
-from tabscope.estimation.label_free import LabelFreeEstimate, design_effect
-
-# The share of a miss that is left one query later, and long after. Chosen on shifts/dev.
-_NEXT, _LASTING, _FADE = 0.9, 0.5, 0.7
-_WANDER = 0.4  # the standard deviation of a miss's change from one query to the next, over its size
+from tabscope.estimation.label_free import LabelFreeEstimate, Z, design_effect
 
 
 class Miss(Schema):
@@ -53,18 +49,20 @@ def carried(label_free: LabelFreeEstimate, misses: Sequence[Miss], gap: int) -> 
     """The estimate, moved by ``misses``: the oldest first, and the last from ``gap`` queries ago."""
     if not misses:
         return label_free
-    prior = label_free.prior(with_context_noise=True)
-    doubt = ((prior.below + prior.above) / 2) ** 2 + 1e-18
+    tuning = label_free.tuning
+    doubt = np.hypot(label_free.context_noise, label_free.reaches / Z).mean() ** 2 + 1e-18
     value, variance = 0.0, doubt
     for miss in misses:
         step = miss.value - value
-        wander = _WANDER**2 * (doubt + value**2)
+        wander = tuning.miss_wander**2 * (doubt + value**2)
         variance = max(min(variance + wander, doubt + value**2), step**2 - 3 * miss.variance)
         gain = variance / (variance + miss.variance)
         value, variance = value + gain * step, (1 - gain) * variance
-    left = _LASTING + (_NEXT - _LASTING) * _FADE ** (gap - 1)
+    left = tuning.miss_lasting + (tuning.miss_next - tuning.miss_lasting) * tuning.miss_fade ** (
+        gap - 1
+    )
     kept = np.sqrt(1 - left**2 * max(0.0, 1 - variance / doubt))
-    added = left**2 * max(0.0, variance - doubt) + (_WANDER * value) ** 2
+    added = left**2 * max(0.0, variance - doubt) + (tuning.miss_wander * value) ** 2
     return replace(
         label_free,
         signs=kept * label_free.signs,

@@ -10,6 +10,7 @@ import numpy as np
 from tabscope.core.prediction import Prediction
 from tabscope.core.progress import announce
 from tabscope.core.sample import FOLDS, Sample
+from tabscope.core.sampling import Design
 from tabscope.drift import Profile
 from tabscope.drift.predictions import Imitation
 from tabscope.models import Capture
@@ -36,6 +37,7 @@ JUDGE = "builtin"
 # six. Of one that it cannot read whole, it reads two samples of this size. On the dev tables, both
 # estimate as well as six readings.
 _JUDGE_ROWS = 1024
+_FEWEST_SPARE = 4096  # as many as a challenger learns from
 _STAND_IN_ROWS = 1000  # answers have no noise, so few rows teach them
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
 
@@ -53,6 +55,9 @@ class FittedContext:
     forest: Validated
     profile: Profile
     exposure: Exposure
+    has_one_fit: bool = (
+        False  # whether each opinion of the held-out rows and of a query is one fit's
+    )
 
     @classmethod
     def of(
@@ -78,28 +83,40 @@ class FittedContext:
 
         folds = make_folds(context, seed, segments)
         audited = validate(model, context, folds, seed, predictor)
+        apart = _apart_from_all(folds, context) if model.frozen else None
         if model.name == JUDGE and predictor.identity().sha256 == _judge_sha256():
             judge = audited
         else:
-            judge = _validated_judge(context, folds, seed)
+            judge = _validated_judge(context, folds, apart, seed)
         audited, exposure = check_exposure(audited, judge, context, folds, seed, training_rows)
-        classify = bool(context.classes)
+        linear, forest = (
+            validate(own, context, apart, seed) if apart else own.validated(context, folds, seed)
+            for own in (Challenger(is_forest, bool(context.classes)) for is_forest in (False, True))
+        )
         return cls(
             context=context,
             seed=seed,
             folds=folds,
             audited=audited,
             judge=judge,
-            linear=Challenger(forest=False, classify=classify).validated(context, folds, seed),
-            forest=Challenger(forest=True, classify=classify).validated(context, folds, seed),
+            linear=linear,
+            forest=forest,
             profile=Profile(context, seed),
             exposure=exposure,
-        )
+            has_one_fit=apart is not None,
+        )._matched_to_the_whole()
 
     @property
     def exposed(self) -> bool:
         """Whether the audited model was fitted on the context, so that its reference is a stand-in."""
         return self.exposure == "seen"
+
+    @property
+    def judges_by_samples(self) -> bool:
+        """Whether the judge's folds each read another small sample of a long context."""
+        is_long = len(self.context.y) > (shared_model(JUDGE).max_context or np.inf)
+        is_apart = self.judge is self.audited or self.has_one_fit
+        return is_long and not is_apart and self.context.structure.time is None
 
     @property
     def adaptable(self) -> Validated:
@@ -132,6 +149,47 @@ class FittedContext:
     def anchor(self) -> float:
         """The error from which every estimate starts: that of the rows that the folds stand for."""
         return (self.whole_reference if self.is_counted else self.reference).error
+
+    @property
+    def anchor_rows(self) -> int:
+        """How many rows an estimate's start is as sure as.
+
+        Opinions from several fits differ by more than a long reference's own noise. So only with one
+        fit do the rows beyond the held-out ones make an estimate surer.
+        """
+        return len(
+            (self.whole_reference if self.is_counted and self.has_one_fit else self.reference).rows
+        )
+
+    @cached_property
+    def design(self) -> Design:
+        """The bands of the predictions, by which samples are matched to their tables."""
+        return Design.of(self.reference.prediction, self.seed)
+
+    @cached_property
+    def held_bands(self) -> np.ndarray:
+        """For each held-out row, its band."""
+        return self.design.bands(self.reference.prediction)
+
+    def _matched_to_the_whole(self) -> "FittedContext":
+        """With the held-out rows weighted so that each band has its share of the whole reference."""
+        if not self.is_counted:
+            return self
+        whole, bands, count = self.whole_reference, self.held_bands, self.design.band_count
+        wanted = np.bincount(self.design.bands(whole.prediction), whole.weights, count)
+        weights = self.reference.weights
+        weights = weights * wanted[bands] / np.bincount(bands, weights)[bands]
+
+        def weighted(validated: Validated) -> Validated:
+            reference = replace(validated.reference, weights=weights / weights.mean())
+            return replace(validated, reference=reference)
+
+        models = {
+            name: weighted(getattr(self, name)) for name in ("audited", "judge", "linear", "forest")
+        }
+        matched = replace(self, **models)  # type: ignore[arg-type]
+        vars(matched)["whole_reference"] = whole  # it is slow to find
+        return matched
 
     @cached_property
     def imitation(self) -> Imitation | None:
@@ -184,12 +242,24 @@ class FittedContext:
         return Prediction.joined(parts)[np.concatenate(rows).argsort()]
 
 
-def _validated_judge(context: Sample, folds: list[Fold], seed: int) -> Validated:
+def _apart_from_all(folds: list[Fold], context: Sample) -> list[Fold] | None:
+    """The folds with one shared context, if enough unrelated rows are held out by none of them."""
+    is_spare = np.ones(len(context.y), bool)
+    is_spare[np.concatenate([fold.held for fold in folds])] = False
+    if context.structure.name != "random" or is_spare.sum() < _FEWEST_SPARE:
+        return None
+    given = np.flatnonzero(is_spare)
+    return [replace(fold, given=given) for fold in folds]
+
+
+def _validated_judge(
+    context: Sample, folds: list[Fold], apart: list[Fold] | None, seed: int
+) -> Validated:
     """Cross-validate the judge beside another model."""
     network = shared_model(JUDGE)
     can_share = len(folds) == FOLDS and context.structure.time is None
     if can_share and len(context.y) > (network.max_context or np.inf):
-        folds = sharing_contexts(folds, cuts=(2,))
+        folds = apart or sharing_contexts(folds, cuts=(2,))
         network = copy.copy(network)
         network.max_context = _JUDGE_ROWS
     elif can_share and len(context.y) > _JUDGE_ROWS:

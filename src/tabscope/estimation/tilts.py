@@ -1,134 +1,242 @@
-"""The beliefs near a given one, indexed by a few numbers that labels can settle.
+"""The beliefs near a given one. A tilt is a vector of coefficients that picks one of them.
 
-A tilt is (error, slope, one lean per class). It flattens or sharpens the belief, leans it towards
-some classes, and then moves weight to or from the model's answers until their expected error is
-``error``. A regression's has two leans: one shifts the values, and one moves error between the
-rows that look safe and those that look risky.
+Each row has a few features, of which the first is 1. Of classes, the features' coefficients add to the
+log odds that the model is wrong, and a further one for each class leans the belief towards that class.
+Of values, they add to the logarithm of the error's size, and a second set of them moves its centre.
+Arrays of tilts are (tilts, coefficients).
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
+from scipy import special
 
 from tabscope.core.prediction import Prediction
+from tabscope.metrics import Outcomes
 
-_LEAST = 1e-4  # the probability that no belief goes below, so that no label is impossible
-_TAIL = 4  # degrees of freedom of a regression's residuals
+_LEAST = 1e-4  # the probability that no belief starts below, so that no label is impossible
+_NEWTON_STEPS = 8
+_STEP = 0.01  # of a coefficient, to find a slope
+_FURTHEST = 30.0  # of a logarithm that is raised again
+_ROUNDED = 0.3  # how far from its centre the double exponential's peak is rounded off
 
 
+@dataclass(frozen=True)
 class ClassTilts:
-    """Arrays are (tilts, rows, classes)."""
+    """A multinomial logistic model, with the belief as its offset."""
 
-    def __init__(self, belief: Prediction, answers: np.ndarray, weights: np.ndarray | None) -> None:
-        self._weights = weights
-        logs = np.log(belief.distribution + _LEAST / belief.distribution.shape[1], dtype=np.float32)
-        self._logs = logs - logs.max(1, keepdims=True)  # so that no tilt's exponential overflows
-        self._answers, self._chosen = answers, answers[:, None] == np.arange(self._logs.shape[1])
+    logs: np.ndarray  # (rows, classes)
+    answers: np.ndarray
+    features: np.ndarray
 
-    def _leaned(self, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tilts = tilts.astype(np.float32)
-        leans = (tilts[:, 2:] - tilts[:, 2:].max(1, keepdims=True)).clip(-80)
-        logits = np.exp(tilts[:, 1, None, None]) * self._logs + leans[:, None]
-        p = np.exp(logits, out=logits)
-        p /= np.einsum("trc->tr", p)[..., None] * np.float32(
-            1 + _LEAST
-        )  # sum is slow on a short axis
-        p += np.float32(_LEAST / p.shape[-1] / (1 + _LEAST))
-        return p, p[:, np.arange(len(self._answers)), self._answers]
+    @classmethod
+    def of(cls, belief: Prediction, answers: np.ndarray, features: np.ndarray) -> Self:
+        """``answers`` are the model's."""
+        distribution = belief.distribution
+        return cls(np.log(distribution + _LEAST / distribution.shape[1]), answers, features)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Those of some rows."""
+        return type(self)(self.logs[rows], self.answers[rows], self.features[rows])
+
+    @property
+    def size(self) -> int:
+        """How many coefficients a tilt has."""
+        return self.features.shape[1] + self.logs.shape[1]
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The places of the coefficients that move every row alike."""
+        return np.r_[0, self.features.shape[1] : self.size]
+
+    @property
+    def _others(self) -> np.ndarray:
+        """Marks (classes, rows) of the classes that the model did not answer."""
+        return self.answers != np.arange(self.logs.shape[1])[:, None]
+
+    def _added(self, tilts: np.ndarray) -> np.ndarray:
+        """What each tilt adds to the logits (tilts, classes, rows). numpy is slow on a short last axis."""
+        count = self.features.shape[1]
+        against = tilts[:, :count] @ self.features.T
+        return against[:, None] * self._others + tilts[:, count:, None]
+
+    def _chances(self, tilts: np.ndarray) -> np.ndarray:
+        return special.softmax(self.logs.T + self._added(tilts), 1)
+
+    def belief(self, tilt: np.ndarray) -> Prediction:
+        """That of one tilt."""
+        return Prediction(self._chances(tilt[None])[0].T)
 
     def errors(self, tilts: np.ndarray) -> np.ndarray:
-        """The expected error after the slope and the leans alone."""
-        return 1 - np.average(self._leaned(tilts)[1], 1, self._weights)
+        """Each row's chance of a wrong answer (tilts, rows)."""
+        return (self._chances(tilts) * self._others).sum(1)
 
-    def distributions(self, tilts: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """``before`` is ``errors`` of the whole query, of which these may be some rows."""
-        (p, right), error, before = self._leaned(tilts), tilts[:, :1], before[:, None]
-        moved = np.where(
-            error > before, right * (1 - error) / (1 - before), 1 - (1 - right) * error / before
+    def with_errors(self, tilts: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The tilts, with the first coefficients that give these mean errors."""
+        logits = special.logit(self.errors(tilts).clip(1e-12, 1 - 1e-12))
+        shares, added = weights / weights.sum(), np.zeros(len(tilts))
+        goal = special.logit(wanted.clip(1e-7, 1 - 1e-7))
+        for _ in range(_NEWTON_STEPS):
+            wrong = special.expit(logits + added[:, None])
+            error = (wrong @ shares).clip(1e-12, 1 - 1e-12)
+            slope = (wrong * (1 - wrong)) @ shares / (error * (1 - error))
+            added += (goal - special.logit(error)) / slope.clip(0.3)
+        return tilts + np.outer(added, np.eye(self.size)[0])
+
+    def _given(self, y: np.ndarray) -> np.ndarray:
+        """Marks of the classes that each label may be. A new class is any but the model's answer."""
+        return np.where(y < 0, self._others, y == np.arange(self.logs.shape[1])[:, None])
+
+    def log_likelihoods(self, tilt: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Of each row's label."""
+        return np.log((self._chances(tilt[None])[0] * self._given(y)).sum(0).clip(1e-300))
+
+    def gradient(self, tilt: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of the weighted log likelihood."""
+        p = self._chances(tilt[None])[0]
+        given = (p + 1e-300) * self._given(y)
+        surprise = (given / given.sum(0).clip(1e-300) - p) * weights
+        return np.r_[(surprise * self._others).sum(0) @ self.features, surprise.sum(1)]
+
+    def information(self, tilt: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Fisher's, in the labels of these rows."""
+        p, x = self._chances(tilt[None])[0], self.features
+        wrong = (p * self._others).sum(0)
+        mixed = (weights * p * (self._others - wrong)) @ x
+        return np.block(
+            [
+                [x.T * (weights * wrong * (1 - wrong)) @ x, mixed.T],
+                [mixed, np.diag(p @ weights) - (p * weights) @ p.T],
+            ]
         )
-        moved = moved.astype(np.float32)[..., None]
-        return np.where(self._chosen, moved, p * (1 - moved) / (1 - right[..., None]))
 
-    def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Of these rows' labels. One of a new class only counts as wrong."""
-        p, rows = self.distributions(tilts, before), np.arange(len(y))
-        found = np.where(y < 0, 1 - p[:, rows, self._answers], p[:, rows, y.astype(int)])
-        return np.log(found.clip(1e-9)).sum(1, float)
+    def variances(self, tilt: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The information in each row's label about a move in this direction."""
+        p, added = self._chances(tilt[None])[0], self._added(direction[None])[0]
+        return (p * np.square(added - (p * added).sum(0))).sum(0)
 
-    def belief(self, tilt: np.ndarray) -> Prediction:
-        """The belief of one tilt."""
-        return Prediction(self.distributions(tilt[None], self.errors(tilt[None]))[0].astype(float))
-
-    def draw(self, tilts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Labels (tilts, rows)."""
-        below = self.distributions(tilts, self.errors(tilts)).cumsum(-1)[..., :-1]
-        return (rng.random((*below.shape[:2], 1), np.float32) > below).sum(-1)
+    def outcomes(self, tilts: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> Outcomes:
+        """For each tilt, a drawn label with the weight ``noise``, and the belief with the rest."""
+        p = self._chances(tilts)
+        classes = np.arange(p.shape[1])[:, None]
+        drawn = (rng.random((len(p), 1, len(noise))) > p.cumsum(1)[:, :-1]).sum(1, keepdims=True)
+        weights = p + noise * ((drawn == classes) - p)
+        return Outcomes(np.pad(weights, ((0, 0), (0, 1), (0, 0))).mT)
 
 
+@dataclass(frozen=True)
 class ValueTilts:
-    """A value is the model's answer, plus a gap to the belief's centre, plus the belief's noise."""
+    """A value is the model's answer, plus a stretch of the gap to the belief's centre and its noise."""
 
-    def __init__(
-        self,
-        belief: Prediction,
-        answers: np.ndarray,
-        rows: np.ndarray | slice,
-        weights: np.ndarray | None,
-    ) -> None:
-        """``weights`` are those of the ``rows``."""
-        self._weights = weights
-        centre = belief.quantiles([0.5])[:, 0]
-        scale = np.abs(belief.distribution - centre[:, None]).mean(1)
-        scale += (
-            0.2 * scale.mean() + 1e-12
-        )  # no row is so sure that one label could outweigh the rest
-        risk = np.log(scale + np.abs(centre - answers))
-        self._answers, self._gap, self._scale = answers[rows], (centre - answers)[rows], scale[rows]
-        self._lever, self._risk = (centre - centre.mean())[rows], (risk - risk.mean())[rows]
-        self._noise = belief.distribution[rows] - centre[rows, None]
+    answers: np.ndarray
+    gaps: np.ndarray
+    noise: np.ndarray  # (rows, quantiles)
+    scales: np.ndarray  # its mean size
+    features: np.ndarray
 
-    def _gaps(self, tilts: np.ndarray) -> np.ndarray:
-        return self._gap + np.expm1(tilts[:, 1:2]) * self._lever + tilts[:, 2:3]
+    @classmethod
+    def of(cls, belief: Prediction, answers: np.ndarray, features: np.ndarray) -> Self:
+        """``answers`` are the model's."""
+        centres = belief.quantiles([0.5])[:, 0]
+        noise = belief.distribution - centres[:, None]
+        scales = np.abs(noise).mean(1)
+        # No row is so sure that its one label could outweigh the rest.
+        scales = 0.8 * scales + 0.2 * scales.mean() + 1e-12 * (1 + np.abs(answers).mean())
+        return cls(answers, centres - answers, noise, scales, features)
 
-    def _stretch(self, tilts: np.ndarray) -> np.ndarray:
-        return np.exp(tilts[:, 3:] * self._risk)
+    def take(self, rows: np.ndarray) -> Self:
+        """Those of some rows."""
+        return replace(self, **{name: own[rows] for name, own in vars(self).items()})
 
-    def errors(self, tilts: np.ndarray) -> np.ndarray:
-        """The expected error after the slope and the leans alone."""
-        tenths = self._noise.reshape(len(self._noise), 10, -1).mean(-1)
-        by_row = np.abs(self._gaps(tilts)[..., None] + tenths).mean(2)
-        return np.average(self._stretch(tilts) * by_row, 1, self._weights) + 1e-300
+    @property
+    def size(self) -> int:
+        """How many coefficients a tilt has."""
+        return 2 * self.features.shape[1]
 
-    def log_likelihood(self, tilts: np.ndarray, before: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Of these rows' labels, under Student's distribution of the same mean deviation."""
-        stretch = (tilts[:, 0] / before)[:, None] * self._stretch(tilts)
-        z = ((y - self._answers) / stretch - self._gaps(tilts)) / self._scale
-        return -((_TAIL + 1) / 2 * np.log1p(z**2 / _TAIL) + np.log(stretch)).sum(1)
+    @property
+    def levels(self) -> np.ndarray:
+        """The places of the coefficients that move every row alike."""
+        return np.array([0, self.features.shape[1]])
+
+    def _bent(self, tilts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's stretch and gap (tilts, rows)."""
+        of_size, of_centre = np.split(tilts, 2, -1)
+        stretches = np.exp((of_size @ self.features.T).clip(-_FURTHEST, _FURTHEST))
+        return stretches, self.gaps + self.scales * (of_centre @ self.features.T)
 
     def belief(self, tilt: np.ndarray) -> Prediction:
-        """The belief of one tilt."""
-        off = self._stretch(tilt[None]).T * (self._gaps(tilt[None]).T + self._noise)
-        error = np.average(np.abs(off).mean(1), weights=self._weights)
-        values = self._answers[:, None] + off * tilt[0] / (error + 1e-300)
+        """That of one tilt."""
+        stretches, gaps = self._bent(tilt)
+        values = self.answers[:, None] + stretches[:, None] * (gaps[:, None] + self.noise)
         return Prediction(values, values.mean(1))
 
-    def draw(self, tilts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Values (tilts, rows)."""
-        rows, levels = self._noise.shape
-        noise = self._noise[np.arange(rows), rng.integers(levels, size=(len(tilts), rows))]
-        stretch = (tilts[:, 0] / self.errors(tilts))[:, None] * self._stretch(tilts)
-        return self._answers + stretch * (self._gaps(tilts) + noise)
+    def errors(self, tilts: np.ndarray) -> np.ndarray:
+        """Each row's expected error (tilts, rows). For many tilts, ten quantiles are enough."""
+        stretches, gaps = self._bent(tilts)
+        parts = self.noise.shape[1] if len(tilts) == 1 else 10
+        noise = self.noise.reshape(len(self.noise), parts, self.noise.shape[1] // parts).mean(-1)
+        return stretches * sum(np.abs(gaps + own) for own in noise.T) / parts
+
+    def with_errors(self, tilts: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The tilts, with the first coefficients that give these mean errors."""
+        errors = np.average(self.errors(tilts), 1, weights)
+        added = np.log((wanted + 1e-300) / (errors + 1e-300)).clip(-_FURTHEST, _FURTHEST)
+        return tilts + np.outer(added, np.eye(self.size)[0])
+
+    def _residuals(self, tilt: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        stretches, gaps = self._bent(tilt)
+        return ((y - self.answers) / stretches - gaps) / self.scales, stretches
+
+    def log_likelihoods(self, tilt: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Under a double exponential, whose best scale is the mean error whatever the true shape."""
+        z, stretches = self._residuals(tilt, y)
+        return -np.hypot(z, _ROUNDED) - np.log(stretches)
+
+    def gradient(self, tilt: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of the weighted log likelihood."""
+        z, gaps = self._residuals(tilt, y)[0], self._bent(tilt)[1]
+        pull = z / np.hypot(z, _ROUNDED)
+        by_row = np.array([pull * (z + gaps / self.scales) - 1, pull])
+        return ((by_row * weights) @ self.features).ravel()
+
+    def information(self, tilt: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Fisher's, in the labels of these rows."""
+        x, offsets = self.features, self._bent(tilt)[1] / self.scales
+        of_size, mixed, of_centre = (
+            x.T * (weights * own) @ x for own in (1 + offsets**2, offsets, 1)
+        )
+        return np.block([[of_size, mixed], [mixed, of_centre]])
+
+    def variances(self, tilt: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """The information in each row's label about a move in this direction."""
+        of_size, of_centre = direction.reshape(2, -1) @ self.features.T
+        return of_size**2 + (of_size * self._bent(tilt)[1] / self.scales + of_centre) ** 2
+
+    def outcomes(self, tilts: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> Outcomes:
+        """For each tilt, a drawn value with the weight ``noise``, and a fixed quantile with the rest."""
+        (rows, levels), (stretches, gaps) = self.noise.shape, self._bent(tilts)
+        picks = [rng.integers(levels, size=gaps.shape)]
+        weights = [noise]
+        if (noise < 1).any():
+            picks.append(np.broadcast_to(np.arange(rows) * 37 % levels, gaps.shape))
+            weights.append(1 - noise)
+        drawn = self.noise[np.arange(rows), np.stack(picks, 1)]
+        values = self.answers + stretches[:, None] * (gaps[:, None] + drawn)
+        return Outcomes(np.array(weights).T, values.mT)
 
 
-def tilts_of(
-    belief: Prediction,
-    answers: np.ndarray,
-    rows: np.ndarray | slice = slice(None),
-    weights: np.ndarray | None = None,
-) -> ClassTilts | ValueTilts:
-    """For some ``rows`` of a belief about a query, given the model's answers to the query.
+Tilts = ClassTilts | ValueTilts
 
-    ``weights`` say how much each of the query's rows counts for.
-    """
-    weights = None if weights is None else weights[rows]
-    if belief.mean is None:
-        return ClassTilts(belief[rows], answers[rows], weights)
-    return ValueTilts(belief, answers, rows, weights)
+
+def tilts_of(belief: Prediction, answers: np.ndarray, features: np.ndarray) -> Tilts:
+    """Those of the belief's kind."""
+    kind = ClassTilts if belief.mean is None else ValueTilts
+    return kind.of(belief, answers, features)
+
+
+def slopes_of(function: Callable[[np.ndarray], np.ndarray], tilt: np.ndarray) -> np.ndarray:
+    """How fast a function of tilts grows with each coefficient of this one."""
+    found = function(tilt + _STEP * np.eye(len(tilt) + 1, len(tilt), -1))
+    return np.nan_to_num(found[1:] - found[0]) / _STEP

@@ -73,6 +73,12 @@ class Reference:
         return Outcomes.of_labels(self.sample.y, self.sample.classes).weighted(self.weights)
 
     @property
+    def counts(self) -> np.ndarray:
+        """How many rows each stands for, beside the others. Their mean is 1."""
+        counts = self.weights / self.sample.row_importance
+        return counts / counts.mean()
+
+    @property
     def errors(self) -> np.ndarray:
         """Per row, 1 for a wrong class and 0 for the right one, or the absolute error."""
         return self.prediction.errors(self.sample.y)

@@ -8,8 +8,8 @@ import numpy as np
 from tabscope.core.audit_schema import Reason
 from tabscope.core.errors import InputError
 from tabscope.core.prediction import Prediction
-from tabscope.core.sample import Sample, Structure
-from tabscope.drift.permutation import Pool, Test
+from tabscope.core.sample import Sample
+from tabscope.drift.permutation import Pool, Test, made_alike
 from tabscope.estimation.fitted_context import FittedContext
 
 _SMALLEST_RATE = 0.001  # a smaller one would take too many permutations
@@ -37,9 +37,7 @@ class _Sides(NamedTuple):
 def _sides(fitted: FittedContext, window: Sample) -> _Sides:
     """Of a long window's sample, only the plain rows are tested.
 
-    Sampling thins its groups and stretches, so they cannot be exchanged with the reference's. But a
-    permutation test holds its rate for unlike sides too, if they have as many clusters of as many
-    rows. So they are made to.
+    Its groups and stretches are thinned, so both sides are then ``made_alike``.
     """
     rows = window.plain_rows
     held = fitted.spread_rows(max(_POOLED_ROWS, len(rows)))
@@ -52,14 +50,7 @@ def _sides(fitted: FittedContext, window: Sample) -> _Sides:
         replace(window.take(rows), weights=None, plain=None),
         fitted.reference.sample.take(held),
     ]
-    if ours.structure.group is None:
-        keys, size = [side.structure.time for side in sides], round(count**0.5)
-    else:
-        keys = [side.structure.group for side in sides]
-        size = max(-(-count // len(np.unique(own))) for own in keys if own is not None)
-    for at, own in enumerate(keys):
-        clusters = Structure(np.arange(count) if own is None else own).clusters(count, size)
-        sides[at] = replace(sides[at], structure=replace(sides[at].structure, group=clusters))
+    sides = made_alike(sides)
     return _Sides(sides[0], rows, sides[1], held)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from tabscope.auditing.assessment import Assessment, Assessor, Labels
 from tabscope.auditing.evidence import Evidence
-from tabscope.auditing.sections import scores
 from tabscope.auditing.stretches import Nearby
 from tabscope.auditing.topology import TopologyReference
 from tabscope.auditing.verdict import Judgement
@@ -22,7 +21,6 @@ from tabscope.core.results import Record, above
 from tabscope.core.sample import NO_WEIGHT, Sample, Structure
 from tabscope.core.sampling import MOST_MODELLED, random_keys
 from tabscope.drift.permutation import MODEL, query_clusters
-from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.earlier import Miss, carried
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.metrics import Tally
@@ -154,13 +152,14 @@ class WindowAssessor:
             unlabelled = modelled
             if window.is_long and totals.labels:
                 unlabelled = self.sampler.sample(self._parts(window), no_labels)
+            estimator = self.queries.estimator(
+                self._judged_evidence(unlabelled, adaptation).label_free
+            )
             fields = self._test_inputs(index, self._unadapted_evidence(unlabelled)) | {
                 "index": index,
                 "first_row": int(next(iter(window)).numbers[0]),
                 "rows": window.count,
-                "estimate": scores.estimate(
-                    self._judged_evidence(unlabelled, adaptation).label_free
-                ),
+                "estimate": self.queries.label_free_estimate(estimator),
                 "without_prediction": totals.missing,
                 "stretches": self._stretch_faults(window),
             }
@@ -194,7 +193,7 @@ class WindowAssessor:
         error, as_given, as_adapted = totals.means
         to_label: list[str | int] = []
         if judgement.labels_needed:
-            order = self._order(modelled, evidence, labels.known)
+            order = self._order(modelled, assessed, labels.known)
             asked = modelled.rows.take(order[: min(judgement.labels_needed, _LISTED_ROWS)])
             to_label = (asked.ids if self.has_ids else asked.numbers).tolist()
         if adaptation is not None:
@@ -219,7 +218,10 @@ class WindowAssessor:
             y = np.where(modelled.even[evidence.rows], y, np.nan)
         y = np.where(evidence.comparison.query.row_importance > NO_WEIGHT, y, np.nan)
         if not np.isnan(y).all():
-            fields |= {"miss": Miss.of(evidence.label_free, y), "bets": self._bets(evidence, y)}
+            fields["bets"] = self._bets(evidence, y)
+            # Labels from one end of the scores do not show the estimate's miss.
+            if not assessed.estimator.selection:
+                fields["miss"] = Miss.of(evidence.label_free, y)
         return StoredWindow(**fields)
 
     def rows_to_label(self, window: WindowRows, new_labels: str | None, count: int) -> np.ndarray:
@@ -233,14 +235,17 @@ class WindowAssessor:
             return rows.numbers[order[~self._labels(rows, new_labels).known[order]]][:count]
         modelled = self._modelled(window, new_labels)
         evidence = self._judged_evidence(modelled, served.adaptation_of(window))
-        known = self._labels(modelled.rows, new_labels).known
-        first = modelled.rows.numbers[self._order(modelled, evidence, known)]
+        labels = self._labels(modelled.rows, new_labels)
+        with listening(lambda *_: None):
+            assessed = self.queries.assess(evidence, labels)
+        first = modelled.rows.numbers[self._order(modelled, assessed, labels.known)]
         if len(first) >= count or not window.is_long:
             return first[:count]
         parts = []
         for rows in self._parts(window):
-            missing = self._usable(rows.matrix("prediction"), evidence.clipped)[1]
-            parts.append(rows.numbers[~self._labels(rows, new_labels).known & ~missing])
+            prediction, missing = self._usable(rows.matrix("prediction"), evidence.clipped)
+            is_done = self._labels(rows, new_labels).known | missing
+            parts.append(rows.numbers[~is_done & ~assessed.asking.withheld(prediction)])
         others = np.setdiff1d(np.concatenate(parts), first)
         return np.r_[first, others[random_keys(others, self.fitted.seed).argsort()]][:count]
 
@@ -268,7 +273,7 @@ class WindowAssessor:
         if not window.is_long:
             return Modelled(self.completed(Rows.joined(window)))
         parts = self._parts(window)
-        return self.sampler.sample(parts, lambda rows: self._labels(rows, new_labels).known)
+        return self.sampler.sample(parts, lambda rows: self._labels(rows, new_labels).y)
 
     def _pooled(self, labels: Labels, rows: Rows, adaptation: Adaptation | None) -> np.ndarray:
         """Labels by which an answer of a new class, once pooled, is right or wrong as it was."""
@@ -440,13 +445,14 @@ class WindowAssessor:
             "topology": topology,
         }
 
-    def _order(self, modelled: Modelled, evidence: Evidence, known: np.ndarray) -> np.ndarray:
+    def _order(self, modelled: Modelled, assessed: Assessment, known: np.ndarray) -> np.ndarray:
         """The positions of the rows without a label, the most worth labelling first.
 
         A row without a prediction is left out, since its label would be in no score. One whose
         values were not kept comes last.
         """
-        order = evidence.rows[labelling_order(evidence.label_free, known[evidence.rows])]
+        evidence = assessed.evidence
+        order = evidence.rows[assessed.labelling_order(known[evidence.rows])]
         order = order[~evidence.missing[order] & ~known[order]]
         if modelled.borrowed is not None:
             order = order[modelled.borrowed[order].argsort(kind="stable")]

@@ -30,7 +30,7 @@ _TO_EXAMINE = 0.03  # of all rows keep their values too, to show what is wrong i
 _OF_A_SEGMENT = 100  # rows in the sample, at least
 _JITTER = 1e-9  # shares out the borrowers among rows of equal predictions
 
-Marks = Callable[[Rows], np.ndarray]
+LabelsOf = Callable[[Rows], np.ndarray]  # NaN where a row has none
 
 
 @dataclass
@@ -73,12 +73,12 @@ class Modelled:
 
 
 def no_labels(rows: Rows) -> np.ndarray:
-    """Mark no row as labelled."""
-    return np.zeros(len(rows), bool)
+    """As if no row had one."""
+    return np.full(len(rows), np.nan)
 
 
-def _any_label(rows: Rows) -> np.ndarray:
-    return ~np.isnan(rows.floats("y"))
+def _as_stored(rows: Rows) -> np.ndarray:
+    return rows.floats("y")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Sampler:
     def _prediction(self, rows: Rows) -> Prediction:
         return unpacked(rows.matrix("prediction"), self.like)
 
-    def _grouped(self, rows: Rows, labelled: Marks) -> tuple[np.ndarray, list[Grouping]]:
+    def _grouped(self, rows: Rows, labels: LabelsOf) -> tuple[np.ndarray, list[Grouping]]:
         keys = random_keys(rows.numbers, self.design.seed)
         segments = [
             by_segment(
@@ -103,18 +103,18 @@ class Sampler:
             for own in self.segmenters
         ]
         return keys, self.design.groupings(
-            self._prediction(rows), labelled(rows), segments, importance=rows.importance
+            self._prediction(rows), labels(rows), segments, importance=rows.importance
         )
 
-    def _with_wanted(self, held: Rows | None, part: Rows, labelled: Marks) -> Rows:
+    def _with_wanted(self, held: Rows | None, part: Rows, labels: LabelsOf) -> Rows:
         """Those that the sample wants, of the rows ``held`` so far and of a further part."""
-        part = part.take(wanted(*self._grouped(part, labelled)))
+        part = part.take(wanted(*self._grouped(part, labels)))
         if held is None:
             return part
         both = Rows.joined([held, part])
-        return both.take(wanted(*self._grouped(both, labelled)))
+        return both.take(wanted(*self._grouped(both, labels)))
 
-    def sample(self, parts: Iterable[Rows], labelled: Marks) -> Modelled:
+    def sample(self, parts: Iterable[Rows], labels: LabelsOf) -> Modelled:
         """The sample that an audit of these rows would take.
 
         Labels that come late also fall on rows whose values were not kept. Such a row borrows
@@ -122,10 +122,10 @@ class Sampler:
         """
         rows, sizes = None, []
         for part in parts:
-            sizes.append([grouping.sizes() for grouping in self._grouped(part, labelled)[1]])
-            rows = self._with_wanted(rows, part, labelled)
+            sizes.append([grouping.sizes() for grouping in self._grouped(part, labels)[1]])
+            rows = self._with_wanted(rows, part, labels)
         assert rows is not None
-        keys, groupings = self._grouped(rows, labelled)
+        keys, groupings = self._grouped(rows, labels)
         sample = drawn(keys, groupings, [np.sum(own, 0) for own in zip(*sizes, strict=True)])
         even = wanted(keys, groupings[:2])[sample.rows]
         rows = rows.take(sample.rows)
@@ -152,10 +152,11 @@ class Sampler:
             part = part.only(["prediction", "y", "weight", *segments])
             samples.append(part.numbers[random_keys(part.numbers, self.design.seed) < _TO_EXAMINE])
             plain = self._with_wanted(plain, part, no_labels)
-            if _any_label(part).any():
-                with_labels = self._with_wanted(with_labels, part, _any_label)
+            has_label = ~np.isnan(_as_stored(part))
+            if has_label.any():
+                with_labels = self._with_wanted(with_labels, part, _as_stored)
             if adapts:
                 recent = np.r_[recent, part.numbers][-RECENT_ROWS:]
-                labelled = np.r_[labelled, part.numbers[_any_label(part)]][-MOST_ROWS:]
+                labelled = np.r_[labelled, part.numbers[has_label]][-MOST_ROWS:]
         samples += [rows.numbers for rows in (plain, with_labels) if rows is not None]
         return np.concatenate([*samples, recent, labelled])

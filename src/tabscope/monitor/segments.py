@@ -22,7 +22,8 @@ from tabscope.core.audit_schema import LimitState, Reason
 from tabscope.core.randomness import stream
 from tabscope.core.results import STATES, at_least
 from tabscope.counting.segments import GAP, gap_name
-from tabscope.estimation.estimates import Estimate, Estimator, Part
+from tabscope.estimation.believed import Part
+from tabscope.estimation.estimates import Estimate, Estimator
 from tabscope.metrics.base import LEAST_WEIGHT
 from tabscope.metrics.own import standing_for
 from tabscope.monitor import segment_keys
@@ -240,10 +241,7 @@ class SegmentJudge:
             estimate = found[limit.metric.name]
             if estimate and limit.chance_broken(estimate) > 0.5:
                 needed.add(limit.metric.name)
-        if needed:
-            others = [metric for metric in metrics[1:] if metric.name in needed]
-            found |= estimator.estimates([metrics[0], *others], segment.part)
-        return found
+        return found | estimator.estimates([m for m in metrics if m.name in needed], segment.part)
 
     def _is_worse(self, segment: _Segment, limit: Limit, level: float) -> bool:
         """Whether it is worse than its reference beyond chance: by its labels, or else without them."""
@@ -265,10 +263,9 @@ class SegmentJudge:
                 return True
         if segment.is_labelled or (baseline.held.sum() < _FEWEST_HELD and not baseline.is_new):
             return False
-        metrics = [assessor.metrics[0]]
-        metrics += [metric for metric in assessor.metrics[1:] if metric.name == limit.metric.name]
+        (metric,) = (own for own in assessor.metrics if own.name == limit.metric.name)
         part = replace(segment.part, tally=None)
-        estimate = self._without_labels.estimates(metrics, part)[limit.metric.name]
+        estimate = self._without_labels.estimates([metric], part)[metric.name]
         before = segment.reference.score(limit.metric, baseline, count.weight)
         if estimate is None or before is None:
             return False
@@ -276,9 +273,9 @@ class SegmentJudge:
 
     @cached_property
     def _without_labels(self) -> Estimator:
-        if self.assessed.labelled or self.assessed.evidence.label_free.earlier_labels:
-            return self.assessor.assess(self.evidence).estimator
-        return self.assessed.estimator
+        if self.assessed.evidence.label_free.earlier_labels:
+            return self.assessor.estimator(self.evidence.label_free)
+        return self.assessed.without_labels
 
     def _missing_predictions(self, segment: _Segment) -> list[tuple[float, Reason]]:
         """A segment that the model used to score, and now mostly does not, has failed too."""

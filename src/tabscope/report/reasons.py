@@ -103,6 +103,20 @@ def _labels_needed(figures: Record, sides: Sides) -> str:
     return f"About {figures['needed']:,} {labels} should settle it."
 
 
+def _selected_labels(figures: Record, sides: Sides) -> str:
+    start = (
+        f"The {counted(figures['rows'], 'row')} with the {figures['end']} scores have next to no "
+        "labels"
+    )
+    rest = "Their part in each metric is estimated, and the observed scores leave it out."
+    if not figures["withheld"]:
+        return f"{start}, as when only flagged cases are looked into. {rest}"
+    return (
+        f"{start}, as when only approved cases are followed up, and none of them is asked for. {rest} "
+        "To be sure of it, approve a few of them at random."
+    )
+
+
 def _broken_column(figures: Record, sides: Sides) -> str:
     fault = faults.of_column(figures["change"], figures["size"], sides.context)
     return f"The model relies on {figures['column']!r}, which in the {sides.query} {fault}."
@@ -160,6 +174,7 @@ _WORDINGS: dict[str, Callable[[Record, Sides], str]] = {
     "metric_undefined": _metric_undefined,
     "unknown_labels": _unknown_labels,
     "labels_needed": _labels_needed,
+    "selected_labels": _selected_labels,
     "broken_column": _broken_column,
     "harmless_fault": _harmless_fault,
     "mend_column": _mend_column,

@@ -8,7 +8,6 @@ from tabscope.auditing.queries import CountedQuery
 from tabscope.core import audit_schema as schema
 from tabscope.core.randomness import stream
 from tabscope.drift.usable import usable_predictions
-from tabscope.estimation.asking import labelling_order
 from tabscope.tables import Table
 from tabscope.tables.ids import ids
 
@@ -40,7 +39,7 @@ def labelling_section(
     """What ``rows_to_label`` chooses from. The rows of a held query's sample come before its others."""
     evidence, held = assessed.evidence, query.held
     settled = assessed.labels.known | evidence.missing[evidence.rows]
-    order = evidence.rows[labelling_order(evidence.label_free, settled)]
+    order = evidence.rows[assessed.labelling_order(settled)]
     if not query.is_sampled:
         return schema.Labelling(order=order.tolist(), labelled=evidence.rows[settled].tolist())
     numbers = query.modelled.numbers
@@ -57,6 +56,7 @@ def labelling_section(
     is_settled = ~np.isnan(held.y) | usable.missing
     first = held.table.frame.index.get_indexer(numbers[order])
     rest = np.setdiff1d(usable.rows, first)
+    rest = rest[is_settled[rest] | ~assessed.asking.withheld(held.prediction[rest])]
     rng = stream(evidence.comparison.fitted.seed, "rows to label", 1)
     order = np.concatenate([first[np.isin(first, usable.rows)], rng.permutation(rest)])
     order = order[is_settled[order].argsort(kind="stable")]

@@ -13,7 +13,7 @@ from tabscope.models.protocol import Model
 _OF_THE_POSITIVE_CLASS = ("auc", "precision", "recall")
 
 
-def estimate(label_free: LabelFreeEstimate) -> schema.Estimate:
+def estimate(label_free: LabelFreeEstimate, error: Estimate) -> schema.Estimate:
     """The error without any of the query's labels, and how far each belief moved it."""
     comparison = label_free.comparison
     reference_error = comparison.fitted.whole_reference.error
@@ -26,12 +26,16 @@ def estimate(label_free: LabelFreeEstimate) -> schema.Estimate:
         )
         for opinion in label_free.blend.opinions
     ]
-    low, high = label_free.interval
+    if rise := label_free.error - label_free.blend.error:
+        meaning = "what the opinions usually miss when the columns drift"
+        signals.append(
+            schema.Signal(name="drift", meaning=meaning, value=label_free.error, moved=rise)
+        )
     return schema.Estimate(
         metric="error_rate" if comparison.query.classes else "mae",
-        value=label_free.value,
-        low=low,
-        high=high,
+        value=error.value,
+        low=error.low,
+        high=error.high,
         level=LEVEL,
         method="blend",
         signals=sorted(signals, key=lambda signal: -abs(signal.moved)),

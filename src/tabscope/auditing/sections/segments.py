@@ -1,5 +1,7 @@
 """The segments of a query, and every metric for each."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tabscope.auditing.assessment import Assessment, Assessor
@@ -7,7 +9,7 @@ from tabscope.auditing.queries import CountedQuery
 from tabscope.auditing.sections import scores
 from tabscope.core import audit_schema as schema
 from tabscope.counting.segments import Segmenter, largest
-from tabscope.estimation.estimates import Part
+from tabscope.estimation.believed import Part
 from tabscope.metrics import Tally
 from tabscope.tables import Table
 
@@ -22,7 +24,7 @@ def segment_section(
 ) -> schema.Segments:
     """Every metric for each of the largest segments, the worst first.
 
-    A segment's ``value`` shares out the label-free estimate, in proportion to its expected errors.
+    A segment's ``value`` is its error without any of the query's labels.
     ``reference`` has the model's record on all of a segment's rows in the ``context``, if known.
     """
     evidence, fitted = assessed.evidence, assessor.fitted
@@ -52,23 +54,23 @@ def segment_section(
             tally=counts.tally(number, evidence.clipped) if query.is_sampled else None,
             weight=counts.weights[number] if query.is_sampled else None,
         )
-        entries = scores.metrics(
-            before,
-            assessed.estimator.estimates(assessor.metrics, part),
-            assessor.observed(evidence.comparison, assessed.labels.y, part),
-        )
-        label_free = evidence.label_free
-        sample = evidence.comparison.query
-        size = sizes[key] * sample.evenness(own) / sample.evenness()
-        value, low, high = label_free.of_part(label_free.share_of(own), size)
+        estimates = assessed.estimator.estimates(assessor.metrics, part)
+        observed = assessor.observed(evidence.comparison, assessed.labels.y, part)
+        error = estimates[assessor.metrics[0].name]
+        if assessed.labelled:
+            (error,) = assessed.without_labels.estimates(
+                assessor.metrics[:1], replace(part, tally=None)
+            ).values()
+        if error is None:  # none of its rows has any weight
+            continue
         segments.append(
             schema.Segment(
                 segment=names[key],
                 rows=sizes[key],
-                value=value,
-                low=low,
-                high=high,
-                metrics=entries,
+                value=error.value,
+                low=error.low,
+                high=error.high,
+                metrics=scores.metrics(before, estimates, observed),
             )
         )
     segments.sort(key=lambda segment: -segment.value)

@@ -2,13 +2,8 @@
 
 from tabscope.core.prediction import Prediction
 from tabscope.estimation.comparison import Belief, Comparison, Way
+from tabscope.estimation.tuning import Tuning
 from tabscope.models.reference import Validated
-
-# The forest's weight beside the judge's 1, and what is added as up to this share of the query's rows
-# come to lie far from the context's. The linear model has half as much. Chosen on shifts/dev.
-_LEAST_WEIGHT = 0.25
-_ADDED_WEIGHT = 1.25
-_FULL_NOVELTY = 0.1
 
 
 def _with_spread(opinion: Prediction, judge: Prediction) -> Prediction:
@@ -24,9 +19,10 @@ def _believe(comparison: Comparison, challenger: Validated) -> Belief:
     return Belief(held, _with_spread(comparison.opinion(challenger), comparison.opinion(judge)))
 
 
-def _weight(comparison: Comparison) -> float:
+def _weight(comparison: Comparison, tuning: Tuning) -> float:
     """On rows like the context's the judge is the better guide. On new ones it is too sure."""
-    return _LEAST_WEIGHT + _ADDED_WEIGHT * min(1.0, comparison.separation.novelty / _FULL_NOVELTY)
+    novel = min(1.0, comparison.separation.novelty / tuning.full_novelty)
+    return tuning.forest_weight + tuning.added_when_novel * novel
 
 
 FOREST = Way(
@@ -38,6 +34,6 @@ FOREST = Way(
 LINEAR = Way(
     "linear",
     "a linear model's opinion",
-    lambda comparison: _weight(comparison) / 2,
+    lambda comparison, tuning: _weight(comparison, tuning) / 2,
     lambda comparison: _believe(comparison, comparison.fitted.linear),
 )

@@ -4,9 +4,10 @@ import numpy as np
 
 from tabscope.core.prediction import LEVELS, Prediction
 from tabscope.estimation.comparison import Belief, Comparison, Way
+from tabscope.estimation.tuning import Tuning
 
 
-def _weight(comparison: Comparison) -> float:
+def _weight(comparison: Comparison, tuning: Tuning) -> float:
     """It counts where it has proved truer than the judge, the more so the larger its lead.
 
     A judge's doubt says little of a model that knows much more. But the model knows nothing of faults.
@@ -22,7 +23,7 @@ def _weight(comparison: Comparison) -> float:
     misled = comparison.drift.faults or comparison.prediction_change
     if only_scores or own >= judge or misled or fitted.exposed:
         return 0.0
-    return (judge / max(own, 1e-4 * judge)) ** 2
+    return tuning.own_weight * (judge / max(own, 1e-4 * judge)) ** 2
 
 
 def _believe(comparison: Comparison) -> Belief:

@@ -8,6 +8,4 @@ def _believe(comparison: Comparison) -> Belief:
     return Belief(judge.reference.prediction, comparison.opinion(judge))
 
 
-JUDGE = Way(
-    "judge", "the built-in model's opinion of the answers", lambda comparison: 1.0, _believe
-)
+JUDGE = Way("judge", "the built-in model's opinion of the answers", lambda *_: 1.0, _believe)

@@ -9,9 +9,11 @@ from tabscope.core.randomness import stream
 from tabscope.core.results import Record
 from tabscope.drift.separation import separation
 from tabscope.estimation.comparison import Comparison
+from tabscope.estimation.doubt import column_drift
 
 MEASURES = {
-    "by_states": "edges between the sides, over all layers (as shipped)",
+    "by_drift": "the columns' drift, with no graph (as shipped)",
+    "by_states": "edges between the sides, over all layers",
     "by_inputs": "the same graph on the standardised inputs",
     "by_first_layer": "the first layer alone",
     "by_last_layer": "the last layer alone",
@@ -61,6 +63,7 @@ def measures(comparison: Comparison) -> Record:
     by_inputs, by_class, by_components = np.array(found).mean(0).clip(0)
     first, last = (shipped.by_layer[[0, -1]] - 2 * shipped.chance).clip(0)
     values = (
+        column_drift(comparison),
         shipped.beyond_chance,
         by_inputs,
         first,

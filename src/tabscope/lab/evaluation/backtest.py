@@ -13,14 +13,13 @@ from tabscope.auditing.evidence import Evidence
 from tabscope.core.prediction import Prediction
 from tabscope.core.results import Record
 from tabscope.core.sample import Sample
-from tabscope.estimation.asking import labelling_order
 from tabscope.estimation.calibration import SIGNS, Widths
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.estimation.label_free import LabelFreeEstimate
 from tabscope.lab.evaluation import published
 from tabscope.lab.evaluation.rivals import rival_prediction
 from tabscope.lab.evaluation.shifts import Query
-from tabscope.metrics import METRICS, DecisionRule, Outcomes
+from tabscope.metrics import METRICS, DecisionRule, Outcomes, scores_on_labels
 from tabscope.models.stored import StoredModel
 
 RIVALS = (
@@ -47,18 +46,40 @@ def assessor_of(fitted: FittedContext, widths: Widths) -> Assessor:
     return Assessor(fitted, columns, widths, DecisionRule(positive))
 
 
-def forecast_record(label_free: LabelFreeEstimate, query: Query) -> Record:
-    """What the interval is fitted to."""
+def forecast_record(label_free: LabelFreeEstimate, errors: np.ndarray) -> Record:
+    """What the interval is fitted to. ``errors`` are those of all the query's rows."""
     comparison, unit = label_free.comparison, label_free.comparison.fitted.unit
     return {
         "task": comparison.query.task,
-        "rows": len(query.y),
-        "truth": comparison.prediction.errors(query.y).mean() / unit,
-        "cross_validation": comparison.fitted.reference.error / unit,
+        "rows": len(errors),
+        "truth": errors.mean() / unit,
+        "cross_validation": comparison.fitted.anchor / unit,
+        "blend": label_free.blend.error / unit,
         "estimate": label_free.value / unit,
         "noise": label_free.noise / unit,
-        **dict(zip(SIGNS, label_free.signs / unit, strict=True)),
+        "reference_rows": label_free.reference_rows,
+        "differs": int(comparison.differs),
+        **dict(zip(SIGNS, label_free.signs, strict=True)),
     }
+
+
+def watched(
+    assessed: Assessment, assessor: Assessor, prediction: Prediction, y: np.ndarray
+) -> Record:
+    """The share of the watched metrics whose intervals cover, and the harm.
+
+    That is the worst true change among them, in units of its tolerance. ``prediction`` and ``y`` are
+    of all the query's rows.
+    """
+    truths = scores_on_labels(assessor.metrics, prediction, 1.0 * y, assessor.decision)
+    covered, harms = [], []
+    for limit in assessor.limits:
+        entry, truth = assessed.metrics[limit.metric.name], truths[limit.metric.name]
+        if truth is not None and entry.reference is not None:
+            harms.append((truth - entry.reference) / (limit.value - entry.reference))
+        if truth is not None and entry.low is not None and entry.high is not None:
+            covered.append(entry.low - 1e-9 <= truth <= entry.high + 1e-9)
+    return {"watched_covered": np.mean(covered), "harm": max(harms)}
 
 
 def _rivals(label_free: LabelFreeEstimate) -> Record:
@@ -87,10 +108,11 @@ def _rivals(label_free: LabelFreeEstimate) -> Record:
     return record
 
 
-def _verdict(assessed: Assessment, prefix: str = "") -> Record:
+def verdict_record(assessed: Assessment, prefix: str = "") -> Record:
+    """The error's estimate and interval, and the verdict."""
     unit, error = (
         assessed.evidence.comparison.fitted.unit,
-        assessed.metrics[assessed.estimate.metric],
+        assessed.metrics[assessed.error_metric],
     )
     ends = {f"{prefix}{end}": getattr(error, end) / unit for end in ("value", "low", "high")}
     return ends | {f"{prefix}verdict": assessed.judgement.verdict}
@@ -116,14 +138,15 @@ def _other_metrics(
     return record | {f"{prefix}metrics_covered": np.mean(covered)}
 
 
-def without_labels(evidence: Evidence, assessor: Assessor, query: Query) -> Record:
+def without_labels(assessed: Assessment, assessor: Assessor, query: Query) -> Record:
     """The estimate, the verdict and the attribution, and each rival's estimate."""
-    label_free, assessed = evidence.label_free, assessor.assess(evidence)
+    evidence, label_free = assessed.evidence, assessed.evidence.label_free
     fitted, owners = label_free.comparison.fitted, label_free.comparison.query.owners
     kept = np.argsort(evidence.risks, kind="stable")[: len(query.y) * 9 // 10]
     return {
-        **forecast_record(label_free, query),
-        **_verdict(assessed),
+        **forecast_record(label_free, label_free.comparison.prediction.errors(query.y)),
+        **watched(assessed, assessor, label_free.comparison.prediction, query.y),
+        **verdict_record(assessed),
         **_other_metrics(assessed, assessor, query),
         **_rivals(label_free),
         **{
@@ -138,11 +161,6 @@ def without_labels(evidence: Evidence, assessor: Assessor, query: Query) -> Reco
         "truth_without_flagged": label_free.comparison.prediction.errors(query.y)[kept].mean()
         / fitted.unit,
     }
-
-
-def asked(evidence: Evidence, count: int) -> np.ndarray:
-    """The rows that an audit would ask labels for."""
-    return labelling_order(evidence.label_free, np.zeros(len(evidence.risks), bool))[:count]
 
 
 def with_labels(
@@ -160,15 +178,15 @@ def with_labels(
     shuffled = np.random.default_rng(0).permuted(np.tile(errors, (_RANDOM_DRAWS, 1)), axis=1)
     random = np.abs(shuffled[:, : len(rows)].mean(1) - errors.mean()).mean()
     return (
-        _verdict(assessed, f"{name}_")
+        verdict_record(assessed, f"{name}_")
         | _other_metrics(assessed, assessor, query, f"{name}_")
         | {f"{name}_random_miss": random}
     )
 
 
-def repaired(evidence: Evidence, query: Query) -> Record:
-    """The error on the other rows, before and after the asked-for ones join the context."""
-    comparison, rows = evidence.comparison, asked(evidence, REPAIR_LABELS)
+def repaired(evidence: Evidence, query: Query, rows: np.ndarray) -> Record:
+    """The error on the other rows, before and after these ``rows`` join the context."""
+    comparison = evidence.comparison
     fitted, rest = comparison.fitted, np.setdiff1d(np.arange(len(query.y)), rows)
     if not rest.size:
         return {}
@@ -187,20 +205,23 @@ def stored_lightgbm(
     context: Sample, queries: list[Query], seed: int
 ) -> tuple[FittedContext, list[Sample]]:
     """LightGBM as a user would offer it: columns of out-of-fold predictions, and the query's."""
-
-    def frame(prediction: Prediction) -> pd.DataFrame:
-        return pd.DataFrame(prediction.distribution)
-
     values = np.zeros((len(context.y), max(1, context.classes)))
     for given, held in context.folds(seed):
         values[held] = rival_prediction(
             "lightgbm", context.take(given), context.x[held], seed
         ).distribution
-    model = StoredModel({}, [str(number) for number in range(context.classes)], {}, "")
-    fitted = FittedContext.of(model, replace(context, frame=pd.DataFrame(values)), seed)
     whole = rival_prediction("lightgbm", context, np.vstack([query.x for query in queries]), seed)
-    ends = np.cumsum([0, *(len(query.y) for query in queries)])
+    return as_stored(context, values, queries, whole.distribution, seed)
+
+
+def as_stored(
+    context: Sample, scores: np.ndarray, queries: list[Query], of_queries: np.ndarray, seed: int
+) -> tuple[FittedContext, list[Sample]]:
+    """From a model's scores of the context's rows, and of all the queries' rows in turn."""
+    model = StoredModel({}, [str(number) for number in range(context.classes)], {}, "")
+    fitted = FittedContext.of(model, replace(context, frame=pd.DataFrame(scores)), seed)
+    parts = np.split(of_queries, np.cumsum([len(query.y) for query in queries])[:-1])
     return fitted, [
-        context.query(q.x, frame=frame(whole[a:b]))
-        for q, a, b in zip(queries, ends, ends[1:], strict=False)
+        context.query(query.x, frame=pd.DataFrame(part))
+        for query, part in zip(queries, parts, strict=True)
     ]

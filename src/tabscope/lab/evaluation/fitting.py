@@ -1,12 +1,15 @@
 """Fit the width of the label-free interval to queries whose true error is known."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
 from tabscope.core.errors import InputError
 from tabscope.estimation.calibration import SIGNS, Checked, Widths
-from tabscope.estimation.label_free import LEVEL, bounds
+from tabscope.estimation.doubt import corrected, on_scale, reaches, sides
+from tabscope.estimation.label_free import LEVEL, Z
 
 MIN_TABLES = 3
 LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it closer to LEVEL
@@ -14,6 +17,9 @@ LEAST_COVERAGE = 0.85  # on tables left out of the fit; a handful cannot pin it 
 _FOLDS = 5
 _START = 0.15  # of every coefficient; a slight penalty holds there those that the data leave free
 _PENALTY, _ADDED = 0.05, 0.05
+_MOST_SHRINK = 0.25  # few tables are long, and they cannot vouch for more
+_RISES = np.arange(0, 1.01, 0.05)
+_LEAST_ERROR = 1e-3  # of a constant guess's, so that an error of nothing has a logarithm
 _WIDENINGS = np.arange(1, 3.01, 0.05)
 
 
@@ -31,34 +37,70 @@ def _weights(records: pd.DataFrame) -> np.ndarray:
     )
 
 
+class _Forecasts(NamedTuple):
+    """The columns of some records of one task."""
+
+    blend: np.ndarray
+    noise: np.ndarray
+    signs: np.ndarray
+    reference_rows: np.ndarray
+    classify: bool
+
+    @classmethod
+    def of(cls, records: pd.DataFrame) -> "_Forecasts":
+        blend, noise, signs, rows = (
+            records[name].to_numpy(float)
+            for name in ("blend", "noise", list(SIGNS), "reference_rows")
+        )
+        return cls(blend, noise, signs, rows, records["task"].iloc[0] == "classification")
+
+    def ends(self, widths: Widths) -> tuple[np.ndarray, np.ndarray]:
+        """Those that an audit's draws give the error, in a closed form that is quick to fit."""
+        value = corrected(self.blend, self.signs, widths)
+        doubts = reaches(value, sides(self.signs, self.reference_rows, widths), self.classify)
+        below, above = np.hypot(Z * self.noise, doubts)
+        top = 1 if self.classify else np.inf
+        return (value - below).clip(0, top), (value + above).clip(0, top)
+
+
 def intervals(records: pd.DataFrame, widths: Widths) -> tuple[np.ndarray, np.ndarray]:
     """The ends of each record's interval. The records are of one task."""
-    top = 1 if records["task"].iloc[0] == "classification" else np.inf
-    value, noise = records["estimate"].to_numpy(float), records["noise"].to_numpy(float)
-    return bounds(value, noise, records[list(SIGNS)].to_numpy(float), widths, top)
+    return _Forecasts.of(records).ends(widths)
+
+
+def _best_rise(records: pd.DataFrame) -> float:
+    """By the estimate's miss. An error rate has none: on long tables any would only do harm."""
+    blend, _, signs, _, classify = _Forecasts.of(records)
+    if classify:
+        return 0.0
+    truth, weights = records["truth"].to_numpy(float), _weights(records)
+    estimates = (corrected(blend, signs, Widths.model_construct(rise=rise)) for rise in _RISES)
+    return float(_RISES[np.argmin([weights @ np.abs(own - truth) for own in estimates])])
+
+
+def _loss(low: np.ndarray, high: np.ndarray, truth: np.ndarray, classify: bool) -> np.ndarray:
+    """The interval score on the doubt's own scale, on which small errors count as much as large."""
+    least = 0 if classify else _LEAST_ERROR
+    return interval_score(*(on_scale(own + least, classify) for own in (low, high, truth)))
 
 
 def best_widths(records: pd.DataFrame) -> Widths:
     """By the interval score."""
     truth, weights, count = records["truth"].to_numpy(float), _weights(records), len(SIGNS)
-    value, noise, signs = (
-        records[name].to_numpy(float) for name in ("estimate", "noise", list(SIGNS))
-    )
-    top = 1 if records["task"].iloc[0] == "classification" else np.inf
+    forecasts, rise = _Forecasts.of(records), _best_rise(records)
 
     def widths(numbers: np.ndarray) -> Widths:
-        return Widths.model_construct(
-            below=numbers[:count].tolist(), above=numbers[count:].tolist()
-        )
+        below, above = numbers[:-1].reshape(2, count).tolist()
+        return Widths.model_construct(below=below, above=above, rise=rise, shrink=numbers[-1])
+
+    start = np.r_[np.full(2 * count, _START), 0.0]
 
     def loss(numbers: np.ndarray) -> float:
-        scores = interval_score(*bounds(value, noise, signs, widths(numbers), top), truth)
-        return float(weights @ scores + _PENALTY * np.square(numbers - _START).mean())
+        scores = _loss(*forecasts.ends(widths(numbers)), truth, forecasts.classify)
+        return float(weights @ scores + _PENALTY * np.square(numbers - start).mean())
 
-    limits = [(0, 10)] * 2 * count
-    return widths(
-        optimize.minimize(loss, np.full(2 * count, _START), method="SLSQP", bounds=limits).x.clip(0)
-    )
+    limits = [(0.0, 10.0)] * 2 * count + [(0.0, _MOST_SHRINK)]
+    return widths(optimize.minimize(loss, start, method="SLSQP", bounds=limits).x.clip(0))
 
 
 def _widened(widths: Widths, factor: float) -> Widths:
@@ -67,7 +109,9 @@ def _widened(widths: Widths, factor: float) -> Widths:
         (factor * np.array(side) + (factor - 1) * _ADDED).round(4).tolist()
         for side in (widths.below, widths.above)
     )
-    return Widths(below=below, above=above)
+    return Widths(
+        below=below, above=above, rise=round(widths.rise, 4), shrink=round(widths.shrink, 4)
+    )
 
 
 def fit_widths(records: pd.DataFrame) -> Widths:

@@ -65,7 +65,7 @@ def _ask(
     queries: list[tuple[np.ndarray, Prediction]],
     more: Record,
 ) -> list[Record]:
-    reference = fitted.reference
+    reference = fitted.whole_reference if fitted.is_counted else fitted.reference
     arrays: dict[str, Any] = more | {
         "order": np.argsort(reference.rows),
         "classes": reference.sample.classes,

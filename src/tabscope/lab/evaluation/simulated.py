@@ -9,6 +9,7 @@ from tabscope.core.results import Record
 from tabscope.estimation.calibration import Calibration
 from tabscope.estimation.fitted_context import FittedContext
 from tabscope.lab.evaluation import backtest, datasets
+from tabscope.lab.evaluation.labelling import asked
 from tabscope.lab.evaluation.shifts import POOLED, SHIFTS, Pool, Query, noisy_labels
 from tabscope.models import Network
 from tabscope.models.in_context import InContext
@@ -40,11 +41,10 @@ def simulated_table(
     def scored(fitted: FittedContext, kind: str, query: Query) -> Record:
         assessor = backtest.assessor_of(fitted, widths)
         evidence = assessor.evidence(context.query(query.x))
-        record = {"shift": kind} | backtest.without_labels(evidence, assessor, query)
+        first = assessor.assess(evidence)
+        record = {"shift": kind} | backtest.without_labels(first, assessor, query)
         if kind == "none":
-            record |= backtest.with_labels(
-                evidence, assessor, query, "30", backtest.asked(evidence, 30)
-            )
+            record |= backtest.with_labels(evidence, assessor, query, "30", asked(first, 30))
         return record
 
     kinds = [kind for kind in SHIFTS if kind in POOLED for _ in range(trial.repeats)]

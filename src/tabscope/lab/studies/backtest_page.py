@@ -203,11 +203,59 @@ def _real_verdicts(rows: pd.DataFrame, title: str) -> Section:
     return _verdicts(parts, title, "Both tasks. " + str(harm.__doc__))
 
 
+def _summary(rows: pd.DataFrame, title: str) -> Iterator[Section]:
+    """The interval and the verdict without labels, by the metrics that the verdict watches."""
+    parts = {"all tables": rows, "eval alone": rows[rows["split"] == "eval"]}
+    parts = {part: own for part, own in parts.items() if len(own)}
+    for task, own in rows.groupby("task"):
+        misses, interval = _misses(own), _interval(own)
+        values = {
+            f"miss: {_NAMES[name]}": misses[name]
+            for name in ("estimate", "nannyml", "cross_validation")
+            if name in misses
+        }
+        values |= interval | {"coverage of the watched metrics": own["watched_covered"]}
+        own_parts = {
+            part: all_tasks[all_tasks["task"] == task] for part, all_tasks in parts.items()
+        }
+        table = _table(own_parts, values)
+        for part in table if "nannyml" in misses else []:
+            ours = misses["estimate"].where(own["nannyml"].notna())
+            table.loc["tabscope over NannyML", part] = ratio_over_tables(
+                own_parts[part], ours, misses["nannyml"]
+            )
+        text = f"On {len(own)} queries of {own['table'].nunique()} tables."
+        yield Section(f"{title}, {task}: in brief", text, table)
+    text = (
+        "A query's harm is its worst true change among the watched metrics, in units of their "
+        "tolerances. It is harmed from 2, and harmless under 0.4."
+    )
+    verdicts = pd.DataFrame({part: _by_harm(own) for part, own in parts.items()})
+    yield Section(f"{title}: verdicts by harm", text, verdicts)
+
+
+def _by_harm(rows: pd.DataFrame) -> dict[str, str]:
+    def share(among: pd.Series, marked: pd.Series) -> str:
+        count, total = int((among & marked).sum()), int(among.sum())
+        return f"{count / total:.0%} ({count} of {total})" if total else "–"
+
+    harm, verdict = rows["harm"], rows["verdict"]
+    return {
+        "queries called uncertain": share(harm.notna(), verdict == "uncertain"),
+        "harmless, called reliable": share(harm < 0.4, verdict == "reliable"),
+        "harmless, called degraded": share(harm < 0.4, verdict == "degraded"),
+        "harmed, called reliable": share(harm >= 2, verdict == "reliable"),
+        "reliable, with a limit in truth broken": share(verdict == "reliable", harm > 1),
+    }
+
+
 def _ablation(rows: pd.DataFrame, title: str) -> Section:
-    """The interval is fitted again with each measure in the separation's place, on other tables."""
+    """The interval is fitted again with each measure in the place of the columns' drift, on other tables."""
     fold, scores = pd.factorize(rows["table"], sort=True)[0] % 5, {}
-    for name in (*MEASURES, None):
-        own = rows.assign(separation=rows["differs"] * np.sqrt(rows[name]) if name else 0.0)
+    power = 1 if rows["task"].iloc[0] == "classification" else 0.5  # as for the drift
+    measures = [name for name in MEASURES if name in rows]
+    for name in (*measures, None):
+        own = rows.assign(drift=rows["differs"] * rows[name] ** power if name else 0.0)
         scores[name] = pd.Series(np.nan, rows.index)
         for index in np.unique(fold):
             ends = fitting.intervals(own[fold == index], fitting.best_widths(own[fold != index]))
@@ -221,7 +269,7 @@ def _ablation(rows: pd.DataFrame, title: str) -> Section:
             if name
             else "–",
             "interval score": mean_over_tables(rows, score),
-            "less the shipped one's": mean_over_tables(rows, score - scores["by_states"]),
+            "less the first's": mean_over_tables(rows, score - scores[measures[0]]),
         }
         for name, score in scores.items()
     }
@@ -302,8 +350,15 @@ def sections(results: pd.DataFrame) -> list[Section]:
         results = results.rename(columns={"tabscope": "estimate"}).replace(
             {"split": {"eval": "simulated"}}
         )
+    if "rise" in results:  # as release 0.2.0 stored them
+        results = results.assign(move=results["rise"], blend=results["estimate"])
+    if "reference_rows" not in results:
+        results = results.assign(reference_rows=0)
     for model, own in results.groupby("model", sort=False):
         real, streams = own[own["shift"] == "real"], own[own["split"] == "drift"]
+        for folder, kind in (("at production size", "large"), ("real shifts", "real")):
+            if _has(rows := own[own["shift"] == kind], "harm"):
+                found += _summary(rows, f"{model}, {folder}")
         for task, rows in real.groupby("task"):
             found += _real(rows, f"{model}, real shifts, {task}")
             measured = "by_states" in rows and rows["by_states"].notna().all()

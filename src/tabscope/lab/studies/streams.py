@@ -54,7 +54,7 @@ def stream_job(
     records = []
     for window in windows:
         evidence = assessor.evidence(fitted.context.query(window.x))
-        scored = backtest.without_labels(evidence, assessor, window)
+        scored = backtest.without_labels(assessor.assess(evidence), assessor, window)
         records.append({"shift": "time"} | scored | _detections(fitted, window.x, rng))
     for _ in range(1 if trial else _SHUFFLED_REFERENCES):
         fitted, windows = opened(rng.permutation(count)[: cut + 12 * size], 12)
