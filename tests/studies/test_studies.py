@@ -342,8 +342,7 @@ def test_the_quick_preset_runs_and_its_page_redraws_from_the_csv(run, study_fold
     assert name in CHECKS, f"Say what the results of {name} must hold."
     texts = re.findall(r"<(?:h2|th|td)\b[^>]*>([^<]*)", page)
     CHECKS[name](pd.read_csv(out / "results.csv"), set(map(html.unescape, texts)))
-    if name not in ("backtest", "monitoring"):
-        assert re.findall(r"<h2>(\w+)", page) == ["Findings", "Contents"]
+    assert re.findall(r"<h2>(\w+)", page) == ["Findings", "Contents"]
     assert len(list(out.glob("figures/*.svg"))) == page.count("<svg")
     for table, digest in json.loads((out / "study.json").read_text())["tables"].items():
         assert runner.file_hash(next((out / "tables").glob(f"**/{table}"))) == digest

@@ -131,6 +131,7 @@ def large_job(
     widths: Record,
     lightgbm: bool,
     nannyml: str | None,
+    ablate: bool = False,
 ) -> list[Record]:
     """The same for the first queries of a table at production size.
 
@@ -141,7 +142,7 @@ def large_job(
     queries = [domains.queries[name] for name in names]
 
     def run(
-        shift: str, fitted: FittedContext, samples: list[Sample], queries: list[Query]
+        shift: str, fitted: FittedContext, samples: list[Sample], queries: list[Query], ablate: bool
     ) -> tuple[list[Record], list[labelling.Case]]:
         assessor = backtest.assessor_of(fitted, Widths.model_validate(widths))
         assessor, records, cases = labelling.with_threshold(assessor), [], []
@@ -153,6 +154,8 @@ def large_job(
             record = {"shift": shift, "domain": name} | large.without_labels(case, first)
             if lightgbm:
                 record |= labelling.with_real_labels(case, first, modelled)
+            if ablate:
+                record |= corrections.without_each(case, first, modelled)
             records.append(record)
             cases.append(case)
         return records, cases
@@ -162,7 +165,7 @@ def large_job(
     else:
         fitted = FittedContext.of(InContext(shared_model(model)), context, seed)
         samples = [context.query(query.x) for query in queries]
-    records, cases = run("large", fitted, samples, queries)
+    records, cases = run("large", fitted, samples, queries, ablate)
     assessor, predictions = cases[0].assessor, [case.prediction for case in cases]
     if nannyml:
         seen = [(query.x, own) for query, own in zip(queries, predictions, strict=True)]
@@ -171,7 +174,8 @@ def large_job(
     if lightgbm and assessor.decision.threshold is not None:
         for deal in range(large.DEALS):
             dealt, own = large.unshifted(context, queries, seed + deal)
-            records += run("unshifted", *large.deployed_lightgbm(dealt, own, seed), own)[0]
+            fitted, samples = large.deployed_lightgbm(dealt, own, seed)
+            records += run("unshifted", fitted, samples, own, ablate and not deal)[0]
     return records
 
 
@@ -295,7 +299,7 @@ def _real_jobs(
                     "widths": widths.model_dump(exclude={"checked"}),
                     "lightgbm": lightgbm,
                 }
-                if lightgbm and (folder, split) == ("shifts", "dev"):
+                if lightgbm and split == "dev":
                     settings["ablate"] = True
                 labels = {"model": "LightGBM" if lightgbm else name, "split": split, "table": table}
                 depends = (

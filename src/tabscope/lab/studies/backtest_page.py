@@ -10,9 +10,18 @@ from tabscope.lab.evaluation import fitting
 from tabscope.lab.evaluation.ablation import MEASURES
 from tabscope.lab.evaluation.backtest import BUDGETS, OTHER_METRICS, RIVALS
 from tabscope.lab.evaluation.shifts import FAULTS, POOLED
-from tabscope.lab.evaluation.statistics import with_interval
+from tabscope.lab.studies import backtest_labels_page
 from tabscope.lab.studies.figures import svg
-from tabscope.lab.studies.sections import Section, bracketed, mean_cell
+from tabscope.lab.studies.over_tables import (
+    has,
+    mean_over_tables,
+    per_table,
+    ratio_over_tables,
+    share,
+    table_over_tables,
+    with_eval_alone,
+)
+from tabscope.lab.studies.sections import Section
 from tabscope.report.charts import GREY
 
 _NAMES = {
@@ -32,48 +41,9 @@ _NAMES = {
 _VERDICTS = ("reliable", "uncertain", "degraded", "unreliable")
 
 
-def per_table(rows: pd.DataFrame, values: pd.Series) -> pd.Series:
-    """Each table's mean, with every kind of shift counting equally."""
-    values = values[rows.index].astype(float)
-    return values.groupby([rows["table"], rows["shift"]]).mean().groupby("table").mean().dropna()
-
-
-def mean_over_tables(rows: pd.DataFrame, values: pd.Series, digits: int = 3) -> str:
-    """The mean of the tables' means, with its interval."""
-    return mean_cell(per_table(rows, values), digits)
-
-
-def _table(parts: dict[str, pd.DataFrame], values: dict[str, pd.Series]) -> pd.DataFrame:
-    """The mean over tables of each of the values (rows), in each part of the records (columns)."""
-    columns = {
-        part: {name: mean_over_tables(rows, own) for name, own in values.items()}
-        for part, rows in parts.items()
-        if len(rows)
-    }
-    return pd.DataFrame(columns)
-
-
-def ratio_over_tables(rows: pd.DataFrame, part: pd.Series, whole: pd.Series) -> str:
-    """One mean over another, with a paired bootstrap interval."""
-    both = pd.concat([per_table(rows, part), per_table(rows, whole)], axis=1).dropna().to_numpy()
-    if len(both) < 2:
-        return f"{both[0, 0] / both[0, 1]:.2f}" if len(both) else "–"
-
-    def ratio(tables: np.ndarray, axis: int = -1) -> np.ndarray:
-        part, whole = both.T[:, tables.astype(int)].mean(axis)
-        return part / whole
-
-    return bracketed(*with_interval(range(len(both)), ratio), digits=2)  # resamples whole tables
-
-
-def _has(rows: pd.DataFrame, column: str) -> bool:
-    """Whether any of the records has this value."""
-    return column in rows and bool(rows[column].notna().any())
-
-
 def _misses(rows: pd.DataFrame) -> dict[str, pd.Series]:
     top = 1 if rows["task"].iloc[0] == "classification" else None
-    present = [name for name in _NAMES if _has(rows, name)]
+    present = [name for name in _NAMES if has(rows, name)]
     return {name: (rows[name].clip(0, top) - rows["truth"]).abs() for name in present}
 
 
@@ -102,12 +72,11 @@ def _scatter(axes: Axes, rows: pd.DataFrame, name: str, label: str) -> None:
 
 
 def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
-    parts = {"all tables": rows, "eval alone": rows[rows["split"] == "eval"]}
-    parts = {part: own for part, own in parts.items() if len(own)}
+    parts = with_eval_alone(rows)
     misses = _misses(rows)
-    table = _table(parts, {_NAMES[name]: miss for name, miss in misses.items()})
+    table = table_over_tables(parts, {_NAMES[name]: miss for name, miss in misses.items()})
     for part, own in parts.items():
-        rivals = [name for name in misses if name in RIVALS and _has(own, name)]
+        rivals = [name for name in misses if name in RIVALS and has(own, name)]
         best = min(rivals, key=lambda name: per_table(own, misses[name]).mean())
         ours = misses["estimate"]
         table.loc["tabscope over the best rival", part] = ratio_over_tables(own, ours, misses[best])
@@ -126,7 +95,7 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     yield Section(f"{title}: without labels", text, table, pictures)
     values = _interval(rows) | {"coverage of every metric's": rows["metrics_covered"]}
     text = "Each table's interval was fitted without it."
-    yield Section(f"{title}: the 90% interval", text, _table(parts, values))
+    yield Section(f"{title}: the 90% interval", text, table_over_tables(parts, values))
     others = {
         f"{metric}: {label}": (rows[column] - rows[f"true_{metric}"])
         .abs()
@@ -137,11 +106,11 @@ def _real(rows: pd.DataFrame, title: str) -> Iterator[Section]:
             ("NannyML's CBPE", f"nannyml_{metric}"),
             ("cross-validation", f"reference_{metric}"),
         )
-        if _has(rows, column)
+        if has(rows, column)
     }
     if others:
         text = "Mean absolute error: of the rarer of two classes, or the mean over more."
-        yield Section(f"{title}: AUC and F1", text, _table(parts, others))
+        yield Section(f"{title}: AUC and F1", text, table_over_tables(parts, others))
     yield from _labelled(rows, parts, title)
 
 
@@ -172,10 +141,10 @@ def _repair(rows: pd.DataFrame) -> dict[str, str]:
 def _labelled(rows: pd.DataFrame, parts: dict[str, pd.DataFrame], title: str) -> Iterator[Section]:
     names = {str(n): f"{n} asked for" for n in BUDGETS} | {"riskiest": "the 30 riskiest rows"}
     for part, own in parts.items():
-        table = {names[key]: _with_labels(own, key) for key in names if _has(own, f"{key}_value")}
+        table = {names[key]: _with_labels(own, key) for key in names if has(own, f"{key}_value")}
         if table:
             yield Section(f"{title}: with labels, {part}", table=pd.DataFrame(table).T)
-    if _has(rows, "repaired"):
+    if has(rows, "repaired"):
         repairs = pd.DataFrame({part: _repair(own) for part, own in parts.items()})
         yield Section(
             f"{title}: repair with 50 labels", "Scored on the query's other rows.", repairs
@@ -185,7 +154,7 @@ def _labelled(rows: pd.DataFrame, parts: dict[str, pd.DataFrame], title: str) ->
 def _verdicts(parts: dict[str, tuple[pd.DataFrame, str]], title: str, text: str = "") -> Section:
     table = {}
     for name, (rows, column) in parts.items():
-        if _has(rows, column):
+        if has(rows, column):
             verdicts = rows[column].dropna()
             shares = {verdict: f"{(verdicts == verdict).mean():.1%}" for verdict in _VERDICTS}
             table[name] = {"queries": str(len(verdicts))} | shares
@@ -205,8 +174,7 @@ def _real_verdicts(rows: pd.DataFrame, title: str) -> Section:
 
 def _summary(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     """The interval and the verdict without labels, by the metrics that the verdict watches."""
-    parts = {"all tables": rows, "eval alone": rows[rows["split"] == "eval"]}
-    parts = {part: own for part, own in parts.items() if len(own)}
+    parts = with_eval_alone(rows)
     for task, own in rows.groupby("task"):
         misses, interval = _misses(own), _interval(own)
         values = {
@@ -218,27 +186,33 @@ def _summary(rows: pd.DataFrame, title: str) -> Iterator[Section]:
         own_parts = {
             part: all_tasks[all_tasks["task"] == task] for part, all_tasks in parts.items()
         }
-        table = _table(own_parts, values)
+        table = table_over_tables(own_parts, values)
         for part in table if "nannyml" in misses else []:
             ours = misses["estimate"].where(own["nannyml"].notna())
             table.loc["tabscope over NannyML", part] = ratio_over_tables(
                 own_parts[part], ours, misses["nannyml"]
             )
         text = f"On {len(own)} queries of {own['table'].nunique()} tables."
-        yield Section(f"{title}, {task}: in brief", text, table)
+        figures = table.iloc[:, 0]
+        finding = (
+            f"The estimate misses by {figures['miss: tabscope']}. Its interval is "
+            f"{figures['width']} wide, and covers {figures['coverage of the watched metrics']} of "
+            "the watched metrics."
+        )
+        yield Section(f"{title}, {task}: in brief", text, table, finding=finding)
     text = (
         "A query's harm is its worst true change among the watched metrics, in units of their "
         "tolerances. It is harmed from 2, and harmless under 0.4."
     )
     verdicts = pd.DataFrame({part: _by_harm(own) for part, own in parts.items()})
-    yield Section(f"{title}: verdicts by harm", text, verdicts)
+    uncertain, cleared = verdicts.iloc[:, 0][
+        ["queries called uncertain", "harmed, called reliable"]
+    ]
+    finding = f"Of the queries, {uncertain} are uncertain. Of the harmed, {cleared} are reliable."
+    yield Section(f"{title}: verdicts by harm", text, verdicts, finding=finding)
 
 
 def _by_harm(rows: pd.DataFrame) -> dict[str, str]:
-    def share(among: pd.Series, marked: pd.Series) -> str:
-        count, total = int((among & marked).sum()), int(among.sum())
-        return f"{count / total:.0%} ({count} of {total})" if total else "–"
-
     harm, verdict = rows["harm"], rows["verdict"]
     return {
         "queries called uncertain": share(harm.notna(), verdict == "uncertain"),
@@ -294,8 +268,11 @@ def _simulated(rows: pd.DataFrame, title: str) -> Iterator[Section]:
     text = (
         f"Mean absolute error of each estimate, on {tables} tables. These are tests, not evidence."
     )
-    yield Section(f"{title}: without labels", text, _table(kinds, misses).T)
-    yield Section(f"{title}: the 90% interval", table=_table(kinds, _interval(rows)).T)
+    table = table_over_tables(kinds, misses).T
+    ours, plain = table.iloc[0][["tabscope", "cross-validation"]]
+    finding = f"The estimate misses by {ours}, and cross-validation by {plain}. This is a test."
+    yield Section(f"{title}: without labels", text, table, finding=finding)
+    yield Section(f"{title}: the 90% interval", table=table_over_tables(kinds, _interval(rows)).T)
     shift = rows["shift"]
     harmed, harmless = harm(rows)
     plain = rows[(shift == "none") & (rows["skill"] >= 0.1)]
@@ -357,8 +334,9 @@ def sections(results: pd.DataFrame) -> list[Section]:
     for model, own in results.groupby("model", sort=False):
         real, streams = own[own["shift"] == "real"], own[own["split"] == "drift"]
         for folder, kind in (("at production size", "large"), ("real shifts", "real")):
-            if _has(rows := own[own["shift"] == kind], "harm"):
+            if has(rows := own[own["shift"] == kind], "harm"):
                 found += _summary(rows, f"{model}, {folder}")
+        found += backtest_labels_page.sections(own, str(model))
         for task, rows in real.groupby("task"):
             found += _real(rows, f"{model}, real shifts, {task}")
             measured = "by_states" in rows and rows["by_states"].notna().all()

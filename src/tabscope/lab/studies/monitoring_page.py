@@ -3,8 +3,9 @@
 import pandas as pd
 from markupsafe import Markup
 
-from tabscope.lab.studies.backtest_page import harm, mean_over_tables, ratio_over_tables
+from tabscope.lab.studies.backtest_page import harm
 from tabscope.lab.studies.figures import curves, svg
+from tabscope.lab.studies.over_tables import mean_over_tables, ratio_over_tables
 from tabscope.lab.studies.sections import Section
 
 ASKED = 10
@@ -91,7 +92,10 @@ def sections(results: pd.DataFrame) -> list[Section]:
             parts |= {f"{split} alone": rows for split, rows in own.groupby("split", sort=False)}
         for part, rows in parts.items():
             title = f"{model}: performance alarms, on {part}"
-            found.append(Section(title, _ABOUT_ALARMS, _alarms(rows)))
+            alarms = _alarms(rows)
+            shares = (f"{cell} ({kind})" for kind, cell in alarms.iloc[:1].T.itertuples())
+            finding = f"Without labels, the share that pages is {' and '.join(shares)}."
+            found.append(Section(title, _ABOUT_ALARMS, alarms, finding=finding * (rows is own)))
             tasks = {"both tasks": rows} | {f"{task}s": same for task, same in rows.groupby("task")}
             found += [
                 Section(f"{model}: adapting, on {part}: {task}", _ABOUT_ADAPTING, _adapting(same))
