@@ -326,8 +326,8 @@ class CalibrationFile(Schema):
 class Labelling(Schema):
     """By position in the query: its rows, the most worth labelling first, and the labelled last.
 
-    A result that lists no predictions has only its sample's rows here, by their numbers, with the
-    ``ids`` of the first.
+    Rows whose labels cannot be had are left out. A result that lists no predictions has only its
+    sample's rows here, by their numbers, with the ``ids`` of the first.
     """
 
     order: list[Count]
@@ -440,7 +440,9 @@ class StoredAudit(Schema):
         assessed = self.rows.query - self.rows.left_out
         if self.labelling and self.predictions:
             order, labelled = self.labelling.order, self.labelling.labelled
-            whole = len(order) == len(set(order)) == assessed
+            is_selected = any(reason.code == "selected_labels" for reason in self.reason_codes)
+            fewest = len(labelled) if is_selected else assessed
+            whole = fewest <= len(order) == len(set(order)) <= assessed
             if not whole or max(order + labelled, default=0) >= self.rows.query:
                 raise ValueError("labelling does not match the query's rows")
         for found in self.distributions:
