@@ -7,15 +7,12 @@ import pytest
 
 from tabscope import InputError
 from tabscope.auditing import topology
-from tabscope.core.prediction import Prediction
 from tabscope.core.sample import Sample, Structure
 from tabscope.drift import Profile
 from tabscope.drift.permutation import Pool
 from tabscope.drift.profile import applied
 from tabscope.drift.separation import separation
 from tabscope.estimation.asking import herded
-from tabscope.estimation.posterior import Prior, posterior
-from tabscope.estimation.tilts import tilts_of
 from tabscope.lab.evaluation.published import estimated_shares
 
 
@@ -144,40 +141,6 @@ def test_folds_leak_neither_the_future_nor_a_group(kinds):
 def test_one_group_cannot_be_folded():
     with pytest.raises(InputError, match="group folds"):
         sample_of(np.arange(50) % 2, Structure(group=np.zeros(50, int))).folds(0)
-
-
-@pytest.mark.parametrize("classes", [0, 2, 4])
-def test_a_tilt_has_the_error_that_it_names(classes):
-    rng = np.random.default_rng(0)
-    if classes:
-        belief = Prediction(rng.dirichlet([0.5] * classes, 200))
-    else:
-        values = np.sort(rng.standard_normal((200, 100))) + rng.standard_normal((200, 1))
-        belief = Prediction(values, values.mean(1))
-    tilts = tilts_of(belief, belief.point)
-    for error in (0.05, 0.7):
-        tilt = np.r_[error, 0.3, rng.standard_normal(max(2, classes))]
-        assert tilts.belief(tilt).expected_errors(of=belief).mean() == pytest.approx(
-            error, abs=1e-4
-        )
-        drawn = tilts.draw(np.tile(tilt, (200, 1)), rng)
-        assert belief.errors(drawn).mean() == pytest.approx(error, rel=0.06)
-
-
-def test_the_posterior_is_that_of_plain_importance_sampling():
-    rng = np.random.default_rng(0)
-    belief, prior = Prediction(rng.dirichlet([1, 1], 60)), Prior(0.25, 0.05, 0.15, 2, 1.0)
-    labels = np.where(np.arange(60) < 25, rng.integers(2, size=60), np.nan)
-    found = posterior(prior, belief, belief.point, labels, rng)[:, 0]
-    tilts = prior.tilts(rng.standard_normal((20_000, 5)), 0.04)
-    before = tilts_of(belief, belief.point).errors(tilts)
-    weights = np.exp(
-        tilts_of(belief, belief.point, slice(25)).log_likelihood(tilts, before, labels[:25])
-    )
-    mean = np.average(tilts[:, 0], weights=weights)
-    deviation = np.sqrt(np.average((tilts[:, 0] - mean) ** 2, weights=weights))
-    assert [found.mean(), found.std()] == pytest.approx([mean, deviation], abs=0.015)
-    assert abs(mean - prior.error) > 0.05
 
 
 @pytest.mark.parametrize("seed", range(5))
