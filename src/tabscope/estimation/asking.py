@@ -102,13 +102,30 @@ class Asking:
         spreads = np.sqrt(tilts.variances(centre, direction))
         return spreads * comparison.query.row_importance / masses.sum()
 
+    def _as_favoured(self, metric: Metric) -> np.ndarray:
+        """The influences or, in a long query's sample, their root mean square in each band.
+
+        A sampled row that gets its label stops standing for others. Were the riskiest of a band asked
+        for, the rest of it would look too safe.
+        """
+        comparison, influences = self.estimator.whole.comparison, self.influences(metric)
+        query = comparison.query
+        if query.weights is None:
+            return influences
+        bands = self.estimator.posterior.prior.design.bands(comparison.prediction)
+        squares, units = (
+            np.bincount(bands, query.weights * np.square(own))
+            for own in (influences, query.row_importance)
+        )
+        return np.sqrt(squares / units.clip(1e-300))[bands] * query.row_importance
+
     def _favours(self, metrics: list[Metric]) -> np.ndarray:
         """How much likelier than the usual row each is to be asked for."""
         whole = self.estimator.whole
         query, evenly = whole.comparison.query, whole.tuning.asked_evenly
         even, *others = (
             own / (np.average(own, weights=query.row_weights) or 1.0)
-            for own in (query.row_importance, *map(self.influences, metrics))
+            for own in (query.row_importance, *map(self._as_favoured, metrics))
         )
         return evenly * even + (1 - evenly) * np.mean(others, 0) if others else even
 

@@ -63,7 +63,8 @@ def selection_of(
     # Of two classes, a score is the chance of the second.
     is_flagged = positive is not None and poor == positive
     return Selection(
-        cut=float(levels[best + 1]),
+        # It lies against the labelled side, since a long query has scores between its sample's.
+        cut=float(np.nextafter(levels[best], np.inf) if poor else levels[best + 1]),
         is_above=bool(poor),
         rows=round(rows[poor]),
         is_withheld=bool(is_flagged or rows[poor] < rows[rich]),
