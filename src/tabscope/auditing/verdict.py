@@ -194,7 +194,10 @@ def _labels_needed(limit: Limit, scores: Scores, asked_for: list[Metric]) -> int
     if scores.labels == scores.rows:
         return 0
     worth, width = scores.worth(limit.metric, asked_for), estimate.high - estimate.low
-    gap = max(abs(estimate.value - limit.value), TUNED.least_gap * width)
+    least, reference = TUNED.least_gap * width, scores.reference[limit.metric.name]
+    if limit.tolerance and reference is not None:
+        least = min(least, TUNED.least_gap_of_tolerance * abs(limit.value - reference))
+    gap = max(abs(estimate.value - limit.value), least)
     # Variances: the present one and the one that would settle it, less what no label can take away.
     present = (width / 2 / Z) ** 2
     settling = min(present / 2, (gap / special.ndtri(TUNED.tolerance_broken_from[1])) ** 2)

@@ -58,8 +58,10 @@ class Tuning:
 
     # The share of the asked-for rows that is spread evenly, whichever metric is in doubt.
     asked_evenly: float = 0.3
-    # Labels are counted as if the truth lay at least this share of the interval's width from the limit.
+    # Labels are counted as if the truth lay at least this share of the interval's width from the limit,
+    # or this share of the tolerance if that is less.
     least_gap: float = 0.15
+    least_gap_of_tolerance: float = 0.75
 
     # The chance of being past a limit, from which it is broken and under which it is met: first with
     # no labels, then with many. Without labels the interval is wide whatever the truth, so less is asked.
