@@ -56,13 +56,15 @@ def test_the_audit_and_the_trace_load_whole():
     assert len(Trace.load("trace.safetensors").predictions) == 40
 
 
-def test_the_sheet_comes_back_and_the_calibration_is_accepted():
+def test_the_sheet_comes_back_and_the_calibration_is_set_aside_with_a_note():
     sheet = pd.read_csv("sheet.csv")
     truth = pd.read_csv("branch_labels.csv").set_index("loan_id")["default"]
     sheet["default"] = sheet["loan_id"].map(truth).fillna("no")
     options = {"labels": sheet, "calibration": "calibration.json", "ignore": ["loan_id"]}
     result = tabscope.audit("labelled.csv", "default", "branch.csv", **options)
     assert result.with_labels["labels"] == len(sheet)
+    (note,) = [own for own in result.to_dict()["notes"] if "calibration.json" in own]
+    assert "was set aside" in note and "Run tabscope calibrate again" in note
 
 
 def test_the_study_redraws(run):

@@ -147,14 +147,17 @@ def test_a_selection_is_sharp_and_two_shifts_come_at_once():
     assert any(abs(q.y.mean() - 0.5) > 0.2 for q in queries)
 
 
-def shifted_queries(blind):
-    """Errors that rise with the separation or, if ``blind``, with nothing that can be seen."""
+def shifted_queries(blind, reference_rows=1000, shrink=0.0):
+    """Errors that rise with the drift or, if ``blind``, with nothing that can be seen."""
     rng = np.random.default_rng(0)
-    separation = rng.random(1200)
-    truth = 0.2 + rng.normal(0, 0.02, 1200) + 0.3 * separation * rng.random(1200)
-    signs = {"differs": 1.0 - blind, "separation": separation * (1 - blind), "rise": 0.0}
+    drift, move = rng.random((2, 1200))
+    rise = 0.3 * drift * rng.random(1200) * (reference_rows / 1000) ** -shrink
+    truth = np.sin(np.arcsin(0.2**0.5) + rise) ** 2 + rng.normal(0, 0.02, 1200)
+    signs = {"drift": drift * (1 - blind), "move": move * (1 - blind)}
     about = {"task": "classification", "table": np.arange(1200) // 20, "noise": 0.02}
-    return pd.DataFrame({"estimate": 0.2, "truth": truth, **signs, **about})
+    return pd.DataFrame(
+        {"blend": 0.2, "truth": truth, "reference_rows": reference_rows, **signs, **about}
+    )
 
 
 def test_the_interval_is_fitted_to_the_side_and_the_sign_that_need_it():
@@ -162,8 +165,21 @@ def test_the_interval_is_fitted_to_the_side_and_the_sign_that_need_it():
     widths = fitting.fit_widths(records[:600])
     low, high = fitting.intervals(records[600:], widths)
     assert records["truth"][600:].between(low, high).mean() == pytest.approx(0.9, abs=0.05)
-    assert widths.above[1] == pytest.approx(0.28, abs=0.05)
-    assert widths.below[1] < 0.03
+    assert widths.above[0] == pytest.approx(0.28, abs=0.05)
+    assert max(widths.above[1], *widths.below) < 0.03
+
+
+@pytest.mark.parametrize("shrink", [0.0, 0.2])
+def test_the_fit_finds_how_far_a_long_reference_lessens_the_harm(shrink):
+    records = shifted_queries(False, np.resize([1000, 80_000], 1200), shrink)
+    assert fitting.best_widths(records).shrink == pytest.approx(shrink, abs=0.04)
+
+
+def test_the_fit_finds_how_far_a_regressions_error_rises_with_the_drift():
+    records, rng = shifted_queries(blind=False), np.random.default_rng(1)
+    truth = 0.2 * np.exp(0.4 * records["drift"] + rng.normal(0, 0.05, 1200))
+    widths = fitting.best_widths(records.assign(task="regression", truth=truth))
+    assert widths.rise == pytest.approx(0.4)
 
 
 def test_a_fit_that_cannot_cover_is_refused():
