@@ -90,3 +90,11 @@ def run(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture(scope="module")
+def no_repair():
+    """For a file of many audits with labels, in which the repair would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tabscope.auditing.auditor.repair", lambda *_, **__: None)
+        yield

@@ -48,3 +48,8 @@ def stream_from(monkeypatch, rows=6000, batch=4000):
     for module in ("auditing.queries", "inference.predicting"):
         monkeypatch.setattr(f"tabscope.{module}.MOST_HELD_QUERY", rows)
     monkeypatch.setattr("tabscope.tables.sources.base.MOST_BATCH_ROWS", batch)
+
+
+def labelled_only(table, rows):
+    """The table, with no label but of the ``rows``, which are marks or positions."""
+    return table.assign(y=table["y"].iloc[np.asarray(rows)])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from rendered import said
 from scipy import special
 
 import tabscope
@@ -61,3 +62,32 @@ def test_an_audit_of_an_earlier_release_has_a_frame(release, penguins):
     audit = tabscope.Audit.load(penguins.parents[1] / "tests/data/stored" / release / "audit.json")
     first = audit.to_frame().iloc[0]
     assert first["value"] == (audit.with_labels or audit.estimate)["value"]
+
+
+@pytest.mark.parametrize("length", [300, 8000])
+def test_a_segment_has_one_interval_for_its_error_wherever_it_is_shown(length):
+    auditor = tabscope.Auditor(rows(400, 0), predictions="score", segment="region")
+    query = rows(length, 1)
+    blind = auditor.audit(query.drop(columns="y"))
+    labelled = auditor.audit(query.assign(y=query["y"][:60]))
+
+    def ends(entry):
+        return [entry[end] for end in ("value", "low", "high")]
+
+    def segments(result):
+        return {own["segment"]: own for own in result.to_dict()["segments"]["estimates"]}
+
+    assert len(segments(blind)) == 3
+    for name, own in segments(blind).items():
+        assert ends(own) == ends(own["metrics"]["error_rate"])
+        # Like the whole's ``estimate``, a segment's own figures are those without labels.
+        assert ends(segments(labelled)[name]) == pytest.approx(ends(own), abs=0.005)
+    for result in (blind, labelled):
+        frame = result.to_frame().set_index(["segment", "metric"]).sort_index()
+        printed, page = " ".join(repr(result).split()), said(result.to_html())
+        for name, own in segments(result).items():
+            entry = own["metrics"]["error_rate"]
+            value, low, high = (f"{end:.1%}" for end in ends(entry))
+            assert ends(frame.loc[name, "error_rate"]) == ends(entry)
+            assert f"in segment {name} {value} ({low} to {high})" in printed
+            assert f"{low} to {high}" in page

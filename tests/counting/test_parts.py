@@ -122,6 +122,23 @@ def test_a_sample_favours_a_rare_class_and_few_labels_and_its_weights_undo_that(
     assert np.abs(np.array(means) / p.mean() - 1).max() < 0.01
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("labelled_share", [0.4, 1.0])
+def test_a_sample_has_the_exact_mistakes_of_each_band_however_rare(classes, labelled_share):
+    rng, rows = np.random.default_rng(0), 100_000
+    prediction = Prediction(rng.dirichlet(np.ones(classes), rows))
+    labels = (prediction.point + (rng.random(rows) < 0.004)) % classes
+    labels = np.where(rng.random(rows) < labelled_share, labels, np.nan)
+    design = Design.of(prediction[:5000], 0)
+    taken, weights, _ = design.draw(np.arange(rows), prediction, labels)
+    assert len(taken) < 6000
+    bands, count = design.bands(prediction), design.band_count
+    is_right = labels == prediction.point
+    for marks in (is_right, ~is_right & ~np.isnan(labels), np.isnan(labels)):
+        found = np.bincount(bands[taken], weights * marks[taken], count)
+        np.testing.assert_allclose(found, np.bincount(bands, marks, count))
+
+
 def test_a_sample_that_thins_its_groups_has_not_drifted():
     def table(rng, count, size=30):
         x = 0.8 * rng.standard_normal((count // size, 4)).repeat(size, 0)
