@@ -6,6 +6,7 @@ import pytest
 from long_tables import scored, stored
 
 import tabscope
+from tabscope.core.prediction import Prediction
 
 
 def intervals(rows, seed, classes=2, rare=False):
@@ -13,20 +14,22 @@ def intervals(rows, seed, classes=2, rare=False):
     auditor = tabscope.Auditor(scored(rows, 3 * seed, classes, rare), "y", seed=seed, **options)
     for number in (1, 2):
         query = scored(40_000, 3 * seed + number, classes, rare)
-        truth = auditor.audit(query).metrics
+        score, y = query["score"].to_numpy(), query["y"].to_numpy(float)
+        prediction = Prediction.of_values(score)
+        if classes:
+            prediction = Prediction(np.column_stack([1 - score, score]))
+        truth = auditor.assessor.scores(prediction, y, None, None)
         for name, entry in auditor.audit(query.drop(columns="y")).metrics.items():
-            covered = entry["low"] <= truth[name]["observed"] <= entry["high"]
+            covered = entry["low"] <= truth[name] <= entry["high"]
             yield {"metric": name, "covered": covered, "width": entry["high"] - entry["low"]}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "rare"), [(2, False), (2, True), (0, False)])
 def test_the_intervals_cover(classes, rare):
     found = pd.DataFrame(
         [own for seed in range(12) for own in intervals(40_000, seed, classes, rare)]
     )
     coverage = found.groupby("metric")["covered"].mean()
-    print(coverage)
     assert coverage.mean() >= 0.85, coverage
     assert coverage.min() >= 0.7, coverage
 
