@@ -19,6 +19,8 @@ from tabscope.metrics import DecisionRule, Metric
 from tabscope.metrics.own import standing_for
 from tabscope.metrics.regression import MAPE
 
+_ROUNDING = 1e-6  # of a score, since draws are scored in single precision
+
 
 class Estimate(NamedTuple):
     """``chance`` is the standard error that the query's labels, as a sample, leave in a change."""
@@ -87,12 +89,13 @@ class Estimator:
         values = rows.values(metrics, counted)
         sides = _sides(rows.plausible_scores(metrics)) if unknown else np.zeros((2, len(metrics)))
         from_own = unknown * self._own_share(rows, sides, spreads)
-        from_held = unknown - from_own
+        from_held, rounding = unknown - from_own, _ROUNDING * np.abs(np.nan_to_num(values))
 
         variances, of_change = np.zeros((2, len(metrics)))
         if unknown:
             trust = tuning.held_correction * self.posterior.prior.label_free.trust
-            values += from_held * trust * held.bias(exact)
+            # No belief is off in a score that the missing labels cannot move.
+            values += from_held * trust * held.bias(exact) * (sides.sum(0) > rounding)
             # Of a long table, only a sample has a belief.
             sampled = 1 / effective_rows(rows.counts) - 1 / rows.counts.sum()
             sampled += 1 / held.rows - 1 / reference_size
@@ -113,7 +116,8 @@ class Estimator:
         # A belief can seem to explain more than it does, so no side is narrower than plain sampling
         # of both tables would make it.
         least = spreads * np.sqrt(from_held**2 / reference_size + unknown / rows.size)
-        sides = np.maximum(np.hypot(sides, Z * np.sqrt(variances)), Z * tuning.least_noise * least)
+        least = np.maximum(Z * tuning.least_noise * least, bool(unknown) * rounding)
+        sides = np.maximum(np.hypot(sides, Z * np.sqrt(variances)), least)
         found: dict[str, Estimate | None] = {}
         for metric, value, below, above, change in zip(
             metrics, values, *sides, of_change, strict=True
