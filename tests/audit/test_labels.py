@@ -59,7 +59,7 @@ def test_all_labels_give_the_truth_decide_the_verdict_and_show_the_repair(contex
     repair = result.to_dict()["repair"]
     assert (result.verdict, repair["before"]) == ("degraded", pytest.approx(wrong))
     assert repair["low"] > 0.2
-    with pytest.raises(InputError, match="Every row of the query has a label"):
+    with pytest.raises(InputError, match="Every row of the query that can be labelled has a label"):
         result.write_to_label(tmp_path / "sheet.csv")
 
 
