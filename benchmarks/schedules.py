@@ -22,7 +22,9 @@ from tabscope.cli import main
 
 _SEGMENTS, _REFERENCE_ROWS, _WINDOW_ROWS, _STATES = 20, 4000, 4000, 100
 _FIRST_SHARE, _RISE = 0.1, 0.2
+_WINDOWS = 5  # for each reference
 _KINDS = {"classes": {}, "rare class": {"threshold": 0.15}, "skewed amounts": {}}
+_LABELLED = {"unlabelled": 0.0, "partly labelled": 0.3, "labelled": 1.0, "harmed": 1.0}
 
 
 def rows(count: int, seed: int, kind: str = "classes", harmed: bool = False) -> pd.DataFrame:
@@ -47,6 +49,11 @@ def rows(count: int, seed: int, kind: str = "classes", harmed: bool = False) -> 
     return table.assign(score=score, y=y.astype(int))
 
 
+def _with_labels(table: pd.DataFrame, share: float, seed: int) -> pd.DataFrame:
+    is_known = np.random.default_rng([seed, 1]).random(len(table)) < share
+    return table.assign(y=table["y"].where(is_known))
+
+
 def _monitor(
     reference: pd.DataFrame, window: int, kind: str = "classes", **options: object
 ) -> tabscope.Monitor:
@@ -59,16 +66,14 @@ def paged(
     labelled: float,
     seeds: range,
     harmed: bool = False,
-    windows: int = 10,
     reference_rows: int = _REFERENCE_ROWS,
 ) -> str:
     """How many windows page, with a new reference for each seed and this share of their labels."""
     found = []
     for seed in seeds:
         monitor = _monitor(rows(reference_rows, 2 * seed, kind), _WINDOW_ROWS, kind)
-        stream = rows(windows * _WINDOW_ROWS, 2 * seed + 1, kind, harmed)
-        is_known = np.random.default_rng([seed, 1]).random(len(stream)) < labelled
-        found += monitor.update(stream.assign(y=stream["y"].where(is_known)))
+        stream = rows(_WINDOWS * _WINDOW_ROWS, 2 * seed + 1, kind, harmed)
+        found += monitor.update(_with_labels(stream, labelled, seed))
     pages = sum(window.kind == "performance" for window in found)
     said = f"{kind}, {labelled:.0%} labelled: {pages} of {len(found)} windows page"
     if harmed:
@@ -79,16 +84,16 @@ def paged(
 
 
 def false_pages() -> Iterator[str]:
-    """Windows of 4,000 rows in 20 segments with no shift, ten for each reference of 4,000 rows"""
+    """Windows of 4,000 rows in 20 segments with no shift, five for each reference of 4,000 rows"""
     for kind in _KINDS:
-        for labelled in (1.0, 0.3, 0.0):
-            yield paged(kind, labelled, range(15 if labelled == 1 else 4))
+        for labelled, references in ((1.0, 8), (0.3, 4), (0.0, 2)):
+            yield paged(kind, labelled, range(references))
 
 
 def true_pages() -> Iterator[str]:
     """The same, where the error rate of a tenth of the rows rises by 0.2"""
-    for reference_rows in (_REFERENCE_ROWS, 2000, 1000):
-        said = paged("classes", 1.0, range(20), True, 5, reference_rows)
+    for reference_rows in (_REFERENCE_ROWS, 1000):
+        said = paged("classes", 1.0, range(8), True, reference_rows)
         yield f"a reference of {reference_rows:,} rows; {said}"
 
 
@@ -110,15 +115,16 @@ def window_time() -> Iterator[str]:
         ("skewed amounts", 4000, 4000, "stored"),
         ("classes", 4000, 1000, "stored"),
         ("classes", 40_000, 28_000, "stored"),
+        ("rare class", 40_000, 28_000, "stored"),
+        ("skewed amounts", 40_000, 28_000, "stored"),
         ("classes", 2000, 1000, "builtin"),
     ):
         options = {} if model == "stored" else {"predictions": None, "ignore": ["score"]}
         reference, said = rows(reference_rows, 0, kind), []
         pair = [_monitor(reference, size, kind, segment=own, **options) for own in ([], "region")]
-        for case in ("unlabelled", "labelled", "harmed"):
+        for case, share in _LABELLED.items():
             batches = [rows(size, [len(said), n], kind, case == "harmed") for n in range(4)]
-            if case == "unlabelled":
-                batches = [batch.drop(columns="y") for batch in batches]
+            batches = [_with_labels(batch, share, n) for n, batch in enumerate(batches)]
             if case != "harmed" or kind == "classes":
                 calls = [partial(_next_window, monitor, iter(batches)) for monitor in pair]
                 without, with_segments = in_turn(*calls, rounds=4)
