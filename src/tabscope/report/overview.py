@@ -73,7 +73,7 @@ def _standing_of(window: Record) -> Standing:
 
 
 def _row(folder: str, status: Record, now: float) -> Row:
-    about = [folder] if status["name"] else []
+    about = [folder] if status["name"] and status["name"] != folder else []
     if status["target"]:
         about.append(f"predicts {shortened(status['target'])!r}")
     row = Row(
