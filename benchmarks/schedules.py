@@ -25,6 +25,17 @@ _FIRST_SHARE, _RISE = 0.1, 0.2
 _WINDOWS = 5  # for each reference
 _KINDS = {"classes": {}, "rare class": {"threshold": 0.15}, "skewed amounts": {}}
 _LABELLED = {"unlabelled": 0.0, "partly labelled": 0.3, "labelled": 1.0, "harmed": 1.0}
+# The kind, the rows of the reference and of a window, and the model.
+_TIMED = (
+    ("classes", 4000, 4000, "stored"),
+    ("rare class", 4000, 4000, "stored"),
+    ("skewed amounts", 4000, 4000, "stored"),
+    ("classes", 4000, 1000, "stored"),
+    ("classes", 40_000, 28_000, "stored"),
+    ("rare class", 40_000, 28_000, "stored"),
+    ("skewed amounts", 40_000, 28_000, "stored"),
+    ("classes", 2000, 1000, "builtin"),
+)
 
 
 def rows(count: int, seed: int, kind: str = "classes", harmed: bool = False) -> pd.DataFrame:
@@ -109,16 +120,7 @@ def _next_window(monitor: tabscope.Monitor, batches: Iterator[pd.DataFrame]) -> 
 
 def window_time() -> Iterator[str]:
     """The CPU time of a window with 20 segments, as a multiple of that without"""
-    for kind, reference_rows, size, model in (
-        ("classes", 4000, 4000, "stored"),
-        ("rare class", 4000, 4000, "stored"),
-        ("skewed amounts", 4000, 4000, "stored"),
-        ("classes", 4000, 1000, "stored"),
-        ("classes", 40_000, 28_000, "stored"),
-        ("rare class", 40_000, 28_000, "stored"),
-        ("skewed amounts", 40_000, 28_000, "stored"),
-        ("classes", 2000, 1000, "builtin"),
-    ):
+    for kind, reference_rows, size, model in _TIMED:
         options = {} if model == "stored" else {"predictions": None, "ignore": ["score"]}
         reference, said = rows(reference_rows, 0, kind), []
         pair = [_monitor(reference, size, kind, segment=own, **options) for own in ([], "region")]
