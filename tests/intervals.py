@@ -169,7 +169,7 @@ def summary(kind, weighted=False):
     models = ["stored"] if weighted or kind == "amounts" else MODELS
     label_counts = [0, FEW_LABELS] if kind == "regression" else [0]
     records = []
-    for seed in range(CONTEXTS // 2 if kind == "rare" else CONTEXTS):
+    for seed in range(2 * CONTEXTS if weighted else CONTEXTS):
         context, *queries = frames_of(kind, seed, weighted)
         with one_context():
             for model in models:

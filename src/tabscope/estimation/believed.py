@@ -1,5 +1,6 @@
 """The rows of a query or of a segment, with a belief in the place of each label that is missing."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -110,11 +111,15 @@ class BelievedRows:
             return self.posterior.whole
         return self.posterior.of_segment(self._marks, self._deviation)
 
-    @cached_property
+    def of_amounts(self) -> "BelievedRows":
+        """The same ``as_amounts``. All that has been found of these rows holds of those too."""
+        twin = copy(self)
+        vars(twin)["as_amounts"] = True
+        return twin
+
+    @property
     def _amounts(self) -> Amounts:
-        prior, reference = self.posterior.prior, self.comparison.fitted.reference
-        belief = prior.held.tilts.belief(prior.recalibration.mean)
-        return Amounts(belief, reference.prediction.point, reference.sample.y)
+        return self.posterior.prior.amounts
 
     def belief(self, rows: np.ndarray) -> Prediction:
         """The central one, of the rows at these positions."""

@@ -4,7 +4,7 @@ The value is the metric's score against the central belief, less what that score
 are known. The interval comes from scoring whole sets of labels that are plausible.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Estimator:
         rows = BelievedRows(self.posterior, self.decision, part or Part())
         found = self._estimates([metric for metric in metrics if metric is not MAPE], rows)
         if MAPE in metrics:
-            found |= self._estimates([MAPE], replace(rows, as_amounts=True))
+            found |= self._estimates([MAPE], rows.of_amounts())
         return {metric.name: found[metric.name] for metric in metrics}
 
     def _own_share(self, rows: BelievedRows, sides: np.ndarray, spreads: np.ndarray) -> np.ndarray:
@@ -76,6 +76,20 @@ class Estimator:
             apart = self.selection.marks(rows.comparison.prediction)
             shares *= np.average(~apart, weights=rows.masses * ~self.posterior.known)
         return shares
+
+    def _is_plain_sample(self, rows: BelievedRows) -> bool:
+        """Whether these are all the rows of a regression that shows no shift, and has no labels.
+
+        Resampling the reference then says more than the belief, of which one far row can decide an R².
+        """
+        label_free = self.posterior.prior.label_free
+        is_known = len(rows.known) or label_free.earlier_labels
+        return not (
+            rows.comparison.query.classes
+            or label_free.doubt
+            or is_known
+            or rows.part.rows is not None
+        )
 
     def _estimates(self, metrics: list[Metric], rows: BelievedRows) -> dict[str, Estimate | None]:
         if not metrics:
@@ -116,6 +130,8 @@ class Estimator:
         # A belief can seem to explain more than it does, so no side is narrower than plain sampling
         # of both tables would make it.
         least = spreads * np.sqrt(from_held**2 / reference_size + unknown / rows.size)
+        if self._is_plain_sample(rows):
+            sides = np.minimum(sides, Z * tuning.most_noise * least)
         least = np.maximum(Z * tuning.least_noise * least, bool(unknown) * rounding)
         sides = np.maximum(np.hypot(sides, Z * np.sqrt(variances)), least)
         found: dict[str, Estimate | None] = {}

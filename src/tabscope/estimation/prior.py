@@ -8,6 +8,7 @@ from scipy import special
 
 from tabscope.core.prediction import Prediction
 from tabscope.core.sampling import Design, level_of
+from tabscope.estimation.amounts import Amounts
 from tabscope.estimation.draws import outline
 from tabscope.estimation.label_free import LabelFreeEstimate, Z
 from tabscope.estimation.laplace import DRAWS, Normal, Observed, root_of, updated
@@ -94,6 +95,13 @@ class Prior:
         root = self.label_free.tuning.recalibration * np.eye(size)
         found = updated(Normal(self._with_the_anchor(np.zeros(size)), root), self.held)[0]
         return Normal(self._with_the_anchor(found.mean), found.root)
+
+    @cached_property
+    def amounts(self) -> Amounts:
+        """How near zero a value may be believed to lie, by the reference."""
+        reference = self.label_free.comparison.fitted.reference
+        belief = self.held.tilts.belief(self.recalibration.mean)
+        return Amounts(belief, reference.prediction.point, reference.sample.y)
 
     def deviation(self, held: np.ndarray) -> Normal:
         """How the tilt of a segment differs from the whole's, by the marked ones of the held-out rows.

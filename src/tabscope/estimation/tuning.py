@@ -55,6 +55,7 @@ class Tuning:
     held_correction: float = 1.0
     even_labels: float = 200.0  # so many of the query's labels count as much as the reference's
     least_noise: float = 1.1  # resampling a few hundred rows understates a skewed score's spread
+    most_noise: float = 1.8  # times the same spread, in a regression that shows no shift
 
     # The share of the asked-for rows that is spread evenly, whichever metric is in doubt.
     asked_evenly: float = 0.3
