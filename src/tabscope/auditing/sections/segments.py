@@ -24,7 +24,8 @@ def segment_section(
 ) -> schema.Segments:
     """Every metric for each of the largest segments, the worst first.
 
-    A segment's ``value`` is its error without any of the query's labels.
+    A segment's ``value`` is its error without any of the query's labels, or the whole's if it has no
+    weight.
     ``reference`` has the model's record on all of a segment's rows in the ``context``, if known.
     """
     evidence, fitted = assessed.evidence, assessor.fitted
@@ -61,8 +62,13 @@ def segment_section(
             (error,) = assessed.without_labels.estimates(
                 assessor.metrics[:1], replace(part, tally=None)
             ).values()
-        if error is None:  # none of its rows has any weight
-            continue
+        if (
+            error is None
+        ):  # none of its rows has any weight: it is listed, with no score in any metric
+            (error,) = assessed.without_labels.estimates(
+                assessor.metrics[:1], assessor.whole
+            ).values()
+        assert error is not None
         segments.append(
             schema.Segment(
                 segment=names[key],
