@@ -221,6 +221,7 @@ def test_draws_scored_in_lots_score_as_they_do_one_by_one(monkeypatch, classes):
     scorer = draws.Scorer(metrics_of(prediction, DecisionRule()), prediction, DecisionRule())
     labels, weights = Outcomes.of_labels(y[0], classes), rng.random((45, 30))
     one_by_one = [scorer.on(Outcomes.of_labels(drawn, classes)) for drawn in y]
-    np.testing.assert_allclose(scorer.on_labels(y).T, one_by_one)
+    in_lots = scorer.on_each(y, lambda lot: Outcomes.of_labels(lot, classes))
+    np.testing.assert_allclose(in_lots.T, one_by_one)
     one_by_one = [scorer.on(labels.weighted(drawn)) for drawn in weights]
     np.testing.assert_allclose(scorer.on_resampled(labels, weights).T, one_by_one)

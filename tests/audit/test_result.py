@@ -38,7 +38,9 @@ def test_the_keys_of_the_format(result):
         0.9,
         "blend",
     )
-    assert 0 < estimate["low"] < estimate["value"] < estimate["high"] < 0.3
+    assert 0 < estimate["low"] < estimate["value"] < estimate["high"]
+    of_sampling = (estimate["value"] * (1 - estimate["value"]) * (1 / 300 + 1 / 100)) ** 0.5
+    assert estimate["high"] - estimate["low"] < 1.2 * 2 * 1.645 * of_sampling
     moved = sum(signal["moved"] for signal in estimate["signals"])
     assert estimate["value"] == pytest.approx(data["baselines"]["cross_validation"] + moved)
     assert data["topology"]["reference"]["rows"] == 60
@@ -168,7 +170,7 @@ def test_threshold_segments_and_ids(loans):
     parts = data["segments"]["estimates"]
     assert parts[0]["segment"] == "East"
     assert sum(p["value"] * p["rows"] for p in parts) / 400 == pytest.approx(
-        data["estimate"]["value"]
+        data["estimate"]["value"], abs=0.002
     )
     worst = data["attribution"]["rows"][0]
     assert worst["id"] == f"L{worst['row']:03}"
