@@ -76,3 +76,18 @@ def test_more_labels_are_needed_as_the_limit_nears_the_estimate(auditor):
 @pytest.mark.parametrize("rows", [112, 400])
 def test_no_more_labels_are_needed_than_there_are_rows_without_one(auditor, rows):
     assert all(0 < count <= rows - 100 for count in labels_needed(auditor, rows))
+
+
+def test_a_long_query_is_asked_for_no_riskier_rows_than_others_of_their_band():
+    """Or the sampled rows that are left, which stand for the whole band, would look too safe."""
+
+    def with_a_poor_model(rows, seed):
+        table = scored(rows, seed, rare=True)
+        return table.assign(score=(table["income"] / 200_000).clip(upper=1)), table["score"]
+
+    auditor = tabscope.Auditor(with_a_poor_model(4000, 0)[0], threshold=0.25, **stored())
+    query, chances = with_a_poor_model(20_000, 1)
+    asked = auditor.audit(query.drop(columns="y")).rows_to_label(300)
+    bands = auditor.assessor.design.edges.searchsorted(query["score"], "right")
+    # Among rows taken at random, this is 0.5 within about 0.02.
+    assert abs(chances.groupby(bands).rank(pct=True)[asked].mean() - 0.5) < 0.04
