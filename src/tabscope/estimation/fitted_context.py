@@ -38,6 +38,7 @@ JUDGE = "builtin"
 # estimate as well as six readings.
 _JUDGE_ROWS = 1024
 _FEWEST_SPARE = 4096  # as many as a challenger learns from
+_LEAST_SPARE_SHARE = 0.75  # of a class among them, over its share of the context
 _STAND_IN_ROWS = 1000  # answers have no noise, so few rows teach them
 MOST_DESCRIBED = 5000  # query rows whose states are kept: finding neighbours takes their square
 
@@ -248,6 +249,10 @@ def _apart_from_all(folds: list[Fold], context: Sample) -> list[Fold] | None:
     is_spare[np.concatenate([fold.held for fold in folds])] = False
     if context.structure.name != "random" or is_spare.sum() < _FEWEST_SPARE:
         return None
+    if context.classes:  # the folds hold out extra rows of a rare class, which may leave it none
+        spare, whole = np.bincount(context.y, is_spare), np.bincount(context.y)
+        if (spare < _LEAST_SPARE_SHARE * is_spare.mean() * whole).any():
+            return None
     given = np.flatnonzero(is_spare)
     return [replace(fold, given=given) for fold in folds]
 
