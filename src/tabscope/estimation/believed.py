@@ -13,6 +13,7 @@ from tabscope.estimation.comparison import Comparison
 from tabscope.estimation.draws import Scorer, outline
 from tabscope.estimation.laplace import Normal, Plausible
 from tabscope.estimation.posterior import Posterior
+from tabscope.estimation.selection import Selection
 from tabscope.estimation.tuning import Tuning
 from tabscope.metrics import DecisionRule, Metric, Outcomes, Tally
 
@@ -39,6 +40,7 @@ class BelievedRows:
     posterior: Posterior
     decision: DecisionRule
     part: Part
+    selection: Selection | None = None
     as_amounts: bool = False
 
     @property
@@ -179,6 +181,16 @@ class BelievedRows:
         rest, of_rest = outline(self.risks(unknown), self.masses[unknown], size - len(first))
         return np.r_[known[first], unknown[rest]], np.r_[of_first, of_rest]
 
+    @property
+    def _drawn_tilts(self) -> np.ndarray:
+        """The other end of a selection has a shift of its own, of which the labels say nothing."""
+        draws, prior, unknown = self.plausible.draws, self.posterior.prior, self._unknown
+        if not self.selection:
+            return draws
+        apart = self.selection.marks(self.comparison.prediction[unknown])
+        share = np.average(apart, weights=self.masses[unknown] * self.risks(unknown) + 1e-300)
+        return draws + share * (prior.draws(self.posterior.rng(9)) - prior.centre)
+
     def plausible_scores(self, metrics: list[Metric]) -> np.ndarray:
         """Scores (metrics, draws), each under a plausible tilt and labels drawn from it."""
         (rows, weights), rng = self.outline, self.posterior.rng(6)
@@ -193,7 +205,7 @@ class BelievedRows:
                 drawn = Outcomes(drawn.weights, values)
             return self._with_labels(drawn, rows).weighted(weights)
 
-        return self._scorer(metrics, rows).on_each(self.plausible.draws, outcomes)
+        return self._scorer(metrics, rows).on_each(self._drawn_tilts, outcomes)
 
     def _few_enough(self, rows: np.ndarray) -> np.ndarray:
         most = max(_FEWEST_RESAMPLED, _RESAMPLED_CELLS // max(2, self.comparison.query.classes))

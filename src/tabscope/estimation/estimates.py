@@ -54,7 +54,7 @@ class Estimator:
         self, metrics: list[Metric], part: Part | None = None
     ) -> dict[str, Estimate | None]:
         """Of the whole query, or of a segment. None stands for a metric that is undefined there."""
-        rows = BelievedRows(self.posterior, self.decision, part or Part())
+        rows = BelievedRows(self.posterior, self.decision, part or Part(), self.selection)
         found = self._estimates([metric for metric in metrics if metric is not MAPE], rows)
         if MAPE in metrics:
             found |= self._estimates([MAPE], rows.of_amounts())

@@ -144,7 +144,9 @@ def read_results(out: Path, name: str = RESULTS) -> pd.DataFrame:
     """A study's records."""
     text = dict.fromkeys(("table", "model", "target", "first", "second"), str)
     try:
-        results = pd.read_csv(out / name, dtype=text, keep_default_na=False, na_values=[""])
+        results = pd.read_csv(
+            out / name, dtype=text, keep_default_na=False, na_values=[""], low_memory=False
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {out / name}: {error}") from error
     if "run" not in results or results["run"].isna().any():
