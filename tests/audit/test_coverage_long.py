@@ -25,6 +25,7 @@ def intervals(rows, seed, classes=2, rare=False):
 
 
 @pytest.mark.parametrize(("classes", "rare"), [(2, False), (2, True), (0, False)])
+@pytest.mark.slow
 def test_the_intervals_cover(classes, rare):
     found = pd.DataFrame(
         [own for seed in range(12) for own in intervals(40_000, seed, classes, rare)]

@@ -10,9 +10,11 @@ def test_every_interval_covers_and_is_no_wider_than_sampling_demands(labels, mod
     intervals.check(model, "regression", labels=labels)
 
 
+@pytest.mark.slow
 def test_so_does_each_of_amounts():
     intervals.check("stored", "amounts")
 
 
+@pytest.mark.slow
 def test_so_does_each_under_weights_and_that_of_ones_own_metric():
     intervals.check("stored", "amounts", weighted=True)

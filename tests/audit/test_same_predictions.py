@@ -194,6 +194,7 @@ def test_every_library_from_every_source(tmp_path, name, pair):
 
 
 @pytest.mark.parametrize(("name", "pair"), zip(MODELS, itertools.cycle(PAIRS)), ids=str)
+@pytest.mark.slow
 def test_a_whole_audit_and_a_monitor_of_each(tmp_path, monkeypatch, name, pair):
     model, alone = fitted(name)
     context, query = sources(pair, tmp_path)
