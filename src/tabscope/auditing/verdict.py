@@ -33,9 +33,8 @@ class Scores:
     rows: int
     differs: bool  # whether the query's rows or predictions are not like the reference's
     labels: int
-    worth: Callable[
-        [Metric, list[Metric]], Worth
-    ]  # of labels, if they are chosen for those metrics
+    # What labels can do for a metric, if they are chosen for the listed ones.
+    worth: Callable[[Metric, list[Metric]], Worth]
     selection: Selection | None = None
     earlier_labels: int = 0  # of the windows before this one
     unknown_labels: dict[str, int] = field(default_factory=dict)  # no class, with their counts

@@ -57,17 +57,14 @@ def segment_section(
         )
         estimates = assessed.estimator.estimates(assessor.metrics, part)
         observed = assessor.observed(evidence.comparison, assessed.labels.y, part)
-        error = estimates[assessor.metrics[0].name]
+        error, unlabelled = estimates[assessor.metrics[0].name], assessed.without_labels
         if assessed.labelled:
-            (error,) = assessed.without_labels.estimates(
+            (error,) = unlabelled.estimates(
                 assessor.metrics[:1], replace(part, tally=None)
             ).values()
-        if (
-            error is None
-        ):  # none of its rows has any weight: it is listed, with no score in any metric
-            (error,) = assessed.without_labels.estimates(
-                assessor.metrics[:1], assessor.whole
-            ).values()
+        # If none of its rows has any weight, it is listed with no score in any metric.
+        if error is None:
+            (error,) = unlabelled.estimates(assessor.metrics[:1], assessor.whole).values()
         assert error is not None
         segments.append(
             schema.Segment(
